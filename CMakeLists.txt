@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(streamlake C CXX)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF) # clang-tidy cannot read its flags
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+option(STREAMLAKE_SANITIZE "Build the C tests, and everything under ASan and UBSan" OFF)
+
+find_package(Threads REQUIRED)
+find_package(Arrow REQUIRED)
+find_package(Parquet REQUIRED)
+find_package(Snappy REQUIRED)
+find_package(PkgConfig REQUIRED)
+set(MODULES adbc-driver-manager jansson libcurl libisal liblz4 libmicrohttpd libuv libxxhash libzstd
+    rdkafka simdjson zlib)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET ${MODULES})
+find_library(LMDB lmdb REQUIRED)
+find_library(UNISTRING unistring REQUIRED)
+find_library(DUCKDB duckdb REQUIRED)
+file(GLOB HTTPFS_FOLDERS "${CMAKE_PREFIX_PATH}/duckdb/extensions/*/*")
+find_file(DUCKDB_HTTPFS httpfs.duckdb_extension HINTS ${HTTPFS_FOLDERS} REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow=local -Wno-missing-field-initializers -Wno-format-truncation)
+add_link_options(-Wl,--as-needed)
+if(STREAMLAKE_SANITIZE)
+    add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c src/*.cc)
+list(FILTER SOURCES EXCLUDE REGEX "src/cli/main.c$")
+add_library(lake STATIC ${SOURCES})
+target_include_directories(lake PUBLIC src)
+target_link_libraries(lake PUBLIC PkgConfig::LIBS Parquet::parquet_shared Arrow::arrow_shared
+    Snappy::snappy ${LMDB} ${UNISTRING} Threads::Threads)
+set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
+    "DUCKDB_LIBRARY=\"${DUCKDB}\";DUCKDB_HTTPFS=\"${DUCKDB_HTTPFS}\"")
+
+add_executable(streamlake src/cli/main.c)
+target_link_libraries(streamlake lake)
+
+add_subdirectory(bench)
+if(STREAMLAKE_SANITIZE)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,74 @@
+# The only prerequisites are make and one of micromamba, mamba or conda. Everything else is
+# installed under .env/, and built under build/.
+
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+ENV := $(CURDIR)/.env
+TOOLS := PATH="$(ENV)/build/bin:$$PATH"
+PYTEST := PATH="$(ENV)/test/bin:$$PATH" python -m pytest
+CONFIGURE := $(TOOLS) cmake -G Ninja --log-level=WARNING -S . -DCMAKE_PREFIX_PATH="$(ENV)/build" \
+	-DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
+C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
+
+.PHONY: all run test unit e2e interop bench lint format clean sanitized
+
+all: build/build.ninja
+	@$(TOOLS) ninja -C build
+
+run: all
+	@build/bench/generate-logs 10000 > build/sample.ndjson
+	@echo
+	@echo 'Try these in another terminal:'
+	@echo '  build/streamlake produce sessions build/sample.ndjson'
+	@echo '  build/streamlake sql "select province, count(*) from sessions group by 1 order by 2 desc"'
+	@echo '  build/streamlake consume sessions --from beginning | cmp - build/sample.ndjson'
+	@echo
+	@exec build/streamlake serve $(ARGS)
+
+test: unit e2e
+
+unit: sanitized
+	$(TOOLS) ctest --test-dir build/sanitized --output-on-failure --parallel 2
+
+e2e: all .env/test/.ready
+	$(PYTEST) tests/e2e
+
+lint: build/sanitized/build.ninja .env/lint/.ready
+	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)
+	.env/lint/bin/python tools/check_layers.py
+	.env/lint/bin/ruff check .
+	.env/lint/bin/ruff format --check .
+	.env/lint/bin/mypy
+	printf '%s\n' $(filter %.c %.cc,$(C_FILES)) | \
+		xargs -P 2 -n 4 .env/lint/bin/clang-tidy --quiet -p build/sanitized
+
+format: .env/lint/.ready
+	.env/lint/bin/clang-format -i $(C_FILES)
+	.env/lint/bin/ruff format .
+
+clean:
+	rm -rf build
+
+sanitized: build/sanitized/build.ninja
+	@$(TOOLS) ninja -C build/sanitized
+
+build/build.ninja: .env/build/.ready
+	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo
+
+build/sanitized/build.ninja: .env/build/.ready
+	$(CONFIGURE) -B build/sanitized -DSTREAMLAKE_SANITIZE=ON
+
+define create_environment
+	@test -n "$(CONDA)" || { echo "StreamLake needs micromamba, mamba or conda to fetch its compiler and" \
+		"libraries. To get micromamba, which needs no root, see" \
+		"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
+	@echo "Setting up $(@D); this is done once."
+	@rm -rf $(@D)
+	@"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<
+	@touch $@
+endef
+
+.env/build/.ready: environment.yml
+	$(create_environment)
+
+.env/%/.ready: tools/environments/%.yml
+	$(create_environment)

@@ -1,0 +1,231 @@
+#include "format/parquet_adapter.hh"
+
+#include <arrow/io/interfaces.h>
+#include <arrow/util/key_value_metadata.h>
+#include <parquet/column_writer.h>
+#include <parquet/file_writer.h>
+#include <parquet/statistics.h>
+
+#include <string_view>
+#include <unordered_set>
+
+using parquet::LogicalType;
+using parquet::Repetition;
+using parquet::schema::GroupNode;
+using parquet::schema::NodePtr;
+
+namespace
+{
+
+constexpr int zstd_level = 1;
+// A dictionary is decoded again for every range of rows that is read, so it is kept small.
+constexpr int64_t dictionary_max_bytes = 512 * KIB;
+constexpr size_t dictionary_sample_values = 4096;
+
+class sink_stream : public arrow::io::OutputStream
+{
+  public:
+    sink_stream(parquet_sink sink, io_failure *failure) : sink(sink), failure(failure)
+    {
+    }
+    arrow::Status Write(const void *data, int64_t size) override
+    {
+        position += size;
+        if (ended)
+            return arrow::Status::OK();
+        return failure->check(sink.write(sink.context, view_of(data, size), &failure->err));
+    }
+    arrow::Result<int64_t> Tell() const override
+    {
+        return position;
+    }
+    arrow::Status Close() override
+    {
+        ended = true;
+        return arrow::Status::OK();
+    }
+    bool closed() const override
+    {
+        return ended;
+    }
+
+  private:
+    parquet_sink sink;
+    io_failure *failure;
+    int64_t position = 0;
+    bool ended = false;
+};
+
+NodePtr node_of(const field *field)
+{
+    Repetition::type repetition = field->required ? Repetition::REQUIRED : Repetition::OPTIONAL;
+    parquet::schema::NodeVector children;
+    vec_each(child, &field->children)
+        children.push_back(node_of(*child));
+    if (field->parent == nullptr)
+        return GroupNode::Make("table", repetition, children);
+    if (field->type == TYPE_STRUCT)
+        return GroupNode::Make(field->name, repetition, children, nullptr, field->id);
+    if (field->type == TYPE_LIST)
+        return GroupNode::Make(field->name, repetition,
+                               {GroupNode::Make("list", Repetition::REPEATED, children)},
+                               LogicalType::List(), field->id);
+
+    static const parquet::Type::type physical[] = {
+        parquet::Type::BOOLEAN,   parquet::Type::INT32, parquet::Type::INT64,
+        parquet::Type::DOUBLE,    parquet::Type::INT64, parquet::Type::BYTE_ARRAY,
+        parquet::Type::BYTE_ARRAY};
+    auto logical = field->type == TYPE_STRING ? LogicalType::String() : LogicalType::None();
+    if (field->type == TYPE_TIMESTAMPTZ)
+        logical = LogicalType::Timestamp(true, LogicalType::TimeUnit::MICROS);
+    return parquet::schema::PrimitiveNode::Make(field->name, repetition, logical,
+                                                physical[field->type], -1, field->id);
+}
+
+bool repeats_enough(const column *column)
+{
+    size_t count = MIN(column->values.count, dictionary_sample_values);
+    std::unordered_set<std::string_view> distinct;
+    for (size_t i = 0; i < count; i++) {
+        view value = column->holds_bytes ? column_bytes(column, i)
+                                         : view_of(&column->values.items[i], sizeof(int64_t));
+        distinct.emplace(reinterpret_cast<const char *>(value.data), value.size);
+    }
+    return distinct.size() * 2 <= count;
+}
+
+// Only plain and dictionary pages: Iceberg's vectorised reader refused the rest before 1.10.
+std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root,
+                                                             const columns *sample)
+{
+    parquet::SchemaDescriptor descriptor;
+    descriptor.Init(root);
+    parquet::WriterProperties::Builder builder;
+    builder.compression(parquet::Compression::ZSTD)
+        ->compression_level(zstd_level)
+        ->dictionary_pagesize_limit(dictionary_max_bytes)
+        ->max_rows_per_page(PARQUET_PAGE_ROWS)
+        ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
+        ->enable_write_page_index();
+    for (int i = 0; i < descriptor.num_columns(); i++)
+        if (!repeats_enough(&sample->items[i]))
+            builder.disable_dictionary(descriptor.Column(i)->path());
+    return builder.build();
+}
+
+template <typename Writer, typename Convert>
+void write_values(parquet::ColumnWriter *writer, const column *column, Convert convert)
+{
+    auto values = std::make_unique_for_overwrite<typename Writer::T[]>(column->values.count + 1);
+    for (size_t i = 0; i < column->values.count; i++)
+        values[i] = convert(i);
+    size_t levels = column->max_definition > 0 ? column->definitions.count : column->values.count;
+    static_cast<Writer *>(writer)->WriteBatch(static_cast<int64_t>(levels),
+                                              column->definitions.items, column->repetitions.items,
+                                              values.get());
+}
+
+void write_column(parquet::ColumnWriter *writer, const column *column)
+{
+    const int64_t *numbers = column->values.items;
+    switch (writer->type()) {
+    case parquet::Type::BOOLEAN:
+        return write_values<parquet::BoolWriter>(writer, column,
+                                                 [&](size_t i) { return numbers[i] != 0; });
+    case parquet::Type::INT32:
+        return write_values<parquet::Int32Writer>(
+            writer, column, [&](size_t i) { return static_cast<int32_t>(numbers[i]); });
+    case parquet::Type::INT64:
+        return write_values<parquet::Int64Writer>(writer, column,
+                                                  [&](size_t i) { return numbers[i]; });
+    case parquet::Type::DOUBLE:
+        return write_values<parquet::DoubleWriter>(
+            writer, column, [&](size_t i) { return std::bit_cast<double>(numbers[i]); });
+    default:
+        return write_values<parquet::ByteArrayWriter>(writer, column, [&](size_t i) {
+            view bytes = column_bytes(column, i);
+            return parquet::ByteArray(static_cast<uint32_t>(bytes.size), bytes.data);
+        });
+    }
+}
+
+view keep(arena *arena, const std::string &bytes)
+{
+    return arena_copy(arena, view_of(bytes.data(), bytes.size()));
+}
+
+void collect_stats(const parquet::FileMetaData &metadata, arena *arena, column_stats_list *out)
+{
+    out->count = metadata.num_columns();
+    out->items = static_cast<column_stats *>(arena_alloc(arena, out->count * sizeof *out->items));
+    auto group = metadata.RowGroup(0);
+    for (int i = 0; i < metadata.num_columns(); i++) {
+        auto chunk = group->ColumnChunk(i);
+        auto found = chunk->statistics();
+        column_stats *stats = &out->items[i];
+        stats->field_id = metadata.schema()->Column(i)->schema_node()->field_id();
+        stats->values = chunk->num_values();
+        stats->nulls = found && found->HasNullCount() ? found->null_count() : -1;
+        if (found && found->HasMinMax()) {
+            stats->lower = keep(arena, found->EncodeMin());
+            stats->upper = keep(arena, found->EncodeMax());
+        }
+    }
+}
+
+} // namespace
+
+struct parquet_writer {
+    io_failure failure;
+    std::shared_ptr<sink_stream> stream;
+    std::unique_ptr<parquet::ParquetFileWriter> file;
+    parquet::RowGroupWriter *group = nullptr;
+};
+
+enum status parquet_writer_open(const struct schema *schema, const struct columns *sample,
+                                struct parquet_sink sink, struct parquet_writer **out,
+                                struct error *err)
+{
+    parquet_writer *writer = *out = new (mem_zeroed(sizeof(parquet_writer))) parquet_writer;
+    return writer->failure.guard(ERR_IO, err, [&] {
+        NodePtr root = node_of(schema->root);
+        writer->stream = std::make_shared<sink_stream>(sink, &writer->failure);
+        writer->file = parquet::ParquetFileWriter::Open(writer->stream,
+                                                        std::static_pointer_cast<GroupNode>(root),
+                                                        choose_properties(root, sample));
+        writer->group = writer->file->AppendBufferedRowGroup();
+    });
+}
+
+enum status parquet_write(struct parquet_writer *writer, const struct columns *rows,
+                          struct error *err)
+{
+    return writer->failure.guard(ERR_IO, err, [&] {
+        for (size_t i = 0; i < rows->count; i++)
+            write_column(writer->group->column(static_cast<int>(i)), &rows->items[i]);
+    });
+}
+
+enum status parquet_writer_finish(struct parquet_writer *writer, const char *footer_key,
+                                  struct view footer_value, struct arena *arena,
+                                  struct column_stats_list *stats, struct error *err)
+{
+    return writer->failure.guard(ERR_IO, err, [&] {
+        std::string value(reinterpret_cast<const char *>(footer_value.data), footer_value.size);
+        writer->file->AddKeyValueMetadata(arrow::key_value_metadata({footer_key}, {value}));
+        writer->file->Close();
+        collect_stats(*writer->file->metadata(), arena, stats);
+    });
+}
+
+void parquet_writer_free(struct parquet_writer **writer)
+{
+    if (*writer == nullptr)
+        return;
+    // An unfinished file flushes itself as it is destroyed, which must not reach the sink.
+    if ((*writer)->stream)
+        (void)(*writer)->stream->Close();
+    (*writer)->~parquet_writer();
+    free(*writer);
+    *writer = nullptr;
+}

@@ -1,0 +1,15 @@
+# pytest and the real clients. `make test` creates it in .env/test.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.13
+  - pytest=9
+  - pyiceberg=0.11
+  - pyarrow=25
+  - python-confluent-kafka=2.14
+  - kafka-python=2.3
+  - boto3=1
+  - python-duckdb=1.5.1
+  - python-snappy=0.7
+  - lz4=4
+  - zstandard=0.25
+  - requests=2
