@@ -1,0 +1,189 @@
+#include "disk/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct folder {
+    struct disk disk;
+    int fd;
+    char *path;
+};
+
+struct folder_file {
+    struct disk_file file;
+    const struct folder *folder;
+    int fd;
+    char *name;
+};
+
+static enum status fail(const struct folder *folder, const char *action, const char *name,
+                        struct error *err)
+{
+    return error_from_errno(err, errno, "%s %s/%s", action, folder->path, name);
+}
+
+static enum status file_open(struct disk *disk, const char *name, enum disk_mode mode,
+                             struct disk_file **out, struct error *err)
+{
+    struct folder *folder = CONTAINER_OF(disk, struct folder, disk);
+    int flags = !disk_mode_creates(mode) ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL;
+    int fd = openat(folder->fd, name, flags | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return fail(folder, "open", name, err);
+    struct stat info;
+    if (fstat(fd, &info) != 0 || (disk_mode_creates(mode) && fsync(folder->fd) != 0)) {
+        fail(folder, "open", name, err);
+        close(fd);
+        return err->code;
+    }
+    /* It saves most of a transfer's CPU. A file system that refuses it is just as durable. */
+    if (mode == DISK_CREATE_ALIGNED || mode == DISK_READ_ALIGNED)
+        (void)fcntl(fd, F_SETFL, O_DIRECT);
+
+    struct folder_file *file = mem_zeroed(sizeof *file);
+    *file = (struct folder_file){{disk->ops, (uint64_t)info.st_size}, folder, fd, mem_text(name)};
+    *out = &file->file;
+    return OK;
+}
+
+static enum status file_append(struct disk_file *handle, struct view bytes, struct error *err)
+{
+    struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
+    while (bytes.size > 0) {
+        ssize_t written = write(file->fd, bytes.data, bytes.size);
+        if (written < 0 && errno != EINTR)
+            return fail(file->folder, "write", file->name, err);
+        bytes = view_from(bytes, (size_t)MAX(written, 0));
+    }
+    return OK;
+}
+
+static enum status file_sync(struct disk_file *handle, struct error *err)
+{
+    struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
+    return fdatasync(file->fd) == 0 ? OK : fail(file->folder, "sync", file->name, err);
+}
+
+static enum status file_read(struct disk_file *handle, uint64_t position, const struct iovec *parts,
+                             int count, struct error *err)
+{
+    struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
+    size_t wanted = 0;
+    for (int i = 0; i < count; i++)
+        wanted += parts[i].iov_len;
+    ssize_t got = preadv(file->fd, parts, count, (off_t)position);
+    if (got < 0)
+        return fail(file->folder, "read", file->name, err);
+    if ((size_t)got < wanted)
+        return error_set(err, ERR_CORRUPT, "%s/%s is cut short", file->folder->path, file->name);
+    return OK;
+}
+
+static void file_close(struct disk_file *handle)
+{
+    struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
+    close(file->fd);
+    free(file->name);
+    free(file);
+}
+
+static enum status folder_remove(struct disk *disk, const char *name, struct error *err)
+{
+    struct folder *folder = CONTAINER_OF(disk, struct folder, disk);
+    if ((unlinkat(folder->fd, name, 0) != 0 && errno != ENOENT) || fsync(folder->fd) != 0)
+        return fail(folder, "remove", name, err);
+    return OK;
+}
+
+static enum status folder_list(struct disk *disk, disk_visit *visit, void *context,
+                               struct error *err)
+{
+    struct folder *folder = CONTAINER_OF(disk, struct folder, disk);
+    struct dirent **entries;
+    int count = scandirat(folder->fd, ".", &entries, NULL, NULL);
+    if (count < 0)
+        return fail(folder, "list", "", err);
+    for (int i = 0; i < count; i++) {
+        visit(context, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return OK;
+}
+
+static void folder_free(struct disk *disk)
+{
+    struct folder *folder = CONTAINER_OF(disk, struct folder, disk);
+    close(folder->fd);
+    free(folder->path);
+    free(folder);
+}
+
+static const struct disk_ops folder_ops = {
+    .open = file_open,
+    .remove = folder_remove,
+    .list = folder_list,
+    .free = folder_free,
+    .append = file_append,
+    .sync = file_sync,
+    .read = file_read,
+    .close = file_close,
+};
+
+/* Syncs each parent too, or a power cut could lose the folder with all that was synced in it. */
+static enum status make_folders(const char *path, struct error *err)
+{
+    if (access(path, F_OK) == 0)
+        return OK;
+    OWNED(mem_release) char *copy = mem_text(path);
+    const char *parent = dirname(copy);
+    if (strcmp(parent, path) != 0)
+        TRY(make_folders(parent, err));
+    if (mkdir(path, 0700) != 0 && errno != EEXIST)
+        return error_from_errno(err, errno, "cannot create %s", path);
+    int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int cause = fd < 0 || fsync(fd) != 0 ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    return cause ? error_from_errno(err, cause, "cannot sync %s", parent) : OK;
+}
+
+enum status folder_lock(const char *path, int *fd_out, struct error *err)
+{
+    TRY(make_folders(path, err));
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(err, errno, "cannot open %s", path);
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        int cause = errno;
+        close(fd);
+        if (cause == EWOULDBLOCK)
+            return error_set(err, ERR_EXISTS, "%s is locked: another server is using it", path);
+        return error_from_errno(err, cause, "cannot lock %s", path);
+    }
+    *fd_out = fd;
+    return OK;
+}
+
+enum status folder_disk_open(const char *path, struct disk **out, struct error *err)
+{
+    int fd = -1;
+    TRY(folder_lock(path, &fd, err));
+    /* A killed process may have left names that are visible but not yet durable. */
+    if (fsync(fd) != 0) {
+        error_from_errno(err, errno, "cannot sync %s", path);
+        close(fd);
+        return err->code;
+    }
+    struct folder *folder = mem_zeroed(sizeof *folder);
+    folder->fd = fd;
+    folder->path = mem_text(path);
+    folder->disk = (struct disk){&folder_ops, folder->path};
+    *out = &folder->disk;
+    return OK;
+}

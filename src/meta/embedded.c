@@ -1,0 +1,292 @@
+/* 1. The journal is the truth. The index is never synced, and is rebuilt at every start.
+ * 2. Readers see a commit only once its journal record is durable.
+ */
+#include "meta/embedded.h"
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "meta/journal.h"
+
+#include <errno.h>
+#include <lmdb.h>
+#include <unistd.h>
+
+#define INDEX_MAX_BYTES ((size_t)256 * KIB * MIB) /* address space only */
+#define COMMIT_MAX_BYTES (KIB * MIB)
+#define CHECKPOINT_PART_BYTES MIB
+
+enum {
+    READERS_MAX = 8192
+};
+
+struct embedded {
+    struct meta meta;
+    MDB_env *index;
+    MDB_dbi table;
+    uint64_t checkpoint_min_bytes;
+
+    pthread_mutex_t commit_lock; /* guards the rest */
+    struct journal *journal;
+    uint64_t checkpoint_due_bytes;
+    bool checkpointing;
+    bool index_behind; /* the journal holds a commit that the index could not take */
+};
+
+static struct embedded *embedded_of(struct meta *meta)
+{
+    return CONTAINER_OF(meta, struct embedded, meta);
+}
+
+static enum status check(int result, struct error *err)
+{
+    if (result == MDB_SUCCESS)
+        return OK;
+    if (result == MDB_NOTFOUND)
+        return error_set(err, ERR_NOT_FOUND, "no such metadata key");
+    return error_set(err, result == ENOSPC ? ERR_FULL : ERR_IO, "metadata index: %s",
+                     mdb_strerror(result));
+}
+
+static MDB_val val_of(struct view view)
+{
+    return (MDB_val){view.size, (void *)view.data};
+}
+
+static void txn_abort(MDB_txn **txn)
+{
+    if (*txn != NULL)
+        mdb_txn_abort(*txn);
+}
+
+static enum status txn_commit(MDB_txn **txn, struct error *err)
+{
+    int result = mdb_txn_commit(*txn);
+    *txn = NULL;
+    return check(result, err);
+}
+
+static enum status scan_txn(struct embedded *store, MDB_txn *txn, struct view prefix,
+                            struct view from, meta_visit *visit, void *context, struct error *err)
+{
+    MDB_cursor *cursor;
+    TRY(check(mdb_cursor_open(txn, store->table, &cursor), err));
+    MDB_val key = val_of(from);
+    MDB_val value;
+    int result = mdb_cursor_get(cursor, &key, &value, from.size ? MDB_SET_RANGE : MDB_FIRST);
+    while (result == MDB_SUCCESS && view_starts_with(view_of(key.mv_data, key.mv_size), prefix) &&
+           visit(context, view_of(key.mv_data, key.mv_size), view_of(value.mv_data, value.mv_size)))
+        result = mdb_cursor_get(cursor, &key, &value, MDB_NEXT);
+    mdb_cursor_close(cursor);
+    return result == MDB_NOTFOUND ? OK : check(result, err);
+}
+
+static enum status embedded_scan(struct meta *meta, struct view prefix, struct view from,
+                                 meta_visit *visit, void *context, struct error *err)
+{
+    struct embedded *store = embedded_of(meta);
+    OWNED(txn_abort) MDB_txn *txn = NULL;
+    TRY(check(mdb_txn_begin(store->index, NULL, MDB_RDONLY, &txn), err));
+    return scan_txn(store, txn, prefix, from, visit, context, err);
+}
+
+static enum status embedded_get(struct meta *meta, struct view key, struct buf *value,
+                                struct error *err)
+{
+    struct embedded *store = embedded_of(meta);
+    OWNED(txn_abort) MDB_txn *txn = NULL;
+    TRY(check(mdb_txn_begin(store->index, NULL, MDB_RDONLY, &txn), err));
+    MDB_val wanted = val_of(key);
+    MDB_val found;
+    TRY(check(mdb_get(txn, store->table, &wanted, &found), err));
+    buf_put(value, found.mv_data, found.mv_size);
+    return OK;
+}
+
+/* A record is a run of keys, each with its value or with null for a deletion. */
+static enum status apply_record(struct embedded *store, MDB_txn *txn, struct view record,
+                                struct error *err)
+{
+    for (struct cursor in = cursor_of(record); cursor_left(&in) > 0;) {
+        MDB_val key = val_of(cursor_sized(&in));
+        MDB_val value = val_of(cursor_sized(&in));
+        if (in.failed)
+            return meta_damaged(err, "a journal record");
+        int result = value.mv_data ? mdb_put(txn, store->table, &key, &value, 0)
+                                   : mdb_del(txn, store->table, &key, NULL);
+        if (result != MDB_NOTFOUND)
+            TRY(check(result, err));
+    }
+    return OK;
+}
+
+static enum status check_conditions(struct embedded *store, MDB_txn *txn,
+                                    const struct meta_batch *batch, struct error *err)
+{
+    for (struct map_walk walk = {0}; map_next(&batch->conditions, &walk);) {
+        const struct meta_change *required = walk.value;
+        MDB_val key = val_of(required->key);
+        MDB_val found = {0};
+        int result = mdb_get(txn, store->table, &key, &found);
+        if (result != MDB_NOTFOUND)
+            TRY(check(result, err));
+        /* No stored value is empty, so an absent key compares as an empty one. */
+        if (!view_equal(view_of(found.mv_data, found.mv_size), required->value))
+            return error_set(err, ERR_CONFLICT, "another change came first");
+    }
+    return OK;
+}
+
+static enum status commit_record(struct embedded *store, const struct meta_batch *batch,
+                                 struct view record, struct error *err)
+{
+    LOCKED(&store->commit_lock);
+    if (store->index_behind)
+        return error_set(err, ERR_IO,
+                         "the metadata index could not be written; free some space "
+                         "in the data dir and restart the server");
+    OWNED(txn_abort) MDB_txn *txn = NULL;
+    TRY(check(mdb_txn_begin(store->index, NULL, 0, &txn), err));
+    TRY(check_conditions(store, txn, batch, err));
+    TRY(apply_record(store, txn, record, err));
+    TRY(journal_append(store->journal, record, err));
+    if (txn_commit(&txn, err) == OK)
+        return OK;
+    store->index_behind = true;
+    return err->code = ERR_UNKNOWN_OUTCOME;
+}
+
+struct dump {
+    struct checkpoint *checkpoint;
+    struct buf part;
+    uint64_t total_bytes;
+    enum status status;
+    struct error *err;
+};
+
+static void flush_part(struct dump *dump)
+{
+    dump->status = checkpoint_add(dump->checkpoint, buf_view(&dump->part), dump->err);
+    dump->total_bytes += dump->part.size;
+    dump->part.size = 0;
+}
+
+static bool dump_entry(void *context, struct view key, struct view value)
+{
+    struct dump *dump = context;
+    buf_put_sized(&dump->part, key);
+    buf_put_sized(&dump->part, value);
+    if (dump->part.size >= CHECKPOINT_PART_BYTES)
+        flush_part(dump);
+    return dump->status == OK;
+}
+
+static enum status write_dump(struct embedded *store, MDB_txn *txn, struct dump *dump)
+{
+    TRY(scan_txn(store, txn, (struct view){0}, (struct view){0}, dump_entry, dump, dump->err));
+    TRY(dump->status);
+    flush_part(dump);
+    TRY(dump->status);
+    return checkpoint_finish(dump->checkpoint, dump->err);
+}
+
+/* Other threads go on committing while this one writes the state out. */
+static enum status checkpoint_if_due(struct embedded *store, struct error *err)
+{
+    OWNED(checkpoint_free) struct checkpoint *checkpoint = NULL;
+    OWNED(txn_abort) MDB_txn *txn = NULL;
+    {
+        LOCKED(&store->commit_lock);
+        if (store->checkpointing || store->index_behind ||
+            journal_backlog_bytes(store->journal) < store->checkpoint_due_bytes)
+            return OK;
+        TRY(check(mdb_txn_begin(store->index, NULL, MDB_RDONLY, &txn), err));
+        TRY(checkpoint_begin(store->journal, &checkpoint, err));
+        store->checkpointing = true;
+    }
+    struct dump dump = {.checkpoint = checkpoint, .err = err};
+    enum status status = write_dump(store, txn, &dump);
+    buf_free(&dump.part);
+
+    LOCKED(&store->commit_lock);
+    store->checkpointing = false;
+    store->checkpoint_due_bytes = MAX(store->checkpoint_min_bytes, dump.total_bytes);
+    return status;
+}
+
+static enum status embedded_commit(struct meta *meta, const struct meta_batch *batch,
+                                   struct error *err)
+{
+    struct embedded *store = embedded_of(meta);
+    OWNED(buf_free) struct buf record = {0};
+    for (struct map_walk walk = {0}; map_next(&batch->writes, &walk);) {
+        const struct meta_change *change = walk.value;
+        buf_put_sized(&record, change->key);
+        buf_put_sized(&record, change->value);
+    }
+    if (record.size > COMMIT_MAX_BYTES)
+        return error_set(err, ERR_TOO_LARGE, "a metadata commit is larger than 1 GiB");
+    TRY(commit_record(store, batch, buf_view(&record), err));
+
+    struct error failure;
+    if (checkpoint_if_due(store, &failure) != OK)
+        log_warn("metadata checkpoint put off: %s", failure.message);
+    return OK;
+}
+
+static void embedded_close(struct meta *meta)
+{
+    struct embedded *store = embedded_of(meta);
+    journal_close(store->journal);
+    if (store->index != NULL)
+        mdb_env_close(store->index);
+    free(store);
+}
+
+static const struct meta_ops embedded_ops = {
+    .scan = embedded_scan,
+    .get = embedded_get,
+    .commit = embedded_commit,
+    .close = embedded_close,
+};
+
+struct rebuild {
+    struct embedded *store;
+    MDB_txn *txn;
+};
+
+static enum status replay_record(void *context, struct view record, struct error *err)
+{
+    struct rebuild *rebuild = context;
+    return apply_record(rebuild->store, rebuild->txn, record, err);
+}
+
+static enum status rebuild_index(struct embedded *store, struct disk *disk, const char *path,
+                                 struct error *err)
+{
+    if (unlink(path) != 0 && errno != ENOENT)
+        return error_from_errno(err, errno, "remove %s", path);
+    TRY(check(mdb_env_create(&store->index), err));
+    TRY(check(mdb_env_set_mapsize(store->index, INDEX_MAX_BYTES), err));
+    TRY(check(mdb_env_set_maxreaders(store->index, READERS_MAX), err));
+    TRY(check(mdb_env_open(store->index, path, MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOTLS, 0600), err));
+    OWNED(txn_abort) MDB_txn *txn = NULL;
+    TRY(check(mdb_txn_begin(store->index, NULL, 0, &txn), err));
+    TRY(check(mdb_dbi_open(txn, NULL, 0, &store->table), err));
+    TRY(journal_open(disk, replay_record, &(struct rebuild){store, txn}, &store->journal, err));
+    return txn_commit(&txn, err);
+}
+
+enum status embedded_open(struct disk *disk, const struct embedded_options *options,
+                          struct meta **out, struct error *err)
+{
+    struct embedded *store = mem_zeroed(sizeof *store);
+    store->meta.ops = &embedded_ops;
+    store->checkpoint_min_bytes = store->checkpoint_due_bytes = options->checkpoint_bytes;
+    pthread_mutex_init(&store->commit_lock, NULL);
+    if (rebuild_index(store, disk, options->index_path, err) != OK) {
+        embedded_close(&store->meta);
+        return err->code;
+    }
+    *out = &store->meta;
+    return OK;
+}

@@ -1,0 +1,38 @@
+/* Immutable, reference-counted blobs on PLogs. Any thread may call these.
+ *
+ * 1. A blob's bytes are durable before a commit names it.
+ * 2. A PLog goes only when no blob lies in it and no writer, finished or not, has written to it.
+ */
+#pragma once
+
+#include "store/plog.h"
+
+struct blobs;
+struct blob_writer;
+struct blob_reader;
+
+struct blobs *blobs_new(struct pool *pool);
+void blobs_free(struct blobs *blobs); /* Accepts NULL. */
+/* Removes the PLogs that hold no blob any more. */
+MUST_USE enum status blobs_reclaim(struct blobs *blobs, struct error *err);
+
+struct blob_writer *blob_writer_new(struct blobs *blobs);
+MUST_USE enum status blob_write(struct blob_writer *writer, struct view bytes, struct error *err);
+MUST_USE enum status blob_finish(struct blob_writer *writer, struct error *err);
+/* Adds a finished blob to `batch` with no references, so the same batch must retain it. Keep the
+ * writer until the batch has been committed. */
+struct uuid blob_stage(const struct blob_writer *writer, struct meta_batch *batch);
+uint64_t blob_written_bytes(const struct blob_writer *writer);
+void blob_writer_free(struct blob_writer **writer);
+
+MUST_USE enum status blob_retain(struct meta_batch *batch, struct uuid blob, struct error *err);
+/* The last release deletes the blob. */
+MUST_USE enum status blob_release(struct meta_batch *batch, struct uuid blob, struct error *err);
+
+/* A reader is for one thread at a time. It fails with ERR_NOT_FOUND once the blob is gone. */
+MUST_USE enum status blob_open(struct blobs *blobs, struct uuid blob, struct blob_reader **out,
+                               struct error *err);
+uint64_t blob_size(const struct blob_reader *reader);
+MUST_USE enum status blob_read(struct blob_reader *reader, uint64_t position, size_t size,
+                               uint8_t *to, struct error *err);
+void blob_close(struct blob_reader **reader);

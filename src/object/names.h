@@ -1,0 +1,30 @@
+/* Names that point at blobs. A name is "bucket/key", and holds one reference to its blob. */
+#pragma once
+
+#include "object/blob.h"
+
+#define WAREHOUSE_BUCKET "warehouse"
+
+enum {
+    NAME_MAX_BYTES = 1024 + 64
+};
+
+struct named_blob {
+    struct uuid blob;
+    uint64_t size;
+    int64_t modified_ms;
+    uint64_t version; /* rises each time the name is given another blob */
+};
+
+/* Points `name` at a blob, and releases the one that it had. `version` is ignored. */
+MUST_USE enum status name_put(struct meta_batch *batch, const char *name, struct named_blob target,
+                              struct error *err);
+MUST_USE enum status name_delete(struct meta_batch *batch, const char *name, struct error *err);
+MUST_USE enum status name_get(struct meta *meta, struct view name, struct named_blob *out,
+                              struct error *err);
+
+typedef bool name_visit(void *context, struct view name, const struct named_blob *target);
+
+/* Visits, in byte order, the names from `from` on that start with `prefix`. */
+MUST_USE enum status names_scan(struct meta *meta, struct view prefix, struct view from,
+                                name_visit *visit, void *context, struct error *err);
