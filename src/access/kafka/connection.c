@@ -1,0 +1,332 @@
+/* One client's socket: it cuts requests from the bytes, starts them, and answers in their order.
+ * Runs on the event loop.
+ *
+ * 1. A request starts once those before it have been answered; produce requests overlap.
+ * 2. A connection outlives its socket until its last request has finished.
+ */
+#include "access/kafka/connection.h"
+
+#include "base/log.h"
+
+#define QUEUE_MAX_BYTES (32 * MIB)
+/* Past this, a client that sends a large request is cut off, rather than the server running out. */
+#define ALL_REQUESTS_MAX_BYTES (2 * KIB * MIB)
+#define LARGE_REQUEST_BYTES (2 * MIB)
+#define IDLE_MAX_MS (10 * MINUTE_MS)
+
+enum {
+    QUEUE_MAX_REQUESTS = 256,
+    REQUEST_MIN_BYTES = 8,
+};
+
+struct connection {
+    uv_tcp_t socket;
+    uv_timer_t alarm;
+    uv_write_t write;
+    struct listening *listening;
+    struct kafka_server *server;
+    char host[64];
+    void (*ring)(void *context);
+    void *ring_context;
+
+    uint8_t size_bytes[4];
+    size_t size_received;
+    struct buf incoming; /* its capacity is the request's size */
+
+    struct request *first;
+    struct request *last;
+    size_t queued;
+    size_t queued_bytes;
+    int64_t active_ms;
+    int open_handles;
+    bool reading;
+    bool closed;
+};
+
+static void advance(struct connection *connection);
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct connection *connection = handle->data;
+    connection->open_handles--;
+    advance(connection);
+}
+
+static void on_alarm(uv_timer_t *alarm)
+{
+    struct connection *connection = alarm->data;
+    if (connection->ring != NULL)
+        connection->ring(connection->ring_context);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->closed)
+        return;
+    connection->closed = true;
+    on_alarm(&connection->alarm);
+    uv_close((uv_handle_t *)&connection->socket, on_handle_closed);
+    uv_close((uv_handle_t *)&connection->alarm, on_handle_closed);
+}
+
+static void cut_off(struct connection *connection, const char *reason)
+{
+    log_warn("closed the Kafka connection from %s: %s", connection->host + 1, reason);
+    connection_close(connection);
+}
+
+void connection_close_if_idle(struct connection *connection)
+{
+    bool serving = connection->first != NULL && connection->first->stage == REQUEST_RUNNING;
+    if (!serving && steady_ms() - connection->active_ms > IDLE_MAX_MS)
+        connection_close(connection);
+}
+
+void request_set_alarm(struct request *request, int64_t delay_ms, void (*ring)(void *context),
+                       void *context)
+{
+    struct connection *connection = request->connection;
+    connection->ring = ring;
+    connection->ring_context = context;
+    if (connection->closed)
+        on_alarm(&connection->alarm);
+    else if (ring != NULL)
+        uv_timer_start(&connection->alarm, on_alarm, (uint64_t)MAX(delay_ms, 0), 0);
+    else
+        uv_timer_stop(&connection->alarm);
+}
+
+void request_run_on_pool(struct request *request, struct task *task)
+{
+    executor_submit(request->connection->server->pool, task);
+}
+
+void request_run_on_loop(struct request *request, struct task *task)
+{
+    kafka_server_post(request->connection->server, task);
+}
+
+static void on_finished(struct task *task)
+{
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    request->stage = REQUEST_FINISHED;
+    advance(request->connection);
+}
+
+void request_finish(struct request *request)
+{
+    request->task.run = on_finished;
+    request_run_on_loop(request, &request->task);
+}
+
+static void handle_on_pool(struct task *task)
+{
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    request->api->handle(request);
+    request_finish(request);
+}
+
+static void start(struct request *request)
+{
+    request->stage = REQUEST_RUNNING;
+    enum kafka_handling handling = request->api->handling;
+    /* Records that came just before a close still count: with acks=0 nobody waits for them. */
+    if (request->connection->closed && handling != PIPELINED) {
+        request->stage = REQUEST_FINISHED;
+    } else if (handling == ON_POOL) {
+        request->task.run = handle_on_pool;
+        request_run_on_pool(request, &request->task);
+    } else {
+        request->api->handle(request);
+        if (handling == ON_LOOP)
+            request->stage = REQUEST_FINISHED;
+    }
+}
+
+static void drop_first(struct connection *connection)
+{
+    struct request *request = connection->first;
+    connection->first = request->next;
+    connection->queued--;
+    connection->queued_bytes -= request->frame.size;
+    connection->server->received_bytes -= request->frame.size;
+    connection->active_ms = steady_ms();
+    request_free(request);
+}
+
+static void on_written(uv_write_t *write, int status)
+{
+    struct connection *connection = CONTAINER_OF(write, struct connection, write);
+    drop_first(connection);
+    if (status != 0)
+        connection_close(connection);
+    advance(connection);
+}
+
+static bool send_response(struct connection *connection, struct request *request)
+{
+    request_encode(request);
+    const struct kafka_output *output = &request->output;
+    OWNED(vec_free) VEC(uv_buf_t) parts = {0};
+    size_t done = 0;
+    vec_each(splice, &output->splices) {
+        vec_push(&parts, (uv_buf_t){(char *)output->bytes.data + done, splice->position - done});
+        vec_push(&parts, (uv_buf_t){(char *)splice->bytes.data, splice->bytes.size});
+        done = splice->position;
+    }
+    vec_push(&parts, (uv_buf_t){(char *)output->bytes.data + done, output->bytes.size - done});
+    request->stage = REQUEST_SENDING;
+    return uv_write(&connection->write, (uv_stream_t *)&connection->socket, parts.items,
+                    (unsigned)parts.count, on_written) == 0;
+}
+
+static void answer_finished(struct connection *connection)
+{
+    for (struct request *request; (request = connection->first) != NULL; drop_first(connection)) {
+        if (request->stage == REQUEST_WAITING)
+            start(request);
+        if (request->stage != REQUEST_FINISHED)
+            return;
+        if (request->hang_up)
+            connection_close(connection);
+        if (connection->closed || request->silent)
+            continue;
+        if (send_response(connection, request))
+            return;
+        connection_close(connection);
+    }
+}
+
+static void enqueue(struct connection *connection)
+{
+    struct kafka_server *server = connection->server;
+    struct request *request = mem_zeroed(sizeof *request);
+    *request = (struct request){
+        .options = &server->options,
+        .advertised = &connection->listening->advertised,
+        .coordinator = &server->coordinator,
+        .client_host = connection->host,
+        .connection = connection,
+        .frame = connection->incoming,
+    };
+    connection->incoming = (struct buf){0};
+    connection->size_received = 0;
+    struct error err;
+    if (!request_decode(request, &err)) {
+        server->received_bytes -= request->frame.size;
+        request_free(request);
+        cut_off(connection, err.message);
+        return;
+    }
+    *(connection->first ? &connection->last->next : &connection->first) = request;
+    connection->last = request;
+    connection->queued++;
+    connection->queued_bytes += request->frame.size;
+    advance(connection);
+}
+
+static void begin_request(struct connection *connection)
+{
+    struct cursor in = cursor_of(view_of(connection->size_bytes, sizeof connection->size_bytes));
+    size_t size = cursor_u32(&in);
+    if (size < REQUEST_MIN_BYTES || size > connection->server->options.max_request_bytes)
+        cut_off(connection, "a request's size is not within socket.request.max.bytes; is it a "
+                            "plain-text Kafka client?");
+    else /* The memory is not touched, and so not used, until the bytes come. */
+        connection->incoming = (struct buf){mem_resize(NULL, size), 0, size};
+}
+
+static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
+{
+    (void)suggested;
+    struct connection *connection = handle->data;
+    struct buf *incoming = &connection->incoming;
+    if (incoming->data != NULL)
+        *space = (uv_buf_t){(char *)incoming->data + incoming->size,
+                            incoming->capacity - incoming->size};
+    else
+        *space = (uv_buf_t){(char *)connection->size_bytes + connection->size_received,
+                            sizeof connection->size_bytes - connection->size_received};
+}
+
+static void on_read(uv_stream_t *handle, ssize_t count, const uv_buf_t *space)
+{
+    (void)space;
+    struct connection *connection = handle->data;
+    struct buf *incoming = &connection->incoming;
+    if (count < 0) {
+        connection_close(connection);
+    } else if (incoming->data == NULL) {
+        connection->size_received += (size_t)count;
+        if (connection->size_received == sizeof connection->size_bytes)
+            begin_request(connection);
+    } else {
+        incoming->size += (size_t)count;
+        connection->server->received_bytes += (size_t)count;
+        connection->active_ms = steady_ms();
+        if (incoming->size > LARGE_REQUEST_BYTES &&
+            connection->server->received_bytes > ALL_REQUESTS_MAX_BYTES)
+            cut_off(connection, "the server holds too many large requests");
+        else if (incoming->size == incoming->capacity)
+            enqueue(connection);
+    }
+}
+
+static void connection_free(struct connection *connection)
+{
+    struct kafka_server *server = connection->server;
+    server->received_bytes -= connection->incoming.size;
+    buf_free(&connection->incoming);
+    map_remove(&server->connections, MAP_KEY((uintptr_t){(uintptr_t)connection}));
+    free(connection);
+    kafka_server_end_if_idle(server);
+}
+
+static void advance(struct connection *connection)
+{
+    answer_finished(connection);
+    for (struct request *request = connection->first;
+         request != NULL && request->api->handling == PIPELINED; request = request->next)
+        if (request->stage == REQUEST_WAITING)
+            start(request);
+
+    bool has_room =
+        connection->queued < QUEUE_MAX_REQUESTS && connection->queued_bytes < QUEUE_MAX_BYTES;
+    if (!connection->closed && has_room != connection->reading) {
+        connection->reading = has_room;
+        if (has_room)
+            uv_read_start((uv_stream_t *)&connection->socket, on_alloc, on_read);
+        else
+            uv_read_stop((uv_stream_t *)&connection->socket);
+    }
+    if (connection->open_handles == 0 && connection->first == NULL)
+        connection_free(connection);
+}
+
+void connection_accept(struct listening *listening)
+{
+    struct kafka_server *server = listening->server;
+    struct connection *connection = mem_zeroed(sizeof *connection);
+    *connection = (struct connection){.listening = listening,
+                                      .server = server,
+                                      .host = "/", /* as Kafka reports a member's host */
+                                      .active_ms = steady_ms(),
+                                      .open_handles = 2};
+    uv_tcp_init(&server->loop, &connection->socket);
+    uv_timer_init(&server->loop, &connection->alarm);
+    connection->socket.data = connection->alarm.data = connection;
+    map_put(&server->connections, MAP_KEY((uintptr_t){(uintptr_t)connection}), connection);
+
+    struct sockaddr_storage peer;
+    int peer_size = sizeof peer;
+    if (uv_accept((uv_stream_t *)&listening->handle, (uv_stream_t *)&connection->socket) != 0 ||
+        uv_tcp_getpeername(&connection->socket, (struct sockaddr *)&peer, &peer_size) != 0) {
+        connection_close(connection);
+        return;
+    }
+    uv_ip_name((struct sockaddr *)&peer, connection->host + 1, sizeof connection->host - 1);
+    uv_tcp_nodelay(&connection->socket, 1);
+    if (server->connections.count > server->options.max_connections)
+        cut_off(connection, "there are already max.connections");
+    advance(connection);
+}

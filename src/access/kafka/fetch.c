@@ -1,0 +1,199 @@
+/* Fetch. It reads on the pool. If that yields too little, it parks on the loop, holding no thread,
+ * until one of its streams grows or its time is up. There are no fetch sessions. */
+#include "access/kafka/handlers.h"
+#include "base/log.h"
+
+#include <stdatomic.h>
+
+#define RESPONSE_MAX_BYTES (55 * MIB)
+#define WAIT_MAX_MS (5 * MINUTE_MS)
+
+enum {
+    STORAGE_ERROR_FROM = 6,
+    ZSTD_FROM = 10,
+};
+
+struct wanted_partition {
+    const struct kafka_fetch_partition *asked;
+    struct kafka_fetched_partition *result;
+    struct stream *stream;
+    struct stream_watch watch;
+};
+
+struct fetching {
+    struct task task;
+    struct request *request;
+    int64_t deadline_ms;
+    atomic_flag woken;
+    bool last_try;
+    struct {
+        struct wanted_partition *items;
+        size_t count;
+    } partitions;
+};
+
+static bool holds_zstd(struct view batches)
+{
+    for (struct batch_header header; batch_parse_header(batches, &header);
+         batches = view_from(batches, header.size))
+        if (batch_codec(&header) == CODEC_ZSTD)
+            return true;
+    return false;
+}
+
+static int16_t read_records(const struct request *request, const struct wanted_partition *wanted,
+                            struct stream_read read, struct buf *records)
+{
+    struct error err;
+    enum status status = stream_read(wanted->stream, read, records, &err);
+    int16_t error = kafka_error_of(status, KAFKA_READING);
+    if (error == KAFKA_STORAGE_ERROR || error == KAFKA_CORRUPT_MESSAGE)
+        log_warn("fetch: %s", err.message);
+    if (error == KAFKA_STORAGE_ERROR && request->format.version < STORAGE_ERROR_FROM)
+        return KAFKA_NOT_LEADER;
+    if (error == KAFKA_NONE && request->format.version < ZSTD_FROM && holds_zstd(buf_view(records)))
+        return KAFKA_UNSUPPORTED_COMPRESSION;
+    return error;
+}
+
+/* Returns whether the partition has records beyond those that it gave. */
+static bool fetch_partition(const struct request *request, const struct wanted_partition *wanted,
+                            struct stream_read read, struct buf *records)
+{
+    struct kafka_fetched_partition *result = wanted->result;
+    struct stream_bounds before;
+    *result = (struct kafka_fetched_partition){wanted->asked->index,   0, -1, -1, -1,
+                                               .preferred_replica = -1};
+    records->size = 0;
+    result->error = request_check_stream(wanted->stream, wanted->asked->leader_epoch, &before);
+    if (result->error == KAFKA_NONE)
+        result->error = read_records(request, wanted, read, records);
+    if (result->error != KAFKA_NONE)
+        return false;
+    /* Taken after the read, so that the watermark is never below a record that we send. */
+    struct stream_bounds bounds = stream_bounds(wanted->stream);
+    result->high_watermark = result->last_stable_offset = bounds.end;
+    result->log_start_offset = bounds.start;
+    result->records = buf_view(records);
+
+    struct batch_header last = {.last_offset = read.offset - 1};
+    for (struct view rest = result->records; rest.size > 0 && batch_parse_header(rest, &last);)
+        rest = view_from(rest, last.size);
+    return last.last_offset + 1 < bounds.end;
+}
+
+/* Returns whether there is no reason to wait. */
+static bool fetch_all(struct fetching *fetching)
+{
+    struct request *request = fetching->request;
+    const struct kafka_fetch_request *body = request->body;
+    size_t limit = MIN((size_t)MAX(body->max_bytes, 0), RESPONSE_MAX_BYTES);
+    size_t total = 0;
+    bool more = false;
+    bool failed = false;
+    for (size_t i = 0; i < fetching->partitions.count; i++) {
+        const struct wanted_partition *wanted = &fetching->partitions.items[i];
+        struct stream_read read = {
+            .offset = wanted->asked->offset,
+            .max_bytes = MIN((size_t)MAX(wanted->asked->max_bytes, 0), limit - MIN(total, limit)),
+            .at_least_one = total == 0,
+        };
+        more |= fetch_partition(request, wanted, read, &request->payloads.items[i]);
+        total += wanted->result->records.size;
+        failed |= wanted->result->error != KAFKA_NONE;
+    }
+    return failed || (int64_t)total >= body->min_bytes || (more && total > 0);
+}
+
+static void run_read(struct task *task);
+
+static void unpark(struct task *task)
+{
+    struct fetching *fetching = CONTAINER_OF(task, struct fetching, task);
+    request_set_alarm(fetching->request, 0, NULL, NULL);
+    vec_each(wanted, &fetching->partitions)
+        stream_unwatch(wanted->stream, &wanted->watch);
+    task->run = run_read;
+    request_run_on_pool(fetching->request, task);
+}
+
+static void wake(void *context)
+{
+    struct fetching *fetching = context;
+    if (!atomic_flag_test_and_set(&fetching->woken))
+        request_run_on_loop(fetching->request, &fetching->task);
+}
+
+static void on_time_up(void *context)
+{
+    ((struct fetching *)context)->last_try = true;
+    wake(context);
+}
+
+static void park(struct task *task)
+{
+    struct fetching *fetching = CONTAINER_OF(task, struct fetching, task);
+    task->run = unpark;
+    atomic_flag_clear(&fetching->woken);
+    vec_each(wanted, &fetching->partitions) {
+        const struct kafka_fetched_partition *result = wanted->result;
+        wanted->watch = (struct stream_watch){wake, fetching};
+        stream_watch(wanted->stream, &wanted->watch,
+                     result->records.size ? result->high_watermark : wanted->asked->offset);
+    }
+    request_set_alarm(fetching->request, fetching->deadline_ms - steady_ms(), on_time_up, fetching);
+}
+
+static void run_read(struct task *task)
+{
+    struct fetching *fetching = CONTAINER_OF(task, struct fetching, task);
+    if (fetch_all(fetching) || fetching->last_try || steady_ms() >= fetching->deadline_ms) {
+        request_finish(fetching->request);
+        return;
+    }
+    task->run = park;
+    request_run_on_loop(fetching->request, task);
+}
+
+static void list_partitions(struct fetching *fetching)
+{
+    struct request *request = fetching->request;
+    const struct kafka_fetch_request *body = request->body;
+    struct kafka_fetch_response *response = request->response;
+    size_t count = 0;
+    vec_each(asked, &body->topics)
+        count += asked->partitions.count;
+    arena_array(&request->arena, &fetching->partitions, count);
+    arena_array(&request->arena, &response->topics, body->topics.count);
+    struct wanted_partition *wanted = fetching->partitions.items;
+    struct kafka_fetched_topic *results = response->topics.items;
+    vec_each(asked, &body->topics) {
+        struct topic *topic = request_topic(request, asked->name);
+        results->name = asked->name;
+        arena_array(&request->arena, &results->partitions, asked->partitions.count);
+        for (size_t i = 0; i < asked->partitions.count; i++) {
+            const struct kafka_fetch_partition *partition = &asked->partitions.items[i];
+            *wanted++ = (struct wanted_partition){partition, &results->partitions.items[i],
+                                                  topic_stream(topic, partition->index)};
+            vec_push(&request->payloads, (struct buf){0});
+        }
+        results++;
+    }
+}
+
+void handle_fetch(struct request *request)
+{
+    const struct kafka_fetch_request *body = request->body;
+    /* An incremental fetch belongs to a session that some other broker gave out. */
+    if (body->session_epoch > 0) {
+        ((struct kafka_fetch_response *)request->response)->error = KAFKA_FETCH_SESSION_NOT_FOUND;
+        request_finish(request);
+        return;
+    }
+    struct fetching *fetching = arena_alloc(&request->arena, sizeof *fetching);
+    fetching->request = request;
+    fetching->deadline_ms = steady_ms() + MIN(body->max_wait_ms, WAIT_MAX_MS);
+    fetching->task.run = run_read;
+    list_partitions(fetching);
+    request_run_on_pool(request, &fetching->task);
+}

@@ -1,0 +1,119 @@
+/* Where things are: the broker, its topics, and the coordinator. All are this server. */
+#include "access/kafka/handlers.h"
+#include "base/log.h"
+
+enum {
+    GROUP_COORDINATOR = 0
+};
+
+static void describe_topic(struct request *request, struct topic *topic,
+                           struct kafka_metadata_topic *out)
+{
+    static const int32_t this_node = KAFKA_NODE_ID;
+    out->name = view_text(topic_name(topic));
+    out->id = topic_id(topic);
+    arena_array(&request->arena, &out->partitions, (size_t)topic_partitions(topic));
+    for (int32_t i = 0; i < topic_partitions(topic); i++)
+        out->partitions.items[i] = (struct kafka_metadata_partition){
+            .index = i,
+            .leader = KAFKA_NODE_ID,
+            .leader_epoch = stream_bounds(topic_stream(topic, i)).epoch,
+            .replicas = {(int32_t *)&this_node, 1},
+            .in_sync = {(int32_t *)&this_node, 1},
+        };
+}
+
+static int16_t find_or_create(struct request *request, const struct kafka_metadata_wanted *wanted,
+                              struct topic **out)
+{
+    const struct kafka_metadata_request *body = request->body;
+    const struct kafka_options *options = request->options;
+    if (wanted->name.size == 0 && !view_equal(MAP_KEY(wanted->id), MAP_KEY((struct uuid){0}))) {
+        *out = topic_find_by_id(options->streams, wanted->id);
+        return *out ? KAFKA_NONE : KAFKA_UNKNOWN_TOPIC_ID;
+    }
+    struct error err;
+    if (topic_check_name(wanted->name, &err) != OK)
+        return KAFKA_INVALID_TOPIC;
+    *out = topic_find(options->streams, wanted->name);
+    if (*out != NULL)
+        return KAFKA_NONE;
+    if (!body->allow_auto_creation || !options->auto_create_topics)
+        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    struct topic_plan plan = {.name = wanted->name, .partitions = options->default_partitions};
+    enum status status = topic_create(options->streams, &plan, out, &err);
+    if (status != OK && status != ERR_EXISTS)
+        log_warn("cannot create topic %.*s: %s", VIEW_ARGS(wanted->name), err.message);
+    if (status == ERR_INVALID)
+        return KAFKA_INVALID_TOPIC;
+    return status == OK ? KAFKA_NONE : KAFKA_LEADER_NOT_AVAILABLE;
+}
+
+void handle_metadata(struct request *request)
+{
+    const struct kafka_metadata_request *body = request->body;
+    struct kafka_metadata_response *response = request->response;
+    arena_array(&request->arena, &response->brokers, 1);
+    response->brokers.items[0] = (struct kafka_broker){
+        KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
+    response->cluster_id = view_text(request->options->cluster_id);
+    response->controller = KAFKA_NODE_ID;
+    response->operations = KAFKA_OPERATIONS_UNKNOWN;
+
+    bool all = body->topics.null || (request->format.version == 0 && body->topics.count == 0);
+    if (all)
+        topics_list(request->options->streams, &request->topics);
+    arena_array(&request->arena, &response->topics,
+                all ? request->topics.count : body->topics.count);
+    for (size_t i = 0; i < response->topics.count && !request_is_bloated(request); i++) {
+        struct kafka_metadata_topic *out = &response->topics.items[i];
+        struct topic *topic = all ? request->topics.items[i] : NULL;
+        out->operations = KAFKA_OPERATIONS_UNKNOWN;
+        if (!all) {
+            out->name = body->topics.items[i].name;
+            out->id = body->topics.items[i].id;
+            out->error = find_or_create(request, &body->topics.items[i], &topic);
+            if (topic != NULL)
+                vec_push(&request->topics, topic);
+        }
+        if (topic != NULL)
+            describe_topic(request, topic, out);
+    }
+}
+
+void handle_describe_cluster(struct request *request)
+{
+    const struct kafka_describe_cluster_request *body = request->body;
+    struct kafka_describe_cluster_response *response = request->response;
+    response->endpoint_type = body->endpoint_type;
+    response->cluster_id = view_text(request->options->cluster_id);
+    response->controller = KAFKA_NODE_ID;
+    response->operations = KAFKA_OPERATIONS_UNKNOWN;
+    arena_array(&request->arena, &response->brokers, 1);
+    response->brokers.items[0] = (struct kafka_cluster_broker){
+        KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
+}
+
+void handle_find_coordinator(struct request *request)
+{
+    const struct kafka_find_coordinator_request *body = request->body;
+    struct kafka_find_coordinator_response *response = request->response;
+    struct kafka_found_coordinator found = {.node = KAFKA_NODE_ID,
+                                            .host = view_text(request->advertised->host),
+                                            .port = request->advertised->port};
+    /* Clients retry most other errors for ever, and show no message. */
+    if (body->key_type != GROUP_COORDINATOR)
+        found = (struct kafka_found_coordinator){
+            .node = -1,
+            .port = -1,
+            .error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+            .message = view_text("transactions are not supported in this version"),
+        };
+    *response = (struct kafka_find_coordinator_response){0,          found.error, found.message,
+                                                         found.node, found.host,  found.port};
+    arena_array(&request->arena, &response->coordinators, body->keys.count);
+    for (size_t i = 0; i < body->keys.count; i++) {
+        found.key = body->keys.items[i];
+        response->coordinators.items[i] = found;
+    }
+}

@@ -1,0 +1,135 @@
+/* Produce, and the ids of idempotent producers. Every value of acks waits for the sync; with
+ * acks=0 the answer is simply not sent. */
+#include "access/kafka/handlers.h"
+
+#include <stdatomic.h>
+
+enum {
+    BATCH_FORMAT_2_FROM = 3,
+    STORAGE_ERROR_FROM = 4,
+    ZSTD_FROM = 7,
+};
+
+struct producing {
+    struct request *request;
+    atomic_size_t unfinished;
+    struct partition_append *appends;
+    struct task answer;
+};
+
+struct partition_append {
+    struct append append;
+    struct producing *producing;
+    struct kafka_produced_partition *result;
+    struct partition_append *next;
+};
+
+static void answer(struct task *task)
+{
+    struct producing *producing = CONTAINER_OF(task, struct producing, answer);
+    struct request *request = producing->request;
+    for (struct partition_append *part = producing->appends; part != NULL; part = part->next) {
+        const struct error *err = &part->append.write.result;
+        struct kafka_produced_partition *result = part->result;
+        result->error = kafka_error_of(err->code, KAFKA_WRITING);
+        result->message = request_message(request, err->code, err);
+        if (result->error == KAFKA_STORAGE_ERROR && request->format.version < STORAGE_ERROR_FROM)
+            result->error = KAFKA_NOT_LEADER;
+        if (err->code == OK) {
+            result->base_offset = part->append.first_offset;
+            result->log_start_offset = stream_bounds(part->append.write.stream).start;
+        }
+    }
+    /* With no answer to carry an error, a closed connection makes the client look again. */
+    const struct kafka_produce_response *response = request->response;
+    vec_each(topic, &response->topics)
+        vec_each(result, &topic->partitions)
+            request->hang_up |= request->silent && result->error != KAFKA_NONE;
+    request_finish(request);
+}
+
+static void count_down(struct producing *producing)
+{
+    if (atomic_fetch_sub(&producing->unfinished, 1) == 1)
+        request_run_on_loop(producing->request, &producing->answer);
+}
+
+static void on_appended(struct task *task)
+{
+    count_down(CONTAINER_OF(task, struct partition_append, append.write.done)->producing);
+}
+
+static int16_t check_partition(const struct request *request, struct stream *stream,
+                               struct view records)
+{
+    const struct kafka_produce_request *body = request->body;
+    struct batch_header header;
+    if (request->format.version < BATCH_FORMAT_2_FROM)
+        return KAFKA_UNSUPPORTED_VERSION;
+    if (body->acks < -1 || body->acks > 1)
+        return KAFKA_INVALID_REQUIRED_ACKS;
+    if (stream == NULL)
+        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (records.size == 0)
+        return KAFKA_INVALID_RECORD;
+    if (request->format.version < ZSTD_FROM && batch_parse_header(records, &header) &&
+        batch_codec(&header) == CODEC_ZSTD)
+        return KAFKA_UNSUPPORTED_COMPRESSION;
+    return KAFKA_NONE;
+}
+
+static void produce_topic(struct producing *producing, const struct kafka_produce_topic *sent,
+                          struct kafka_produced_topic *results)
+{
+    struct request *request = producing->request;
+    struct topic *topic = request_topic(request, sent->name);
+    results->name = sent->name;
+    arena_array(&request->arena, &results->partitions, sent->partitions.count);
+    struct kafka_produced_partition *result = results->partitions.items;
+    vec_each(partition, &sent->partitions) {
+        struct stream *stream = topic_stream(topic, partition->index);
+        *result = (struct kafka_produced_partition){
+            partition->index, check_partition(request, stream, partition->records), -1, -1, -1};
+        if (result->error == KAFKA_NONE) {
+            struct partition_append *part = arena_alloc(&request->arena, sizeof *part);
+            part->append.write.done.run = on_appended;
+            part->append.batch = (uint8_t *)partition->records.data; /* in the request's frame */
+            part->append.size = partition->records.size;
+            part->producing = producing;
+            part->result = result;
+            part->next = producing->appends;
+            producing->appends = part;
+            atomic_fetch_add(&producing->unfinished, 1);
+            stream_append(stream, &part->append);
+        }
+        result++;
+    }
+}
+
+void handle_produce(struct request *request)
+{
+    const struct kafka_produce_request *body = request->body;
+    struct kafka_produce_response *response = request->response;
+    struct producing *producing = arena_alloc(&request->arena, sizeof *producing);
+    producing->request = request;
+    producing->answer.run = answer;
+    atomic_init(&producing->unfinished, 1);
+    request->silent = body->acks == 0;
+    arena_array(&request->arena, &response->topics, body->topics.count);
+    for (size_t i = 0; i < body->topics.count; i++)
+        produce_topic(producing, &body->topics.items[i], &response->topics.items[i]);
+    count_down(producing);
+}
+
+void handle_init_producer_id(struct request *request)
+{
+    const struct kafka_init_producer_id_request *body = request->body;
+    struct kafka_init_producer_id_response *response = request->response;
+    struct error err;
+    if (body->transactional_id.data != NULL)
+        response->error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+    else if (streams_new_producer_id(request->options->streams, &response->producer_id, &err) != OK)
+        response->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
+    if (response->error != KAFKA_NONE)
+        response->producer_id = response->producer_epoch = -1;
+}

@@ -1,0 +1,34 @@
+/* The Kafka protocol: one event loop for the sockets, and a pool of threads for what may wait. */
+#pragma once
+
+#include "base/address.h"
+#include "base/settings.h"
+#include "stream/streams.h"
+
+struct kafka_listener {
+    int socket; /* listening; the server takes it over */
+    struct address advertised;
+};
+
+struct kafka_options {
+    struct streams *streams;
+    const struct kafka_listener *listeners;
+    size_t listener_count;
+    const char *cluster_id;
+    bool auto_create_topics;
+    int32_t default_partitions;
+    int64_t initial_rebalance_delay_ms;
+    size_t max_request_bytes;
+    size_t max_connections;
+    /* What DescribeConfigs reports for the broker. */
+    const struct setting_table *server_settings;
+    const json_t *given_server_settings;
+};
+
+struct kafka_server;
+
+struct kafka_server *kafka_server_start(const struct kafka_options *options);
+/* Closes the connections, and waits for the requests under way. Accepts NULL. */
+void kafka_server_stop(struct kafka_server *server);
+/* Writes the supported calls and their versions in Markdown. */
+void kafka_describe_apis(struct buf *out);

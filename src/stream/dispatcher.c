@@ -1,0 +1,350 @@
+#include "stream/internal.h"
+
+#include <ctype.h>
+
+static struct key topic_key(const char *name)
+{
+    return key_of_bytes(KEY_TOPIC, view_text(name));
+}
+
+static void stage_topic(struct meta_batch *batch, const struct topic *topic, const json_t *settings)
+{
+    OWNED(buf_free) struct buf value = {0};
+    buf_put(&value, &topic->id, sizeof topic->id);
+    buf_put_uvarint(&value, 1); /* runs of stream ids, one for each time partitions were added */
+    buf_put_uvarint(&value, topic->streams[0].id);
+    buf_put_uvarint(&value, (uint64_t)topic->partitions);
+    json_to_buf(settings, &value);
+    batch_put(batch, topic_key(topic->name), buf_view(&value));
+}
+
+static struct topic *topic_new(struct streams *streams, struct view name, struct uuid id,
+                               uint64_t first_stream, int32_t partitions)
+{
+    struct topic *topic = mem_zeroed(sizeof *topic);
+    topic->owner = streams;
+    atomic_init(&topic->references, 1);
+    topic->name = view_to_text(name);
+    topic->id = id;
+    topic->partitions = partitions;
+    topic->streams = mem_zeroed((size_t)partitions * sizeof *topic->streams);
+    for (int32_t i = 0; i < partitions; i++)
+        topic->streams[i] =
+            (struct stream){.topic = topic, .id = first_stream + (uint64_t)i, .partition = i};
+    return topic;
+}
+
+struct topic *topic_retain(struct topic *topic)
+{
+    if (topic != NULL)
+        atomic_fetch_add(&topic->references, 1);
+    return topic;
+}
+
+void topic_release(struct topic **reference)
+{
+    struct topic *topic = *reference;
+    *reference = NULL;
+    if (topic == NULL || atomic_fetch_sub(&topic->references, 1) > 1)
+        return;
+    for (int32_t i = 0; i < topic->partitions; i++) {
+        vec_free(&topic->streams[i].tail);
+        map_free_with(&topic->streams[i].producers, free);
+    }
+    json_decref(topic->settings);
+    free(topic->streams);
+    free(topic->name);
+    free(topic);
+}
+
+static void publish(struct streams *streams, struct topic *topic)
+{
+    LOCKED(&streams->lock);
+    map_put(&streams->topics, view_text(topic->name), topic_retain(topic));
+    for (int32_t i = 0; i < topic->partitions; i++)
+        map_put(&streams->by_id, MAP_KEY(topic->streams[i].id), &topic->streams[i]);
+}
+
+struct loading {
+    struct streams *streams;
+    enum status status;
+    struct error *err;
+};
+
+static enum status load_topic(struct streams *streams, struct view name, struct view value,
+                              struct error *err)
+{
+    struct cursor in = cursor_of(value);
+    struct uuid id;
+    cursor_copy(&in, &id, sizeof id);
+    uint64_t runs = cursor_uvarint(&in);
+    uint64_t first_stream = cursor_uvarint(&in);
+    uint64_t partitions = cursor_uvarint(&in);
+    json_auto_t *settings = json_from_view(cursor_rest(&in));
+    if (settings == NULL || runs != 1 || partitions == 0 || partitions > TOPIC_PARTITIONS_MAX)
+        return meta_damaged(err, "a topic");
+    OWNED(topic_release) struct topic *topic = topic_new(streams, name, id, first_stream, (int32_t)partitions);
+    topic->settings = json_incref(settings);
+    TRY(topic_options_parse(topic->name, settings, &topic->options, err));
+    publish(streams, topic);
+    return OK;
+}
+
+static bool visit_topic(void *context, struct view key, struct view value)
+{
+    struct loading *loading = context;
+    loading->status = load_topic(loading->streams, view_from(key, 1), value, loading->err);
+    return loading->status == OK;
+}
+
+enum status dispatcher_load(struct streams *streams, struct error *err)
+{
+    struct loading loading = {streams, OK, err};
+    TRY(meta_scan(streams->meta, key_of(KEY_TOPIC), visit_topic, &loading, err));
+    return loading.status;
+}
+
+static void release_value(void *value)
+{
+    topic_release(&(struct topic *){value});
+}
+
+void dispatcher_free(struct streams *streams)
+{
+    map_free_with(&streams->topics, release_value);
+    map_free(&streams->by_id);
+}
+
+enum status topic_check_name(struct view name, struct error *err)
+{
+    bool legal = name.size > 0 && name.size <= TOPIC_NAME_MAX_BYTES && !view_is(name, ".") &&
+                 !view_is(name, "..");
+    for (size_t i = 0; legal && i < name.size; i++)
+        legal = isalnum(name.data[i]) || (name.data[i] != 0 && strchr("._-", name.data[i]));
+    if (legal)
+        return OK;
+    name.size = MIN(name.size, 80);
+    return error_set(err, ERR_INVALID,
+                     "'%.*s' is not a topic name: use 1 to %d letters, digits, '.', '_' and '-'",
+                     VIEW_ARGS(name), TOPIC_NAME_MAX_BYTES);
+}
+
+/* Needs admin_lock, under which nothing that it reads can change. */
+static enum status check_table_is_free(const struct topic *topic,
+                                       const struct topic_options *options, struct error *err)
+{
+    if (!options->table_enable)
+        return OK;
+    for (struct map_walk walk = {0}; map_next(&topic->owner->topics, &walk);) {
+        const struct topic *other = walk.value;
+        if (other != topic && other->options.table_enable &&
+            table_name_equal(&other->options.table_name, &options->table_name))
+            return error_set(err, ERR_INVALID,
+                             "topic %s already writes to table %s.%s; set another table.name",
+                             other->name, options->table_name.space, options->table_name.name);
+    }
+    return OK;
+}
+
+static json_t *with_defaults(const struct streams *streams, const struct topic_plan *plan)
+{
+    json_t *settings = json_object();
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)streams->options.topic_defaults, name, value)
+        if (plan->name.data[0] != '_' || !view_starts_with(view_text(name), view_text("table.")))
+            json_object_set_new(settings, name, json_copy(value));
+    json_object_foreach((json_t *)plan->settings, name, value)
+        json_object_set_new(settings, name, json_copy(value));
+    return settings;
+}
+
+enum status topic_create(struct streams *streams, const struct topic_plan *plan, struct topic **out,
+                         struct error *err)
+{
+    TRY(topic_check_name(plan->name, err));
+    LOCKED(&streams->admin_lock);
+    if (map_get(&streams->topics, plan->name) != NULL)
+        return error_set(err, ERR_EXISTS, "topic %.*s already exists", VIEW_ARGS(plan->name));
+    if (plan->partitions < 1 || plan->partitions > TOPIC_PARTITIONS_MAX ||
+        streams->by_id.count + (size_t)plan->partitions > STREAMS_MAX)
+        return error_set(err, ERR_OUT_OF_RANGE,
+                         "a topic has 1 to %d partitions, and a server %d at most",
+                         TOPIC_PARTITIONS_MAX, STREAMS_MAX);
+
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    uint64_t first_stream;
+    TRY(batch_take_ids(&batch, "stream", (uint64_t)plan->partitions, &first_stream, err));
+    OWNED(topic_release) struct topic *topic =
+        topic_new(streams, plan->name, uuid_random(), first_stream, (int32_t)plan->partitions);
+    topic->settings = with_defaults(streams, plan);
+    TRY(topic_options_parse(topic->name, topic->settings, &topic->options, err));
+    TRY(check_table_is_free(topic, &topic->options, err));
+    if (plan->check_only)
+        return OK;
+    stage_topic(&batch, topic, topic->settings);
+    TRY(batch_commit(&batch, err));
+    publish(streams, topic);
+    *out = topic_retain(topic);
+    return OK;
+}
+
+static enum status topic_gone(const struct topic *topic, struct error *err)
+{
+    return error_set(err, ERR_NOT_FOUND, "topic %s was deleted", topic->name);
+}
+
+static enum status check_table_unmoved(struct topic *topic, const struct topic_options *options,
+                                       struct error *err)
+{
+    bool bound;
+    TRY(meta_has_prefix(topic->owner->meta, key_of_uuid(KEY_BINDING, topic->id), &bound, err));
+    if (bound && (!table_name_equal(&options->table_name, &topic->options.table_name) ||
+                  options->table_partition_by != topic->options.table_partition_by))
+        return error_set(err, ERR_UNSUPPORTED,
+                         "table.name and table.partition.by cannot change once the table exists");
+    return OK;
+}
+
+enum status topic_alter(struct topic *topic, const json_t *changes, bool replace, bool check_only,
+                        struct error *err)
+{
+    struct streams *streams = topic->owner;
+    LOCKED(&streams->admin_lock);
+    if (topic->deleted)
+        return topic_gone(topic, err);
+    json_auto_t *settings = replace ? json_object() : topic_given_settings(topic);
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)changes, name, value) {
+        if (json_is_null(value))
+            json_object_del(settings, name);
+        else
+            json_object_set_new(settings, name, json_copy(value));
+    }
+    struct topic_options options;
+    TRY(topic_options_parse(topic->name, settings, &options, err));
+    TRY(check_table_is_free(topic, &options, err));
+    TRY(check_table_unmoved(topic, &options, err));
+    if (check_only)
+        return OK;
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    stage_topic(&batch, topic, settings);
+    TRY(batch_commit(&batch, err));
+    {
+        LOCKED(&streams->lock);
+        json_decref(topic->settings);
+        topic->settings = json_incref(settings);
+        topic->options = options;
+    }
+    return OK;
+}
+
+static void withdraw(struct streams *streams, struct topic *topic)
+{
+    LOCKED(&streams->lock);
+    topic->deleted = true;
+    for (int32_t i = 0; i < topic->partitions; i++) {
+        map_remove(&streams->by_id, MAP_KEY(topic->streams[i].id));
+        stream_notify(&topic->streams[i]);
+    }
+    group_offsets_forget_deleted(streams);
+    release_value(map_remove(&streams->topics, view_text(topic->name)));
+}
+
+enum status topic_delete(struct topic *topic, struct error *err)
+{
+    struct streams *streams = topic->owner;
+    LOCKED(&streams->admin_lock);
+    if (topic->deleted)
+        return topic_gone(topic, err);
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    batch_delete(&batch, topic_key(topic->name));
+    batch_delete(&batch, key_of_uuid(KEY_BINDING, topic->id));
+    for (int32_t i = 0; i < topic->partitions; i++)
+        batch_put(&batch, key_of_u64(KEY_DEAD_STREAM, topic->streams[i].id), view_text(""));
+    TRY(batch_commit(&batch, err));
+    withdraw(streams, topic);
+    return OK;
+}
+
+enum status topic_require(struct topic *topic, struct meta_batch *batch, struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    enum status status = batch_get(batch, topic_key(topic->name), &value, err);
+    if (status == ERR_NOT_FOUND ||
+        (status == OK && !view_starts_with(buf_view(&value), MAP_KEY(topic->id))))
+        return topic_gone(topic, err);
+    return status;
+}
+
+struct topic *topic_find(struct streams *streams, struct view name)
+{
+    LOCKED(&streams->lock);
+    return topic_retain(map_get(&streams->topics, name));
+}
+
+struct topic *topic_find_by_id(struct streams *streams, struct uuid id)
+{
+    LOCKED(&streams->lock);
+    for (struct map_walk walk = {0}; map_next(&streams->topics, &walk);)
+        if (view_equal(MAP_KEY(((struct topic *)walk.value)->id), MAP_KEY(id)))
+            return topic_retain(walk.value);
+    return NULL;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(struct topic *const *)a)->name, (*(struct topic *const *)b)->name);
+}
+
+void topics_list(struct streams *streams, struct topics *out)
+{
+    {
+        LOCKED(&streams->lock);
+        for (struct map_walk walk = {0}; map_next(&streams->topics, &walk);)
+            vec_push(out, topic_retain(walk.value));
+    }
+    if (out->count > 0)
+        qsort((void *)out->items, out->count, sizeof(struct topic *), compare_names);
+}
+
+void topics_release(struct topics *topics)
+{
+    vec_each(topic, topics)
+        topic_release(topic);
+    vec_free(topics);
+}
+
+const char *topic_name(const struct topic *topic)
+{
+    return topic->name;
+}
+
+struct uuid topic_id(const struct topic *topic)
+{
+    return topic->id;
+}
+
+int32_t topic_partitions(const struct topic *topic)
+{
+    return topic->partitions;
+}
+
+struct stream *topic_stream(struct topic *topic, int32_t partition)
+{
+    bool exists = topic != NULL && partition >= 0 && partition < topic->partitions;
+    return exists ? &topic->streams[partition] : NULL;
+}
+
+struct topic_options topic_options(struct topic *topic)
+{
+    LOCKED(&topic->owner->lock);
+    return topic->options;
+}
+
+json_t *topic_given_settings(struct topic *topic)
+{
+    LOCKED(&topic->owner->lock);
+    return json_deep_copy(topic->settings);
+}

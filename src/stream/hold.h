@@ -1,0 +1,30 @@
+/* A stream's hold on a table's file: the file rebuilds these offsets, and stays until the stream's
+ * retention has passed, whatever happens to the table. */
+#pragma once
+
+#include "stream/dispatcher.h"
+
+struct hold {
+    int64_t first_offset;
+    int64_t last_offset;
+    int64_t max_timestamp;
+    int64_t last_arrival_ms;
+    int64_t converted_ms;
+    struct uuid blob;
+};
+
+/* Adds the hold and the stream's new converted offset to the table's commit. The commit fails if
+ * the converted offset is no longer `converted_before`, so that it never repeats or goes back. */
+MUST_USE enum status hold_stage(struct stream *stream, struct meta_batch *batch,
+                                int64_t converted_before, const struct hold *hold,
+                                struct error *err);
+/* Reads the converted offset again, after a commit that may have moved it. */
+MUST_USE enum status hold_refresh_converted(struct stream *stream, struct error *err);
+MUST_USE enum status hold_release(struct meta_batch *batch, uint64_t stream,
+                                  const struct hold *hold, struct error *err);
+
+typedef bool hold_visit(void *context, const struct hold *hold);
+
+/* Visits the holds that end at `offset` or later. */
+MUST_USE enum status holds_scan(struct meta *meta, uint64_t stream, int64_t offset,
+                                hold_visit *visit, void *context, struct error *err);

@@ -1,0 +1,141 @@
+/* The state that the files of the stream service share.
+ *
+ * `admin_lock` orders changes to topics with maintenance, and is held across commits. `lock`
+ * guards what is in memory, is taken second, and is never held across I/O.
+ */
+#pragma once
+
+#include "stream/hold.h"
+#include "stream/producers.h"
+#include "stream/slice.h"
+#include "stream/stream.h"
+#include "stream/tail_cache.h"
+
+#include <stdatomic.h>
+
+struct stream {
+    struct topic *topic;
+    uint64_t id;
+    int32_t partition;
+    struct stream_bounds bounds;
+    int64_t accepted_end; /* counts appends that are not durable yet */
+    int64_t last_arrival_ms;
+    int64_t cached_until_ms; /* its tail is worth caching while somebody reads it */
+    struct frame_refs tail;  /* durable, but in no slice yet */
+    struct map producers;
+    struct stream_watch *watches;
+};
+
+struct topic {
+    struct streams *owner;
+    atomic_uint references;
+    char *name;
+    struct uuid id;
+    int32_t partitions;
+    struct stream *streams;
+    /* These change under both locks. */
+    json_t *settings;
+    struct topic_options options;
+    bool deleted;
+};
+
+struct log_position {
+    uint64_t plog;
+    uint64_t position;
+};
+
+struct log_group {
+    struct plog_group entries;
+    struct task_list writes;
+};
+
+struct commit_log {
+    pthread_t thread;
+    bool running;
+    bool stopping;
+    bool roll_wanted;
+    pthread_cond_t has_work;
+    pthread_cond_t has_room;
+    struct log_group filling;
+    struct log_position applied; /* every frame before it is reflected in memory */
+    struct error last_failure;
+};
+
+struct streams {
+    struct streams_options options;
+    struct meta *meta;
+    struct tail_cache *cache;
+    VEC(struct executor *) workers;
+
+    pthread_mutex_t producer_ids_lock;
+    uint64_t next_producer_id;
+    uint64_t producer_ids_left;
+
+    pthread_mutex_t admin_lock;
+    struct log_position checkpointed;
+    struct map sparse_since; /* PLog id to when it was first seen mostly dead */
+
+    pthread_mutex_t lock;
+    struct map topics; /* by name; these two change under both locks */
+    struct map by_id;  /* of streams */
+    struct map group_offsets;
+    struct commit_log log;
+};
+
+static inline int64_t streams_now_ms(const struct streams *streams)
+{
+    return clock_now_ms(streams->options.clock);
+}
+
+/* frame.c */
+enum frame_type {
+    FRAME_BATCH = 1,
+    FRAME_GROUP_OFFSETS = 2,
+};
+
+struct frame {
+    enum frame_type type;
+    uint64_t stream;
+    int32_t epoch;
+    int64_t arrival_ms;
+    struct view body;
+};
+
+struct extent frame_add(struct plog_group *group, const struct frame *frame);
+MUST_USE enum status frame_parse(struct view payload, struct frame *out, struct error *err);
+
+/* dispatcher.c */
+MUST_USE enum status dispatcher_load(struct streams *streams, struct error *err);
+void dispatcher_free(struct streams *streams);
+
+/* commit_log.c. Waiting and adding need `lock`. */
+MUST_USE enum status commit_log_replay(struct streams *streams, struct error *err);
+void commit_log_start(struct streams *streams);
+void commit_log_stop(struct streams *streams);
+void commit_log_await_room(struct streams *streams);
+/* With no frame, the write just waits for those before it. */
+void commit_log_add(struct streams *streams, struct log_write *write, const struct frame *frame);
+/* Has the open PLog sealed soon. */
+void commit_log_roll(struct streams *streams);
+
+/* stream.c. These need `lock`. */
+MUST_USE enum status stream_apply(struct stream *stream, const struct frame *frame,
+                                  struct extent entry, struct error *err);
+void stream_forget_accepted(struct stream *stream, int64_t producer_id);
+void stream_notify(struct stream *stream);
+
+/* group_offsets.c. The first four need `lock`. */
+MUST_USE enum status group_offsets_apply(struct streams *streams, const struct frame *frame,
+                                         struct error *err);
+void group_offsets_stage(struct streams *streams, struct meta_batch *batch);
+void group_offsets_checkpointed(struct streams *streams);
+void group_offsets_forget_deleted(struct streams *streams);
+MUST_USE enum status group_offsets_load(struct streams *streams, struct error *err);
+void group_offsets_free(void *group);
+
+/* checkpoint.c, retention.c and reclaim.c. These need `admin_lock`. */
+MUST_USE enum status checkpoint_load(struct streams *streams, struct error *err);
+MUST_USE enum status checkpoint_write(struct streams *streams, struct error *err);
+MUST_USE enum status retention_load_bounds(struct stream *stream, struct error *err);
+MUST_USE enum status retention_apply(struct streams *streams, struct error *err);
+MUST_USE enum status reclaim_log(struct streams *streams, struct error *err);

@@ -1,0 +1,18 @@
+/* Idempotence: the last few batches of each producer in one stream, in a map by producer id.
+ * Each has what was accepted, and what is durable, which it falls back to when a write fails. */
+#pragma once
+
+#include "format/record_batch.h"
+#include "meta/meta.h"
+
+/* Checks a batch's sequence, and notes it as accepted at `header->first_offset`. For a repeat it
+ * gives the offset of the first copy instead. */
+MUST_USE enum status producers_accept(struct map *producers, const struct batch_header *header,
+                                      bool *repeated, int64_t *first_offset, struct error *err);
+void producers_apply(struct map *producers, const struct batch_header *header, int64_t arrival_ms);
+void producers_forget_accepted(struct map *producers, int64_t producer_id);
+
+/* Stores the producers that wrote at `from_offset` or later, and drops the long idle ones. */
+void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset, int64_t now_ms,
+                     struct meta_batch *batch);
+MUST_USE bool producers_load(struct map *producers, int64_t producer_id, struct view value);

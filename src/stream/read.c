@@ -1,0 +1,326 @@
+/* Reading a stream by offset and by time, from wherever the records are now.
+ *
+ * Records move while they are read: from the tail to slices, between PLogs, and into held files.
+ * They are in the new place before they leave the old, so a reader that misses looks again.
+ */
+#include "stream/internal.h"
+
+#include <inttypes.h>
+
+#define CACHED_AFTER_READ_MS MINUTE_MS
+#define LOCATE_BYTES (2 * MIB)
+
+enum {
+    ATTEMPTS = 4
+};
+
+static enum status moved(struct stream *stream, int64_t offset, struct error *err)
+{
+    return error_set(err, ERR_NOT_FOUND, "offset %" PRId64 " of %s-%d cannot be found", offset,
+                     stream->topic->name, stream->partition);
+}
+
+struct locating {
+    int64_t offset;
+    size_t bytes;
+    struct frame_refs *frames;
+};
+
+static bool take_frame(struct locating *locating, const struct frame_ref *frame)
+{
+    if (frame->last_offset >= locating->offset) {
+        vec_push(locating->frames, *frame);
+        locating->bytes += frame->entry.size;
+    }
+    return locating->bytes < LOCATE_BYTES;
+}
+
+static bool take_slice(void *context, const struct slice *slice)
+{
+    bool more = true;
+    vec_each(frame, &slice->frames)
+        more = take_frame(context, frame);
+    return more;
+}
+
+static bool locate_in_tail(struct stream *stream, struct locating *locating)
+{
+    LOCKED(&stream->topic->owner->lock);
+    const struct frame_refs *tail = &stream->tail;
+    if (tail->count == 0 || tail->items[0].first_offset > locating->offset)
+        return false;
+    size_t at = tail->count - 1;
+    while (tail->items[at].first_offset > locating->offset)
+        at--;
+    while (at < tail->count && take_frame(locating, &tail->items[at]))
+        at++;
+    return true;
+}
+
+struct log_scan {
+    struct stream *stream;
+    int64_t offset;
+    int64_t end;
+    size_t bytes_left; /* frames beyond it are not even read */
+    bool at_least_one;
+    batch_visit *visit;
+    void *context;
+    struct plog_reader reader;
+    struct buf cached;
+    struct frame_refs frames;
+};
+
+static void log_scan_free(struct log_scan *scan)
+{
+    plog_reader_free(&scan->reader);
+    buf_free(&scan->cached);
+    vec_free(&scan->frames);
+}
+
+static enum status load_frame(struct log_scan *scan, struct extent entry, struct frame *out,
+                              struct error *err)
+{
+    struct view payload;
+    if (tail_cache_get(scan->stream->topic->owner->cache, entry, &scan->cached))
+        payload = buf_view(&scan->cached);
+    else
+        TRY(plog_read(&scan->reader, entry, &payload, err));
+    return frame_parse(payload, out, err);
+}
+
+/* Visits the next few frames. It sets `end` to stop the scan. */
+static enum status scan_step(struct log_scan *scan, struct error *err)
+{
+    struct stream *stream = scan->stream;
+    struct streams *streams = stream->topic->owner;
+    scan->reader.pool = streams->options.pool;
+    scan->frames.count = 0;
+    struct locating locating = {.offset = scan->offset, .frames = &scan->frames};
+    if (!locate_in_tail(stream, &locating))
+        TRY(slices_scan(streams->meta, stream->id, scan->offset, take_slice, &locating, err));
+    if (scan->frames.count == 0 || scan->frames.items[0].first_offset > scan->offset)
+        return moved(stream, scan->offset, err);
+    vec_each(ref, &scan->frames) {
+        if (ref->entry.size > scan->bytes_left && !scan->at_least_one)
+            scan->end = scan->offset;
+        if (scan->offset >= scan->end)
+            break;
+        struct frame frame;
+        TRY(load_frame(scan, ref->entry, &frame, err));
+        scan->offset = ref->last_offset + 1;
+        scan->bytes_left -= MIN(scan->bytes_left, frame.body.size);
+        scan->at_least_one = false;
+        if (!scan->visit(scan->context, frame.body, frame.arrival_ms))
+            scan->end = scan->offset;
+    }
+    return OK;
+}
+
+static enum status scan_log(struct log_scan *scan, struct error *err)
+{
+    for (int misses = 0; scan->offset < scan->end;) {
+        enum status status = scan_step(scan, err);
+        misses = status == OK ? 0 : misses + 1;
+        if (status != OK && (status != ERR_NOT_FOUND || misses == ATTEMPTS))
+            return status;
+    }
+    return OK;
+}
+
+enum status stream_scan_log(struct stream *stream, int64_t offset, int64_t end, batch_visit *visit,
+                            void *context, struct error *err)
+{
+    OWNED(log_scan_free) struct log_scan scan = {
+        .stream = stream,
+        .offset = offset,
+        .end = end,
+        .bytes_left = SIZE_MAX,
+        .visit = visit,
+        .context = context,
+    };
+    return scan_log(&scan, err);
+}
+
+static bool copy_batch(void *out, struct view batch, int64_t arrival_ms)
+{
+    (void)arrival_ms;
+    buf_put_view(out, batch);
+    return true;
+}
+
+static bool take_hold(void *out, const struct hold *hold)
+{
+    *(struct hold *)out = *hold;
+    return false;
+}
+
+static enum status read_held(struct stream *stream, int32_t epoch, struct stream_read wanted,
+                             struct buf *out, struct error *err)
+{
+    struct streams *streams = stream->topic->owner;
+    struct hold hold = {.first_offset = INT64_MAX};
+    TRY(holds_scan(streams->meta, stream->id, wanted.offset, take_hold, &hold, err));
+    if (hold.first_offset > wanted.offset)
+        return moved(stream, wanted.offset, err);
+    struct held_reader *reader = streams->options.held_reader;
+    return reader->read(reader, &hold, stream->partition, epoch, wanted, out, err);
+}
+
+static void note_reader(struct stream *stream)
+{
+    LOCKED(&stream->topic->owner->lock);
+    if (stream->topic->options.cache_enable)
+        stream->cached_until_ms = steady_ms() + CACHED_AFTER_READ_MS;
+}
+
+static enum status read_once(struct stream *stream, struct stream_read wanted, struct buf *out,
+                             struct error *err)
+{
+    struct stream_bounds bounds = stream_bounds(stream);
+    if (wanted.offset < bounds.start || wanted.offset > bounds.end)
+        return error_set(err, ERR_OUT_OF_RANGE,
+                         "offset %" PRId64 " is outside %" PRId64 " to %" PRId64, wanted.offset,
+                         bounds.start, bounds.end);
+    if (wanted.offset < bounds.log_start)
+        return read_held(stream, bounds.epoch, wanted, out, err);
+    OWNED(log_scan_free) struct log_scan scan = {
+        .stream = stream,
+        .offset = wanted.offset,
+        .end = bounds.end,
+        .bytes_left = wanted.max_bytes,
+        .at_least_one = wanted.at_least_one,
+        .visit = copy_batch,
+        .context = out,
+    };
+    enum status status = scan_log(&scan, err);
+    if (scan.offset == bounds.end)
+        note_reader(stream);
+    /* What was read before a failure is good, and the next read meets the failure first. */
+    return scan.offset > wanted.offset ? OK : status;
+}
+
+enum status stream_read(struct stream *stream, struct stream_read wanted, struct buf *out,
+                        struct error *err)
+{
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        enum status status = read_once(stream, wanted, out, err);
+        if (status != ERR_NOT_FOUND)
+            return status;
+    }
+    return stream_bounds(stream).deleted ? ERR_NOT_FOUND : (err->code = ERR_UNAVAILABLE);
+}
+
+/* Walks the summaries of a stream's holds, slices and tail, for the first that reaches a time. */
+struct time_search {
+    int64_t wanted;
+    int64_t latest;
+    int64_t found_offset;
+};
+
+static bool search_range(struct time_search *search, int64_t first_offset, int64_t max_timestamp)
+{
+    search->latest = MAX(search->latest, max_timestamp);
+    if (max_timestamp >= search->wanted && search->found_offset > first_offset)
+        search->found_offset = first_offset;
+    return max_timestamp < search->wanted;
+}
+
+static bool search_hold(void *search, const struct hold *hold)
+{
+    return search_range(search, hold->first_offset, hold->max_timestamp);
+}
+
+static bool search_slice(void *search, const struct slice *slice)
+{
+    return search_range(search, slice->first_offset, slice->max_timestamp);
+}
+
+/* In the order that records move, so that none slips past. */
+static enum status search_summaries(struct stream *stream, struct time_search *search,
+                                    struct error *err)
+{
+    struct streams *streams = stream->topic->owner;
+    {
+        LOCKED(&streams->lock);
+        vec_each(frame, &stream->tail)
+            search_range(search, frame->first_offset, frame->max_timestamp);
+    }
+    TRY(slices_scan(streams->meta, stream->id, 0, search_slice, search, err));
+    return holds_scan(streams->meta, stream->id, 0, search_hold, search, err);
+}
+
+/* Moves `out->offset` past the batches, or to the record that was wanted. */
+static enum status search_batches(struct view batches, int64_t timestamp, struct timed_offset *out,
+                                  struct error *err)
+{
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    for (; batches.size > 0; batches = view_from(batches, reader.header.size)) {
+        TRY(batch_reader_open(&reader, batches, err));
+        for (struct record record; batch_reader_next(&reader, &record);) {
+            if (record.timestamp >= timestamp && record.offset >= out->offset) {
+                *out = (struct timed_offset){record.offset, record.timestamp};
+                return OK;
+            }
+        }
+        out->offset = reader.header.last_offset + 1;
+    }
+    return OK;
+}
+
+enum status stream_find_time(struct stream *stream, int64_t timestamp, struct timed_offset *out,
+                             struct error *err)
+{
+    ASSERT(timestamp >= 0);
+    struct time_search search = {timestamp, NO_TIMESTAMP, INT64_MAX};
+    TRY(search_summaries(stream, &search, err));
+    *out = (struct timed_offset){search.found_offset, NO_TIMESTAMP};
+    OWNED(buf_free) struct buf batches = {0};
+    while (out->timestamp == NO_TIMESTAMP) {
+        struct stream_bounds bounds = stream_bounds(stream);
+        out->offset = MAX(out->offset, bounds.start);
+        if (out->offset >= bounds.end) {
+            out->offset = -1;
+            break;
+        }
+        batches.size = 0;
+        enum status status =
+            stream_read(stream, (struct stream_read){out->offset, MIB, true}, &batches, err);
+        if (status != OK && status != ERR_OUT_OF_RANGE)
+            return status;
+        TRY(search_batches(buf_view(&batches), timestamp, out, err));
+    }
+    return OK;
+}
+
+enum status stream_find_latest_time(struct stream *stream, struct timed_offset *out,
+                                    struct error *err)
+{
+    struct time_search search = {INT64_MAX, NO_TIMESTAMP, INT64_MAX};
+    TRY(search_summaries(stream, &search, err));
+    return stream_find_time(stream, MAX(search.latest, 0), out, err);
+}
+
+static bool count_slice(void *log_bytes, const struct slice *slice)
+{
+    *(uint64_t *)log_bytes += slice->bytes;
+    return true;
+}
+
+static bool count_hold(void *held_files, const struct hold *hold)
+{
+    map_put(held_files, MAP_KEY(hold->blob), held_files);
+    return true;
+}
+
+enum status stream_add_usage(struct stream *stream, uint64_t *log_bytes, struct map *held_files,
+                             struct error *err)
+{
+    struct streams *streams = stream->topic->owner;
+    {
+        LOCKED(&streams->lock);
+        vec_each(frame, &stream->tail)
+            *log_bytes += frame->entry.size;
+    }
+    TRY(slices_scan(streams->meta, stream->id, 0, count_slice, log_bytes, err));
+    return holds_scan(streams->meta, stream->id, 0, count_hold, held_files, err);
+}

@@ -1,0 +1,175 @@
+/* Lets go of what streams no longer need: holds and slices past retention, slices that a held file
+ * replaces, and everything of deleted streams.
+ *
+ * 1. Only slices go, never the tail, so a durable checkpoint covers every frame that is freed.
+ * 2. While conversion is on, an unconverted record stays, however old it is.
+ * 3. A stream's bounds follow from its first hold and its first slice.
+ */
+#include "stream/internal.h"
+
+enum {
+    CHANGES_PER_COMMIT = 100000
+};
+
+struct trim {
+    struct meta_batch *batch;
+    uint64_t stream;
+    int64_t expired_ms;  /* what arrived by then is past retention */
+    int64_t buffered_ms; /* what was converted by then need not be in the log too */
+    int64_t kept_from;   /* the first offset that conversion still needs */
+    int64_t replaced_end;
+    int64_t first_held;
+    int64_t first_logged;
+    enum status status;
+    struct error *err;
+};
+
+static bool has_room(const struct trim *trim)
+{
+    return trim->batch != NULL && trim->batch->writes.count < CHANGES_PER_COMMIT;
+}
+
+static bool trim_hold(void *context, const struct hold *hold)
+{
+    struct trim *trim = context;
+    if (hold->last_arrival_ms > trim->expired_ms || !has_room(trim)) {
+        trim->first_held = hold->first_offset;
+        return false;
+    }
+    trim->status = hold_release(trim->batch, trim->stream, hold, trim->err);
+    return trim->status == OK;
+}
+
+static bool extend_replaced(void *context, const struct hold *hold)
+{
+    struct trim *trim = context;
+    if (hold->converted_ms > trim->buffered_ms)
+        return false;
+    trim->replaced_end = hold->last_offset + 1;
+    return true;
+}
+
+static bool trim_slice(void *context, const struct slice *slice)
+{
+    struct trim *trim = context;
+    bool expired = slice->last_arrival_ms <= trim->expired_ms;
+    if (has_room(trim) && (slice->last_offset < trim->replaced_end ||
+                           (expired && slice->last_offset < trim->kept_from))) {
+        batch_delete(trim->batch, slice_key(trim->stream, slice->last_offset));
+        return true;
+    }
+    trim->first_logged = slice->first_offset;
+    return false;
+}
+
+static enum status run_trim(struct meta *meta, struct trim *trim, int64_t log_start)
+{
+    trim->first_held = trim->first_logged = INT64_MAX;
+    TRY(holds_scan(meta, trim->stream, 0, trim_hold, trim, trim->err));
+    TRY(trim->status);
+    TRY(holds_scan(meta, trim->stream, log_start, extend_replaced, trim, trim->err));
+    return slices_scan(meta, trim->stream, 0, trim_slice, trim, trim->err);
+}
+
+static void set_bounds(struct stream *stream, const struct trim *trim)
+{
+    LOCKED(&stream->topic->owner->lock);
+    struct stream_bounds *bounds = &stream->bounds;
+    int64_t tail_start = stream->tail.count ? stream->tail.items[0].first_offset : bounds->end;
+    bounds->log_start = MIN(trim->first_logged, tail_start);
+    bounds->start = MIN(trim->first_held, bounds->log_start);
+}
+
+enum status retention_load_bounds(struct stream *stream, struct error *err)
+{
+    struct trim trim = {.stream = stream->id, .buffered_ms = INT64_MIN, .err = err};
+    TRY(run_trim(stream->topic->owner->meta, &trim, 0));
+    set_bounds(stream, &trim);
+    return hold_refresh_converted(stream, err);
+}
+
+static int64_t before_ms(int64_t now_ms, int64_t age_ms)
+{
+    return age_ms < 0 ? INT64_MIN : now_ms - age_ms;
+}
+
+struct trimmed {
+    struct stream *stream;
+    struct trim trim;
+};
+
+static enum status trim_live_streams(struct streams *streams, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    OWNED(vec_free) VEC(struct trimmed) changed = {0};
+    int64_t now_ms = streams_now_ms(streams);
+    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);) {
+        struct stream *stream = walk.value;
+        struct stream_bounds bounds = stream_bounds(stream);
+        if (bounds.start == bounds.end)
+            continue;
+        const struct topic_options *options = &stream->topic->options;
+        struct trim trim = {
+            .batch = &batch,
+            .stream = stream->id,
+            .expired_ms = before_ms(now_ms, options->retention_ms),
+            .buffered_ms = before_ms(now_ms, options->table_buffer_ms),
+            .kept_from = options->table_enable ? bounds.converted : INT64_MAX,
+            .err = err,
+        };
+        size_t changes = batch.writes.count;
+        TRY(run_trim(streams->meta, &trim, bounds.log_start));
+        if (batch.writes.count > changes)
+            vec_push(&changed, (struct trimmed){stream, trim});
+    }
+    /* Readers turn to the held files before the slices go. */
+    vec_each(item, &changed)
+        set_bounds(item->stream, &item->trim);
+    if (batch_commit(&batch, err) == OK)
+        return OK;
+    vec_each(item, &changed)
+        (void)!retention_load_bounds(item->stream, &(struct error){0});
+    return err->code;
+}
+
+static bool delete_key(void *batch, struct view key, struct view value)
+{
+    (void)value;
+    batch_delete(batch, key_of_bytes(key.data[0], view_from(key, 1)));
+    return true;
+}
+
+static enum status erase_stream(struct trim *trim)
+{
+    struct meta *meta = trim->batch->meta;
+    TRY(run_trim(meta, trim, INT64_MAX));
+    if (!has_room(trim))
+        return OK;
+    const enum key_space spaces[] = {KEY_STREAM, KEY_PRODUCER, KEY_CONVERTED, KEY_GROUP_OFFSET,
+                                     KEY_DEAD_STREAM};
+    for (size_t i = 0; i < COUNT_OF(spaces); i++)
+        TRY(meta_scan(meta, key_of_u64(spaces[i], trim->stream), delete_key, trim->batch,
+                      trim->err));
+    return OK;
+}
+
+static bool erase_dead_stream(void *context, struct view key, struct view value)
+{
+    (void)value;
+    struct trim *trim = context;
+    struct cursor parts = key_parts(key);
+    trim->stream = cursor_u64(&parts);
+    trim->status = erase_stream(trim);
+    return trim->status == OK && has_room(trim);
+}
+
+enum status retention_apply(struct streams *streams, struct error *err)
+{
+    TRY(trim_live_streams(streams, err));
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    struct trim all = {
+        .batch = &batch, .expired_ms = INT64_MAX, .kept_from = INT64_MAX, .err = err};
+    TRY(meta_scan(streams->meta, key_of(KEY_DEAD_STREAM), erase_dead_stream, &all, err));
+    TRY(all.status);
+    return batch_commit(&batch, err);
+}

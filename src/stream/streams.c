@@ -1,0 +1,79 @@
+#include "stream/internal.h"
+
+enum {
+    PRODUCER_ID_BLOCK = 1000
+};
+
+static enum status recover(struct streams *streams, struct error *err)
+{
+    TRY(dispatcher_load(streams, err));
+    TRY(checkpoint_load(streams, err));
+    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
+        TRY(retention_load_bounds(walk.value, err));
+    return commit_log_replay(streams, err);
+}
+
+enum status streams_open(const struct streams_options *options, struct streams **out,
+                         struct error *err)
+{
+    struct streams *streams = mem_zeroed(sizeof *streams);
+    streams->options = *options;
+    streams->meta = options->pool->meta;
+    streams->cache = tail_cache_new(options->cache_bytes);
+    pthread_mutex_init(&streams->admin_lock, NULL);
+    pthread_mutex_init(&streams->producer_ids_lock, NULL);
+    pthread_mutex_init(&streams->lock, NULL);
+    if (recover(streams, err) != OK) {
+        streams_close(streams);
+        return error_prefix(err, "recover the streams");
+    }
+    commit_log_start(streams);
+    for (size_t i = 0; i < options->workers; i++)
+        vec_push(&streams->workers, executor_start("worker", 1));
+    *out = streams;
+    return OK;
+}
+
+void streams_close(struct streams *streams)
+{
+    if (streams == NULL)
+        return;
+    vec_each(worker, &streams->workers)
+        executor_stop(*worker);
+    vec_free(&streams->workers);
+    commit_log_stop(streams);
+    dispatcher_free(streams);
+    map_free_with(&streams->group_offsets, group_offsets_free);
+    map_free_with(&streams->sparse_since, free);
+    tail_cache_free(streams->cache);
+    free(streams);
+}
+
+enum status streams_maintain(struct streams *streams, struct error *err)
+{
+    LOCKED(&streams->admin_lock);
+    TRY(checkpoint_write(streams, err));
+    TRY(retention_apply(streams, err));
+    return reclaim_log(streams, err);
+}
+
+enum status streams_health(struct streams *streams, struct error *err)
+{
+    LOCKED(&streams->lock);
+    *err = streams->log.last_failure;
+    return err->code;
+}
+
+enum status streams_new_producer_id(struct streams *streams, int64_t *out, struct error *err)
+{
+    LOCKED(&streams->producer_ids_lock);
+    if (streams->producer_ids_left == 0) {
+        OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+        TRY(batch_take_ids(&batch, "producer", PRODUCER_ID_BLOCK, &streams->next_producer_id, err));
+        TRY(batch_commit(&batch, err));
+        streams->producer_ids_left = PRODUCER_ID_BLOCK;
+    }
+    streams->producer_ids_left--;
+    *out = (int64_t)streams->next_producer_id++;
+    return OK;
+}

@@ -1,0 +1,41 @@
+/* The stream service: it recovers the streams, runs their log, and keeps their space in check. */
+#pragma once
+
+#include "base/clock.h"
+#include "object/blob.h"
+
+struct streams;
+struct hold;
+
+struct stream_read {
+    int64_t offset;
+    size_t max_bytes;
+    bool at_least_one; /* give the first batch even if it is larger */
+};
+
+/* Serves offsets that have left the log: appends batches rebuilt from a held file to `out`. */
+struct held_reader {
+    enum status (*read)(struct held_reader *reader, const struct hold *hold, int32_t partition,
+                        int32_t epoch, struct stream_read wanted, struct buf *out,
+                        struct error *err);
+};
+
+struct streams_options {
+    struct pool *pool;
+    const struct clock *clock;
+    struct held_reader *held_reader;
+    const json_t *topic_defaults;
+    size_t workers;
+    size_t cache_bytes;
+};
+
+MUST_USE enum status streams_open(const struct streams_options *options, struct streams **out,
+                                  struct error *err);
+/* Finishes the appends under way. Accepts NULL. */
+void streams_close(struct streams *streams);
+/* Writes a checkpoint, applies retention, and frees log space. Call it about once a second. */
+MUST_USE enum status streams_maintain(struct streams *streams, struct error *err);
+/* Whether the last write to the log succeeded, and if not, why. */
+MUST_USE enum status streams_health(struct streams *streams, struct error *err);
+MUST_USE enum status streams_new_producer_id(struct streams *streams, int64_t *out,
+                                             struct error *err);

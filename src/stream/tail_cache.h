@@ -1,0 +1,13 @@
+/* The newest frames of the streams that are being read at their end, in a ring of fixed size. Only
+ * appends fill it, so a consumer of old data cannot flush it. Any thread may call it. */
+#pragma once
+
+#include "store/plog.h"
+
+struct tail_cache;
+
+struct tail_cache *tail_cache_new(size_t capacity_bytes);
+void tail_cache_free(struct tail_cache *cache);
+void tail_cache_add(struct tail_cache *cache, struct extent entry, struct view payload);
+/* On a hit, replaces the contents of `payload`. */
+bool tail_cache_get(struct tail_cache *cache, struct extent entry, struct buf *payload);

@@ -1,0 +1,42 @@
+/* The settings of a topic: Kafka's, and those of its table. */
+#pragma once
+
+#include "base/settings.h"
+#include "format/partitioning.h"
+#include "format/table_name.h"
+
+#define MESSAGE_MAX_BYTES ((int64_t)64 << 20)
+
+enum table_format {
+    TABLE_FORMAT_AUTO,
+    TABLE_FORMAT_JSON,
+    TABLE_FORMAT_TEXT,
+    TABLE_FORMAT_RAW,
+};
+
+enum sync_on_read {
+    SYNC_WAIT,
+    SYNC_STRICT,
+    SYNC_OFF,
+};
+
+/* The settings that the server acts on, parsed. */
+struct topic_options {
+    int64_t retention_ms;
+    int64_t max_message_bytes;
+    bool cache_enable;
+    bool table_enable;
+    struct table_name table_name;
+    enum table_format table_format;
+    int64_t table_columns_max;
+    enum transform table_partition_by;
+    int64_t table_freshness_ms;
+    int64_t table_freshness_records;
+    enum sync_on_read table_sync_on_read;
+    int64_t table_buffer_ms;
+};
+
+extern const struct setting_table topic_settings;
+
+MUST_USE enum status topic_options_parse(const char *topic, const json_t *given,
+                                         struct topic_options *out, struct error *err);
