@@ -1,0 +1,19 @@
+/* One step of conversion: some of a topic's records become one file and one commit.
+ *
+ * 1. The file, the converted offsets and the streams' holds on the file are one transaction.
+ * 2. Every record in the file was rebuilt from its columns, and compared, before that.
+ */
+#pragma once
+
+#include "stream/dispatcher.h"
+
+struct conversion_options {
+    struct meta *meta;
+    struct blobs *blobs;
+    const struct clock *clock;
+    size_t file_input_bytes; /* about how much of the log goes into one file */
+};
+
+/* Only one thread at a time converts a topic. `*more` says whether records were left for later. */
+MUST_USE enum status convert_step(const struct conversion_options *options, struct topic *topic,
+                                  bool *more, struct error *err);

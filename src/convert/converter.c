@@ -1,0 +1,266 @@
+/* A job converts one file and then queues again, so topics take turns. */
+#include "convert/converter.h"
+
+#include "base/log.h"
+#include "convert/binding.h"
+#include "stream/stream.h"
+
+#define SYNC_WAIT_MS (5 * SECOND_MS)
+#define RETRY_MS SECOND_MS
+
+enum {
+    TICK_MS = 100,
+    BIND_ATTEMPTS = 4,
+};
+
+struct job {
+    struct task task;
+    struct converter *converter;
+    struct topic *topic;
+    bool queued;
+    bool has_table;
+    int64_t waiting_since_ms; /* 0 while nothing waits */
+    int64_t not_before_ms;
+    struct error failure;
+};
+
+struct converter {
+    struct streams *streams;
+    struct conversion_options options;
+    struct executor *executor;
+    struct ticker *ticker;
+
+    pthread_mutex_t lock; /* guards the jobs, and is taken before the streams' own */
+    pthread_cond_t progress;
+    struct map jobs; /* by topic id */
+    bool stopping;
+};
+
+static int64_t waiting_records(struct topic *topic)
+{
+    int64_t total = 0;
+    for (int32_t i = 0; i < topic_partitions(topic); i++)
+        total += stream_unconverted(stream_bounds(topic_stream(topic, i)));
+    return total;
+}
+
+static bool is_converting(struct topic *topic)
+{
+    return topic_options(topic).table_enable && !stream_bounds(topic_stream(topic, 0)).deleted;
+}
+
+static bool is_stopping(struct converter *converter)
+{
+    LOCKED(&converter->lock);
+    return converter->stopping;
+}
+
+static void run_job(struct task *task)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    struct converter *converter = job->converter;
+    int64_t began_ms = steady_ms();
+    struct error err = {0};
+    bool more = false;
+    enum status status = OK;
+    if (is_converting(job->topic) && !is_stopping(converter))
+        status = convert_step(&converter->options, job->topic, &more, &err);
+    bool failed = status != OK && status != ERR_CONFLICT && is_converting(job->topic);
+
+    LOCKED(&converter->lock);
+    if (failed && job->failure.code == OK)
+        log_warn("cannot convert topic %s: %s", topic_name(job->topic), err.message);
+    job->failure = failed ? err : (struct error){0};
+    job->not_before_ms = failed ? steady_ms() + RETRY_MS : 0;
+    job->has_table |= status == OK;
+    job->queued = status == OK && more && !converter->stopping;
+    if (job->queued)
+        executor_submit(converter->executor, task);
+    else if (status == OK)
+        job->waiting_since_ms = waiting_records(job->topic) > 0 ? began_ms : 0;
+    pthread_cond_broadcast(&converter->progress);
+}
+
+/* These need the lock. */
+
+static struct job *job_for(struct converter *converter, struct topic *topic)
+{
+    struct uuid id = topic_id(topic);
+    struct job *job = map_get(&converter->jobs, MAP_KEY(id));
+    if (job == NULL) {
+        job = mem_zeroed(sizeof *job);
+        *job = (struct job){{run_job}, converter, topic_retain(topic)};
+        map_put(&converter->jobs, MAP_KEY(id), job);
+    }
+    return job;
+}
+
+static void job_free(void *value)
+{
+    struct job *job = value;
+    topic_release(&job->topic);
+    free(job);
+}
+
+static void queue(struct job *job)
+{
+    if (job->queued || job->converter->stopping || steady_ms() < job->not_before_ms)
+        return;
+    job->queued = true;
+    executor_submit(job->converter->executor, &job->task);
+}
+
+static void queue_if_due(struct job *job, const struct topic_options *options)
+{
+    int64_t waiting = waiting_records(job->topic);
+    if (waiting > 0 && job->waiting_since_ms == 0)
+        job->waiting_since_ms = steady_ms();
+    /* A little early, for the tick that noticed the records and for the work itself. */
+    int64_t due_ms = options->table_freshness_ms - 3 * (int64_t)TICK_MS;
+    if (!job->has_table || waiting >= options->table_freshness_records ||
+        (waiting > 0 && steady_ms() - job->waiting_since_ms >= due_ms))
+        queue(job);
+}
+
+static void tick(void *context)
+{
+    struct converter *converter = context;
+    OWNED(topics_release) struct topics topics = {0};
+    topics_list(converter->streams, &topics);
+    LOCKED(&converter->lock);
+    vec_each(topic, &topics) {
+        struct topic_options options = topic_options(*topic);
+        if (options.table_enable)
+            queue_if_due(job_for(converter, *topic), &options);
+    }
+    for (struct map_walk walk = {0}; map_next(&converter->jobs, &walk);) {
+        struct job *job = walk.value;
+        if (!job->queued && !is_converting(job->topic))
+            job_free(map_remove(&converter->jobs, walk.key));
+    }
+}
+
+struct converter *converter_start(struct streams *streams, const struct conversion_options *options,
+                                  size_t threads)
+{
+    struct converter *converter = mem_zeroed(sizeof *converter);
+    converter->streams = streams;
+    converter->options = *options;
+    pthread_mutex_init(&converter->lock, NULL);
+    pthread_cond_init(&converter->progress, NULL);
+    converter->executor = executor_start("convert", threads);
+    converter->ticker = ticker_start("convert-timer", TICK_MS, tick, converter);
+    return converter;
+}
+
+void converter_stop(struct converter *converter)
+{
+    if (converter == NULL)
+        return;
+    {
+        LOCKED(&converter->lock);
+        converter->stopping = true;
+    }
+    ticker_stop(converter->ticker);
+    executor_stop(converter->executor);
+    map_free_with(&converter->jobs, job_free);
+    free(converter);
+}
+
+static struct topic *topic_of_table(struct converter *converter, const struct table_name *name)
+{
+    OWNED(topics_release) struct topics topics = {0};
+    topics_list(converter->streams, &topics);
+    vec_each(topic, &topics) {
+        struct topic_options options = topic_options(*topic);
+        if (options.table_enable && table_name_equal(&options.table_name, name))
+            return topic_retain(*topic);
+    }
+    return NULL;
+}
+
+static enum status bind_now(struct converter *converter, struct topic *topic, struct error *err)
+{
+    enum status status = ERR_CONFLICT;
+    for (int i = 0; i < BIND_ATTEMPTS && (status == ERR_CONFLICT || status == ERR_EXISTS); i++)
+        status = binding_ensure(converter->options.meta, topic,
+                                clock_now_ms(converter->options.clock), err);
+    return status;
+}
+
+/* Returns whether everything that was acknowledged before the call got into the table in time. */
+static bool catch_up(struct converter *converter, struct topic *topic)
+{
+    OWNED(vec_free) VEC(int64_t) ends = {0};
+    for (int32_t i = 0; i < topic_partitions(topic); i++)
+        vec_push(&ends, stream_bounds(topic_stream(topic, i)).end);
+    int64_t deadline_ms = steady_ms() + SYNC_WAIT_MS;
+    LOCKED(&converter->lock);
+    for (size_t i = 0; i < ends.count && is_converting(topic);) {
+        struct stream_bounds bounds = stream_bounds(topic_stream(topic, (int32_t)i));
+        if (bounds.end - stream_unconverted(bounds) >= ends.items[i]) {
+            i++;
+            continue;
+        }
+        if (steady_ms() >= deadline_ms)
+            return false;
+        queue(job_for(converter, topic));
+        cond_wait_until(&converter->progress, &converter->lock,
+                        MIN(deadline_ms, steady_ms() + RETRY_MS));
+    }
+    return true;
+}
+
+enum status converter_load_table(struct converter *converter, const struct table_name *name,
+                                 struct table *out, struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = topic_of_table(converter, name);
+    if (topic != NULL) {
+        enum sync_on_read sync = topic_options(topic).table_sync_on_read;
+        TRY(bind_now(converter, topic, err));
+        if (sync != SYNC_OFF && !catch_up(converter, topic) && sync == SYNC_STRICT)
+            return error_set(err, ERR_UNAVAILABLE, "table %s.%s is more than 5 s behind its topic",
+                             name->space, name->name);
+    }
+    return table_find(converter->options.meta, name, out, err);
+}
+
+void converter_create_tables(struct converter *converter)
+{
+    OWNED(topics_release) struct topics topics = {0};
+    topics_list(converter->streams, &topics);
+    /* A failure shows in the topic's health, once its own job meets it too. */
+    vec_each(topic, &topics)
+        if (topic_options(*topic).table_enable)
+            (void)!bind_now(converter, *topic, &(struct error){0});
+}
+
+enum status converter_table_of(struct converter *converter, struct topic *topic, struct table *out,
+                               struct error *err)
+{
+    if (topic_options(topic).table_enable)
+        TRY(bind_now(converter, topic, err));
+    OWNED(batch_free) struct meta_batch reading = {.meta = converter->options.meta};
+    return binding_get(&reading, topic, out, err);
+}
+
+enum status converter_health(struct converter *converter, const struct topic *topic,
+                             struct error *err)
+{
+    struct uuid id = topic_id(topic);
+    LOCKED(&converter->lock);
+    const struct job *job = map_get(&converter->jobs, MAP_KEY(id));
+    *err = job ? job->failure : (struct error){0};
+    return err->code;
+}
+
+enum status converter_warnings(struct converter *converter, const struct table *table,
+                               json_t *warnings, struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = topic_of_table(converter, &table->name);
+    size_t columns_max = topic ? (size_t)topic_options(topic).table_columns_max : SIZE_MAX;
+    OWNED(inference_free) struct inference inference = {0};
+    TRY(binding_load_inference(converter->options.meta, table, columns_max, &inference, err));
+    inference_warn(&inference, warnings);
+    return OK;
+}

@@ -1,0 +1,29 @@
+/* Decides when each table topic is converted, and does it on background threads. */
+#pragma once
+
+#include "convert/conversion.h"
+#include "table/catalog.h"
+
+struct converter;
+
+struct converter *converter_start(struct streams *streams, const struct conversion_options *options,
+                                  size_t threads);
+/* Waits for the files being written. Accepts NULL. */
+void converter_stop(struct converter *converter);
+
+/* Loads a table, after converting what its topic has acknowledged, as table.sync.on.read says.
+ * ERR_UNAVAILABLE means that a strict table is behind. */
+MUST_USE enum status converter_load_table(struct converter *converter,
+                                          const struct table_name *name, struct table *out,
+                                          struct error *err);
+/* Makes sure that every table topic has its table, so that a listing shows them all. */
+void converter_create_tables(struct converter *converter);
+/* ERR_NOT_FOUND if the topic has no table. */
+MUST_USE enum status converter_table_of(struct converter *converter, struct topic *topic,
+                                        struct table *out, struct error *err);
+/* Why the topic's last conversion failed, or OK. */
+MUST_USE enum status converter_health(struct converter *converter, const struct topic *topic,
+                                      struct error *err);
+/* Appends to a JSON array what a user of the table should know about its columns. */
+MUST_USE enum status converter_warnings(struct converter *converter, const struct table *table,
+                                        json_t *warnings, struct error *err);

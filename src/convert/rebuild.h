@@ -1,0 +1,41 @@
+/* Rebuilds records from the columns of one block of rows. Conversion checks every record with the
+ * same code that later replays it. */
+#pragma once
+
+#include "convert/layout.h"
+#include "convert/shape.h"
+#include "format/record_batch.h"
+
+/* A rebuilt record. Its value, key and headers lie one after the other in a buffer. */
+struct row {
+    int64_t offset;
+    int64_t timestamp;
+    size_t start;
+    int32_t partition;
+    int32_t value_size; /* -1 for null */
+    int32_t key_size;   /* likewise */
+    int32_t headers_size;
+};
+
+/* Start one zeroed. */
+struct rebuilder {
+    const struct columns *columns;
+    size_t own[OWN_COLUMNS];
+    struct map index;
+    struct arena arena;
+    VEC(struct shape) shapes;
+    size_t *next_values; /* for each column */
+    size_t next_header_level;
+    size_t row;
+    bool failed;
+};
+
+/* Begins a block. The columns may still grow, by whole rows. */
+MUST_USE bool rebuilder_start(struct rebuilder *rebuilder, const struct columns *columns);
+/* Appends the next record's bytes to `out`. False if the columns make no sense. */
+MUST_USE bool rebuild_row(struct rebuilder *rebuilder, struct buf *out, struct row *row);
+void rebuilder_free(struct rebuilder *rebuilder);
+
+struct record row_record(const struct row *row, const struct buf *bytes);
+/* Adds a record to the checksum of its block, which starts at 0. */
+uint64_t record_checksum(uint64_t sum, int32_t partition, const struct record *record);

@@ -1,0 +1,286 @@
+/* Any thread may read. A file is used by one thread at a time, so a block is rebuilt only once. */
+#include "convert/replay.h"
+
+#include "base/thread.h"
+#include "convert/block_index.h"
+#include "convert/rebuild.h"
+#include "format/parquet.h"
+#include "stream/hold.h"
+
+#include <inttypes.h>
+
+#define IDLE_MS (30 * SECOND_MS)
+#define BATCH_TARGET_BYTES (256 * KIB)
+
+enum {
+    OPEN_FILES_MAX = 128,
+    RECORD_OVERHEAD_BYTES = 32, /* at most, in a batch */
+};
+
+struct rebuilt {
+    VEC(struct row) rows;
+    struct buf bytes;
+    uint64_t used_at; /* in turns of the cache */
+};
+
+struct open_file {
+    struct uuid id;
+    pthread_mutex_t lock;
+    struct blob_reader *blob;
+    struct parquet_reader *parquet;
+    struct block_index index;
+    struct rebuilt *blocks; /* one for each in the index; empty unless it is cached */
+    /* Under the cache's lock. */
+    size_t users;
+    size_t cached_bytes;
+    int64_t used_ms;
+};
+
+struct replay {
+    struct held_reader reader;
+    struct blobs *blobs;
+    size_t capacity_bytes;
+    _Atomic uint64_t turn;
+    pthread_mutex_t lock;
+    VEC(struct open_file *) files; /* the one used last is last */
+};
+
+static void rebuilt_free(struct rebuilt *block)
+{
+    vec_free(&block->rows);
+    buf_free(&block->bytes);
+}
+
+static size_t rebuilt_bytes(const struct rebuilt *block)
+{
+    return block->bytes.size + block->rows.count * sizeof(struct row);
+}
+
+static void file_unload(struct open_file *file)
+{
+    for (size_t i = 0; file->blocks != NULL && i < file->index.count; i++)
+        rebuilt_free(&file->blocks[i]);
+    free(file->blocks);
+    file->blocks = NULL;
+    vec_free(&file->index);
+    parquet_reader_free(&file->parquet);
+    blob_close(&file->blob);
+}
+
+/* These two need the cache's lock, and touch only files that nobody is using. */
+
+static void close_files(struct replay *replay, size_t kept, int64_t idle_since_ms)
+{
+    for (size_t i = 0; i < replay->files.count;) {
+        struct open_file *file = replay->files.items[i];
+        if (file->users > 0 || (replay->files.count <= kept && file->used_ms >= idle_since_ms)) {
+            i++;
+            continue;
+        }
+        file_unload(file);
+        free(file);
+        vec_remove(&replay->files, i, 1);
+    }
+}
+
+static bool evict_if_over(struct replay *replay)
+{
+    size_t total = 0;
+    struct open_file *owner = NULL;
+    struct rebuilt *oldest = NULL;
+    vec_each(slot, &replay->files) {
+        struct open_file *file = *slot;
+        total += file->cached_bytes;
+        for (size_t i = 0; file->users == 0 && file->cached_bytes > 0 && i < file->index.count;
+             i++) {
+            struct rebuilt *block = &file->blocks[i];
+            if (block->rows.count > 0 && (oldest == NULL || block->used_at < oldest->used_at)) {
+                oldest = block;
+                owner = file;
+            }
+        }
+    }
+    if (total <= replay->capacity_bytes || oldest == NULL)
+        return false;
+    owner->cached_bytes -= rebuilt_bytes(oldest);
+    rebuilt_free(oldest);
+    return true;
+}
+
+static struct open_file *acquire(struct replay *replay, struct uuid id)
+{
+    LOCKED(&replay->lock);
+    struct open_file *file = NULL;
+    for (size_t i = replay->files.count; file == NULL && i-- > 0;) {
+        if (view_equal(MAP_KEY(replay->files.items[i]->id), MAP_KEY(id))) {
+            file = replay->files.items[i];
+            vec_remove(&replay->files, i, 1);
+        }
+    }
+    if (file == NULL) {
+        file = mem_zeroed(sizeof *file);
+        file->id = id;
+        pthread_mutex_init(&file->lock, NULL);
+    }
+    file->users++;
+    vec_push(&replay->files, file);
+    return file;
+}
+
+static void release(struct replay *replay, struct open_file *file, size_t added_bytes)
+{
+    LOCKED(&replay->lock);
+    file->users--;
+    file->cached_bytes += added_bytes;
+    file->used_ms = steady_ms();
+    close_files(replay, OPEN_FILES_MAX, INT64_MIN);
+    while (evict_if_over(replay))
+        continue;
+}
+
+static enum status read_blob(void *blob, uint64_t position, size_t size, uint8_t *to,
+                             struct error *err)
+{
+    return blob_read(blob, position, size, to, err);
+}
+
+static enum status file_load(struct replay *replay, struct open_file *file, struct error *err)
+{
+    if (file->blocks != NULL)
+        return OK;
+    file_unload(file);
+    TRY(blob_open(replay->blobs, file->id, &file->blob, err));
+    TRY(parquet_reader_open((struct parquet_source){read_blob, file->blob, blob_size(file->blob)},
+                            &file->parquet, err));
+    TRY(block_index_read(parquet_footer_value(file->parquet, BLOCK_INDEX_KEY), &file->index, err));
+    file->blocks = mem_zeroed(file->index.count * sizeof *file->blocks);
+    return OK;
+}
+
+static enum status rebuild_block(struct open_file *file, const struct block *block,
+                                 struct rebuilt *out, struct error *err)
+{
+    OWNED(columns_free) struct columns columns = {0};
+    OWNED(rebuilder_free) struct rebuilder rebuilder = {0};
+    TRY(parquet_read(file->parquet, block->first_row, block->rows, &columns, err));
+    uint64_t checksum = 0;
+    bool sound = rebuilder_start(&rebuilder, &columns);
+    for (struct row row; sound && (int64_t)out->rows.count < block->rows;) {
+        sound = rebuild_row(&rebuilder, &out->bytes, &row);
+        struct record record = row_record(&row, &out->bytes);
+        checksum = record_checksum(checksum, row.partition, &record);
+        vec_push(&out->rows, row);
+    }
+    if (sound && checksum == block->checksum)
+        return OK;
+    rebuilt_free(out);
+    return error_set(err, ERR_CORRUPT, "rows from %" PRId64 " of blob %s fail their checksum",
+                     block->first_row, uuid_format(file->id).text);
+}
+
+struct serving {
+    int32_t partition;
+    struct stream_read wanted; /* its offset moves on */
+    int64_t last_offset;
+    struct batch_writer writer;
+    size_t start;
+    size_t added_bytes; /* to the cache */
+};
+
+static size_t first_wanted_row(const struct rebuilt *block, const struct serving *serving)
+{
+    size_t low = 0;
+    for (size_t high = block->rows.count; low < high;) {
+        const struct row *row = &block->rows.items[(low + high) / 2];
+        if (row->partition < serving->partition ||
+            (row->partition == serving->partition && row->offset < serving->wanted.offset))
+            low = (low + high) / 2 + 1;
+        else
+            high = (low + high) / 2;
+    }
+    return low;
+}
+
+/* Returns whether the next block is wanted too. */
+static bool serve_block(const struct rebuilt *block, struct serving *serving)
+{
+    struct batch_writer *writer = &serving->writer;
+    for (size_t i = first_wanted_row(block, serving); i < block->rows.count; i++) {
+        const struct row *row = &block->rows.items[i];
+        if (row->partition != serving->partition)
+            return false;
+        struct record record = row_record(row, &block->bytes);
+        size_t served = writer->out->size - serving->start;
+        size_t size = BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES + record.key.size +
+                      record.value.size + record.headers.size;
+        if (served + size > serving->wanted.max_bytes &&
+            (served > 0 || !serving->wanted.at_least_one))
+            return false;
+        batch_writer_add(writer, &record);
+        if (writer->out->size - writer->start >= BATCH_TARGET_BYTES)
+            batch_writer_flush(writer);
+        serving->wanted.offset = row->offset + 1;
+    }
+    return serving->wanted.offset <= serving->last_offset;
+}
+
+static enum status serve_file(struct replay *replay, struct open_file *file,
+                              struct serving *serving, struct error *err)
+{
+    LOCKED(&file->lock);
+    TRY(file_load(replay, file, err));
+    size_t at = block_index_find(&file->index, serving->partition, serving->wanted.offset);
+    for (bool more = true; more && at < file->index.count; at++) {
+        struct rebuilt *block = &file->blocks[at];
+        if (block->rows.count == 0) {
+            TRY(rebuild_block(file, &file->index.items[at], block, err));
+            serving->added_bytes += rebuilt_bytes(block);
+        }
+        block->used_at = ++replay->turn;
+        more = serve_block(block, serving);
+    }
+    return OK;
+}
+
+static enum status replay_read(struct held_reader *reader, const struct hold *hold,
+                               int32_t partition, int32_t epoch, struct stream_read wanted,
+                               struct buf *out, struct error *err)
+{
+    struct replay *replay = CONTAINER_OF(reader, struct replay, reader);
+    if (!wanted.at_least_one && wanted.max_bytes <= BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES)
+        return OK;
+    struct serving serving = {partition, wanted, hold->last_offset, {out, epoch}, out->size};
+    struct open_file *file = acquire(replay, hold->blob);
+    enum status status = serve_file(replay, file, &serving, err);
+    release(replay, file, serving.added_bytes);
+    batch_writer_flush(&serving.writer);
+    /* What was served before a failure is good, and the next read meets the failure first. */
+    return out->size > serving.start ? OK : status;
+}
+
+struct held_reader *replay_new(struct blobs *blobs, size_t cache_bytes)
+{
+    struct replay *replay = mem_zeroed(sizeof *replay);
+    replay->reader.read = replay_read;
+    replay->blobs = blobs;
+    replay->capacity_bytes = cache_bytes;
+    pthread_mutex_init(&replay->lock, NULL);
+    return &replay->reader;
+}
+
+void replay_trim(struct held_reader *reader)
+{
+    struct replay *replay = CONTAINER_OF(reader, struct replay, reader);
+    LOCKED(&replay->lock);
+    close_files(replay, OPEN_FILES_MAX, steady_ms() - IDLE_MS);
+}
+
+void replay_free(struct held_reader *reader)
+{
+    if (reader == NULL)
+        return;
+    struct replay *replay = CONTAINER_OF(reader, struct replay, reader);
+    close_files(replay, 0, INT64_MAX);
+    vec_free(&replay->files);
+    free(replay);
+}
