@@ -1,0 +1,2 @@
+add_executable(generate-logs generate.c session_logs.c)
+target_link_libraries(generate-logs lake)

@@ -1,0 +1,160 @@
+#include "access/admin/topics.h"
+
+#include "stream/stream.h"
+
+static enum status find_topic(struct http_request *request, struct topic **out, struct error *err)
+{
+    const struct admin_service *service = request->service;
+    *out = topic_find(service->streams, request->parts[0]);
+    return *out ? OK
+                : error_set(err, ERR_NOT_FOUND, "there is no topic %.*s",
+                            VIEW_ARGS(request->parts[0]));
+}
+
+static json_t *summarise(const struct admin_service *service, struct topic *topic)
+{
+    struct topic_options options = topic_options(topic);
+    int64_t records = 0;
+    int64_t lag = 0;
+    for (int32_t i = 0; i < topic_partitions(topic); i++) {
+        struct stream_bounds bounds = stream_bounds(topic_stream(topic, i));
+        records += bounds.end - bounds.start;
+        lag += stream_unconverted(bounds);
+    }
+    json_t *summary = json_pack("{ss si sI sn sn sn}", "name", topic_name(topic), "partitions",
+                                topic_partitions(topic), "records", (json_int_t)records, "table",
+                                "lag", "lag_cause");
+    if (!options.table_enable)
+        return summary;
+    json_object_set_new(summary, "table",
+                        json_sprintf("%s.%s", options.table_name.space, options.table_name.name));
+    json_set_integer(summary, "lag", lag);
+    struct error err;
+    if (converter_health(service->converter, topic, &err) != OK)
+        json_set_text(summary, "lag_cause", err.message);
+    else if (lag > 0)
+        json_set_text(summary, "lag_cause", "waiting for table.freshness.ms, or being converted");
+    return summary;
+}
+
+enum status admin_list_topics(struct http_request *request, struct error *err)
+{
+    (void)err;
+    const struct admin_service *service = request->service;
+    OWNED(topics_release) struct topics topics = {0};
+    topics_list(service->streams, &topics);
+    json_t *list = json_array();
+    vec_each(topic, &topics)
+        json_array_append_new(list, summarise(service, *topic));
+    return http_reply_json(request, json_pack("{so}", "topics", list));
+}
+
+static enum status describe_partitions(struct topic *topic, json_t *out, struct error *err)
+{
+    json_t *offsets = json_array();
+    json_object_set_new(out, "offsets", offsets);
+    uint64_t log_bytes = 0;
+    OWNED(map_free) struct map held_files = {0};
+    for (int32_t i = 0; i < topic_partitions(topic); i++) {
+        struct stream *stream = topic_stream(topic, i);
+        struct stream_bounds bounds = stream_bounds(stream);
+        TRY(stream_add_usage(stream, &log_bytes, &held_files, err));
+        json_array_append_new(offsets, json_pack("{si sI sI sI sI}", "partition", i, "start",
+                                                 (json_int_t)bounds.start, "log_start",
+                                                 (json_int_t)bounds.log_start, "converted",
+                                                 (json_int_t)bounds.converted, "end",
+                                                 (json_int_t)bounds.end));
+    }
+    json_set_integer(out, "log_bytes", (int64_t)log_bytes);
+    json_set_integer(out, "held_files", (int64_t)held_files.count);
+    return OK;
+}
+
+static enum status describe(struct http_request *request, struct topic *topic, struct error *err)
+{
+    const struct admin_service *service = request->service;
+    json_auto_t *out = summarise(service, topic);
+    json_set_text(out, "id", uuid_format(topic_id(topic)).text);
+    json_set_integer(out, "max_message_bytes", topic_options(topic).max_message_bytes);
+    TRY(describe_partitions(topic, out, err));
+    json_auto_t *warnings = json_array();
+    struct table table;
+    enum status status = converter_table_of(service->converter, topic, &table, err);
+    if (status == OK) {
+        json_set_integer(out, "table_rows", table.rows);
+        json_set_integer(out, "table_files", table.files);
+        json_set_integer(out, "table_bytes", table.size_bytes);
+        TRY(converter_warnings(service->converter, &table, warnings, err));
+    } else if (status != ERR_NOT_FOUND) {
+        json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
+    }
+    json_object_set_new(out, "settings", topic_given_settings(topic));
+    json_object_set(out, "warnings", warnings);
+    return http_reply_json(request, json_incref(out));
+}
+
+enum status admin_get_topic(struct http_request *request, struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(find_topic(request, &topic, err));
+    return describe(request, topic, err);
+}
+
+/* With `may_unset`, null takes a setting back to its default. */
+static enum status read_settings(const json_t *body, bool may_unset, json_t *out, struct error *err)
+{
+    json_t *sent = json_object_get(body, "settings");
+    if (sent != NULL && !json_is_object(sent))
+        return error_set(err, ERR_INVALID, "settings must be an object");
+    const char *name;
+    json_t *value;
+    json_object_foreach(sent, name, value) {
+        const struct setting *setting;
+        TRY(settings_find(&topic_settings, view_text(name), &setting, err));
+        if (may_unset && json_is_null(value))
+            json_object_set(out, name, value);
+        else if (json_is_string(value))
+            TRY(settings_set(&topic_settings, out, view_text(name), json_view(value), err));
+        else
+            return error_set(err, ERR_INVALID, "the value of %s must be a string", name);
+    }
+    return OK;
+}
+
+enum status admin_create_topic(struct http_request *request, struct error *err)
+{
+    const struct admin_service *service = request->service;
+    json_auto_t *body = NULL;
+    json_auto_t *settings = json_object();
+    TRY(http_json_body(request, &body, err));
+    TRY(read_settings(body, false, settings, err));
+    const json_t *partitions = json_object_get(body, "partitions");
+    struct topic_plan plan = {
+        .name = json_view(json_object_get(body, "name")),
+        .partitions = partitions ? json_integer_value(partitions) : service->default_partitions,
+        .settings = settings,
+    };
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(topic_create(service->streams, &plan, &topic, err));
+    return describe(request, topic, err);
+}
+
+enum status admin_alter_topic(struct http_request *request, struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = NULL;
+    json_auto_t *body = NULL;
+    json_auto_t *changes = json_object();
+    TRY(find_topic(request, &topic, err));
+    TRY(http_json_body(request, &body, err));
+    TRY(read_settings(body, true, changes, err));
+    TRY(topic_alter(topic, changes, false, false, err));
+    return describe(request, topic, err);
+}
+
+enum status admin_delete_topic(struct http_request *request, struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(find_topic(request, &topic, err));
+    TRY(topic_delete(topic, err));
+    return http_reply_json(request, json_pack("{ss}", "deleted", topic_name(topic)));
+}

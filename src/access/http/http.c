@@ -1,0 +1,288 @@
+#include "access/http/http.h"
+
+#include "base/log.h"
+
+#include <microhttpd.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define BODY_MAX_BYTES (4 * MIB)
+#define STREAM_STEP_BYTES (256 * KIB)
+
+enum {
+    CONNECTIONS_MAX = 1024,
+    IDLE_MAX_SECONDS = 120,
+    HEADER_VALUE_MAX_BYTES = 256,
+};
+
+struct http_server {
+    struct MHD_Daemon *daemon;
+    VEC(struct http_routes) tables;
+};
+
+struct blob_stream {
+    struct blob_reader *blob;
+    uint64_t start;
+    uint64_t size;
+};
+
+static struct view decode(struct arena *arena, struct view encoded)
+{
+    char *text = (char *)arena_text(arena, encoded);
+    return view_of(text, MHD_http_unescape(text));
+}
+
+/* The path is split before it is decoded, so that %2F stays inside its segment. */
+static bool match_path(const char *pattern, const char *url, struct http_request *request)
+{
+    struct view wanted = view_text(pattern);
+    struct view path = view_text(url);
+    size_t count = 0;
+    while (wanted.data != NULL && path.data != NULL) {
+        struct view segment = view_split(&wanted, '/');
+        if (view_is(segment, "**")) {
+            request->parts[count] = decode(&request->arena, path);
+            return true;
+        }
+        struct view found = view_split(&path, '/');
+        if (view_is(segment, "*") && found.size > 0)
+            request->parts[count++] = decode(&request->arena, found);
+        else if (!view_equal(segment, found))
+            return false;
+    }
+    return wanted.data == NULL && path.data == NULL;
+}
+
+static bool match_method(const char *wanted, const char *method)
+{
+    return wanted == NULL || strcmp(wanted, method) == 0 ||
+           (strcmp(wanted, "GET") == 0 && strcmp(method, "HEAD") == 0);
+}
+
+static void run_route(const struct http_routes *table, const struct http_route *route,
+                      struct http_request *request)
+{
+    request->service = table->service;
+    struct error err;
+    enum status status = request->body_too_large ? error_set(&err, ERR_TOO_LARGE,
+                                                             "a request's body is limited to 4 MiB")
+                                                 : route->handle(request, &err);
+    if (status == OK)
+        return;
+    if (request->status == 0)
+        request->status = http_status_of(status);
+    if (request->status == MHD_HTTP_INTERNAL_SERVER_ERROR)
+        log_warn("%s %s: %s", request->method, route->path, err.message);
+    request->reply.size = request->headers.count = 0;
+    blob_close(&request->blob);
+    table->explain(request, &err);
+}
+
+static void dispatch(const struct http_server *server, const char *url,
+                     struct http_request *request)
+{
+    vec_each(table, &server->tables) {
+        vec_each(route, table) {
+            if (match_method(route->method, request->method) &&
+                match_path(route->path, url, request)) {
+                run_route(table, route, request);
+                return;
+            }
+        }
+    }
+    request->status = MHD_HTTP_BAD_REQUEST;
+}
+
+static ssize_t stream_blob(void *context, uint64_t position, char *to, size_t room)
+{
+    struct blob_stream *stream = context;
+    size_t size = MIN(room, stream->size - position);
+    struct error err;
+    if (blob_read(stream->blob, stream->start + position, size, (uint8_t *)to, &err) == OK)
+        return (ssize_t)size;
+    /* The status has gone out, so a short body is the only error left to give. */
+    log_warn("send an object: %s", err.message);
+    return MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void end_stream(void *context)
+{
+    blob_close(&((struct blob_stream *)context)->blob);
+    free(context);
+}
+
+static enum MHD_Result send_reply(struct http_request *request)
+{
+    struct MHD_Response *response;
+    if (request->blob != NULL) {
+        struct blob_stream *stream = mem_zeroed(sizeof *stream);
+        *stream = (struct blob_stream){request->blob, request->blob_start, request->blob_size};
+        request->blob = NULL;
+        response = MHD_create_response_from_callback(stream->size, STREAM_STEP_BYTES, stream_blob,
+                                                     stream, end_stream);
+    } else {
+        response = MHD_create_response_from_buffer_copy(request->reply.size, request->reply.data);
+    }
+    ASSERT(response != NULL);
+    for (size_t i = 0; i < request->headers.count; i += 2)
+        MHD_add_response_header(response, request->headers.items[i], request->headers.items[i + 1]);
+    enum MHD_Result result =
+        MHD_queue_response(request->connection, request->status ? request->status : 200, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *url,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_size, void **state)
+{
+    (void)version;
+    struct http_request *request = *state;
+    /* An answer to the first call would end keep-alive, which is right only for a refused body. */
+    if (request == NULL) {
+        request = *state = mem_zeroed(sizeof *request);
+        *request = (struct http_request){.method = method, .connection = connection};
+        int64_t length;
+        request->body_too_large =
+            view_to_integer(view_text(http_header(request, "Content-Length")), &length) &&
+            length > (int64_t)BODY_MAX_BYTES;
+        if (!request->body_too_large)
+            return MHD_YES;
+    } else if (*upload_size > 0) {
+        buf_put(&request->body, upload, *upload_size);
+        *upload_size = 0;
+        return request->body.size <= BODY_MAX_BYTES ? MHD_YES : MHD_NO;
+    }
+    dispatch(server, url, request);
+    return send_reply(request);
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode reason)
+{
+    (void)context, (void)connection, (void)reason;
+    struct http_request *request = *state;
+    if (request == NULL)
+        return;
+    buf_free(&request->body);
+    buf_free(&request->reply);
+    arena_free(&request->arena);
+    vec_free(&request->headers);
+    free(request);
+}
+
+static size_t leave_encoded(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+enum status http_server_start(int socket, const struct http_routes *tables, size_t count,
+                              struct http_server **out, struct error *err)
+{
+    struct http_server *server = *out = mem_zeroed(sizeof *server);
+    for (size_t i = 0; i < count; i++)
+        vec_push(&server->tables, tables[i]);
+    server->daemon = MHD_start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
+        on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)IDLE_MAX_SECONDS, MHD_OPTION_END);
+    return server->daemon ? OK : error_set(err, ERR_IO, "cannot start the HTTP server");
+}
+
+void http_server_stop(struct http_server *server)
+{
+    if (server == NULL)
+        return;
+    if (server->daemon != NULL)
+        MHD_stop_daemon(server->daemon);
+    vec_free(&server->tables);
+    free(server);
+}
+
+const char *http_header(const struct http_request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+struct view http_query(struct http_request *request, const char *name)
+{
+    const char *value;
+    if (MHD_lookup_connection_value_n(request->connection, MHD_GET_ARGUMENT_KIND, name,
+                                      strlen(name), &value, NULL) != MHD_YES)
+        return (struct view){0};
+    return decode(&request->arena, view_text(value ? value : ""));
+}
+
+struct query_check {
+    const char *const *known;
+    const char *unknown;
+};
+
+static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                       const char *value)
+{
+    (void)kind, (void)value;
+    struct query_check *check = context;
+    const char *const *known = check->known;
+    while (*known != NULL && strcmp(*known, name) != 0)
+        known++;
+    if (*known == NULL && strncasecmp(name, "x-", 2) != 0)
+        check->unknown = name;
+    return MHD_YES;
+}
+
+const char *http_unknown_query(const struct http_request *request, const char *const *known)
+{
+    struct query_check check = {known, NULL};
+    MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
+    return check.unknown;
+}
+
+enum status http_json_body(struct http_request *request, json_t **out, struct error *err)
+{
+    /* A page in a browser cannot send this type to another site without asking first. */
+    if (!view_starts_with(view_text(http_header(request, "Content-Type")),
+                          view_text("application/json")))
+        return error_set(err, ERR_INVALID, "the Content-Type must be application/json");
+    *out = json_from_view(buf_view(&request->body));
+    return json_is_object(*out) ? OK : error_set(err, ERR_INVALID, "the body is not a JSON object");
+}
+
+void http_set_header(struct http_request *request, const char *name, const char *format, ...)
+{
+    char *value = arena_alloc(&request->arena, HEADER_VALUE_MAX_BYTES);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(value, HEADER_VALUE_MAX_BYTES, format, args);
+    va_end(args);
+    vec_push(&request->headers, name);
+    vec_push(&request->headers, value);
+}
+
+enum status http_reply_json(struct http_request *request, json_t *json)
+{
+    json_to_buf(json, &request->reply);
+    json_decref(json);
+    http_set_header(request, "Content-Type", "application/json");
+    return OK;
+}
+
+unsigned http_status_of(enum status status)
+{
+    static const unsigned codes[ERR_UNKNOWN_OUTCOME + 1] = {
+        [ERR_INVALID] = 400,      [ERR_TOO_LARGE] = 413, [ERR_UNSUPPORTED] = 400,
+        [ERR_NOT_FOUND] = 404,    [ERR_EXISTS] = 409,    [ERR_CONFLICT] = 409,
+        [ERR_OUT_OF_RANGE] = 400, [ERR_FULL] = 503,      [ERR_UNAVAILABLE] = 503,
+    };
+    return codes[status] ? codes[status] : 500;
+}
+
+void http_explain_as_json(struct http_request *request, const char *type, const struct error *err)
+{
+    http_reply_json(request, json_pack("{s{so ss si}}", "error", "message",
+                                       json_lossy_string(view_text(err->message)), "type", type,
+                                       "code", (int)request->status));
+}

@@ -1,0 +1,113 @@
+#include "cli/commands.h"
+#include "cli/progress.h"
+#include "client/kafka.h"
+#include "format/timestamp.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const char *const columns[] = {"partition", "offset", "timestamp", "key", "value", NULL};
+
+struct printing {
+    struct printer printer;
+    struct progress progress;
+};
+
+static void printing_finish(struct printing *printing)
+{
+    progress_stop(&printing->progress);
+    printer_finish(&printing->printer);
+}
+
+static json_t *text_or_null(struct view bytes)
+{
+    return bytes.data ? json_lossy_string(bytes) : json_null();
+}
+
+static enum status print_record(void *context, int32_t partition, const struct record *record,
+                                struct error *err)
+{
+    struct printing *printing = context;
+    if (record == NULL || ferror(stdout))
+        return output_flush(err);
+    printing->progress.records++;
+    printing->progress.bytes += (int64_t)record->value.size;
+    if (printing->printer.format == OUTPUT_TABLE) {
+        if (record->value.size > 0)
+            fwrite(record->value.data, 1, record->value.size, stdout);
+        putchar('\n');
+        return OK;
+    }
+    json_auto_t *object =
+        json_pack("{si sI sI so so}", "partition", partition, "offset", (json_int_t)record->offset,
+                  "timestamp", (json_int_t)record->timestamp, "key", text_or_null(record->key),
+                  "value", text_or_null(record->value));
+    printer_object(&printing->printer, object, columns);
+    return OK;
+}
+
+/* A date alone is its midnight, and a time with no zone is in UTC. */
+static bool parse_time(const char *text, int64_t *time_ms)
+{
+    static const char *const endings[] = {"", "Z", ":00Z", "T00:00:00Z"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        OWNED(buf_free) struct buf whole = {0};
+        buf_printf(&whole, "%s%s", text, endings[i]);
+        int64_t micros;
+        if (timestamp_parse(buf_view(&whole), &micros, &(struct time_style){0}, &(bool){0})) {
+            *time_ms = MAX((micros + 999) / 1000, 0);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Sets `*offset` or the plan's start time. */
+static enum status parse_from(struct invocation *call, int64_t *offset, struct consume_plan *plan,
+                              struct error *err)
+{
+    const char *from = flag_value(call, "from");
+    *offset = from != NULL && strcasecmp(from, "end") == 0 ? INT64_MAX : 0;
+    if (from == NULL || strcasecmp(from, "beginning") == 0 || *offset != 0 ||
+        (view_to_integer(view_text(from), offset) && *offset >= 0) ||
+        parse_time(from, &plan->start_time_ms))
+        return OK;
+    return usage_error(call, err,
+                       "--from must be beginning, end, an offset, or a time such as "
+                       "2026-03-31T08:00:00Z, not '%s'",
+                       from);
+}
+
+enum status run_consume(struct invocation *call, struct error *err)
+{
+    OWNED(printing_finish) struct printing printing = {.printer.format = call->format,
+                                      .progress.activity = "consuming"};
+    struct consume_plan plan = {
+        .broker = json_get_text(call->api.status, "kafka"),
+        .topic = call->arguments.items[0],
+        .start_time_ms = -1,
+        .visit = print_record,
+        .context = &printing,
+    };
+    int64_t offset;
+    TRY(parse_from(call, &offset, &plan, err));
+    json_auto_t *topic = NULL;
+    TRY(api_call(&call->api, "GET", API_PATH("topics", plan.topic), NULL, &topic, err));
+    OWNED(vec_free) VEC(int64_t) starts = {0};
+    OWNED(vec_free) VEC(int64_t) ends = {0};
+    size_t i;
+    json_t *partition;
+    json_array_foreach(json_object_get(topic, "offsets"), i, partition) {
+        vec_push(&ends, json_get_integer(partition, "end"));
+        vec_push(&starts, MAX(json_get_integer(partition, "start"), MIN(offset, ends.items[i])));
+    }
+    plan.partitions = (int32_t)starts.count;
+    plan.starts = starts.items;
+    plan.ends = flag_value(call, "follow") ? NULL : ends.items;
+    if (call->format != OUTPUT_TABLE)
+        printer_object_header(&printing.printer, columns);
+    if (!isatty(STDOUT_FILENO) && plan.ends != NULL)
+        progress_start(&printing.progress);
+    return consume(&plan, err);
+}

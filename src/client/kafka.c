@@ -1,0 +1,204 @@
+#include "client/kafka.h"
+
+#include <librdkafka/rdkafka.h>
+
+enum {
+    POLL_MS = 100,
+    PATIENCE_MS = 30000,
+};
+
+struct producer {
+    rd_kafka_t *client;
+    rd_kafka_topic_t *topic;
+    int64_t stored;
+    rd_kafka_resp_err_t failure;
+};
+
+struct option {
+    const char *name;
+    const char *value;
+};
+
+static enum status make_client(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *broker,
+                               const struct option *options, rd_kafka_t **out, struct error *err)
+{
+    char why[256];
+    rd_kafka_conf_set_log_cb(conf, NULL);
+    bool set =
+        rd_kafka_conf_set(conf, "bootstrap.servers", broker, why, sizeof why) == RD_KAFKA_CONF_OK;
+    for (; set && options->name != NULL; options++)
+        set = rd_kafka_conf_set(conf, options->name, options->value, why, sizeof why) ==
+              RD_KAFKA_CONF_OK;
+    *out = set ? rd_kafka_new(type, conf, why, sizeof why) : NULL;
+    if (*out != NULL)
+        return OK;
+    rd_kafka_conf_destroy(conf);
+    return error_set(err, ERR_INVALID, "Kafka client: %s", why);
+}
+
+static enum status check(rd_kafka_resp_err_t result, struct error *err)
+{
+    return result ? error_set(err, ERR_IO, "%s", rd_kafka_err2str(result)) : OK;
+}
+
+static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
+{
+    (void)client;
+    struct producer *producer = context;
+    producer->stored += !message->err;
+    if (!producer->failure)
+        producer->failure = message->err;
+}
+
+/* Without it, an idempotent producer waits half a second before it asks for its id. */
+static enum status await_metadata(struct producer *producer, const char *broker, struct error *err)
+{
+    const struct rd_kafka_metadata *metadata;
+    if (check(rd_kafka_metadata(producer->client, 0, producer->topic, &metadata, PATIENCE_MS),
+              err) != OK)
+        return error_prefix(err, "cannot reach the Kafka port at %s", broker);
+    rd_kafka_metadata_destroy(metadata);
+    return OK;
+}
+
+enum status producer_open(const char *broker, const char *topic, size_t batch_max_bytes,
+                          struct producer **out, struct error *err)
+{
+    OWNED(buf_free) struct buf batch_size = {0};
+    buf_printf(&batch_size, "%zu", MAX(MIN(batch_max_bytes, MIB), 1));
+    const struct option options[] = {
+        {"batch.size", buf_text(&batch_size)},
+        {"enable.idempotence", "true"},
+        {"enable.gapless.guarantee", "true"},
+        {"message.max.bytes", "100000000"},
+        {"message.timeout.ms", "60000"},
+        {"queue.buffering.max.kbytes", "131072"},
+        {"linger.ms", "10"},
+        {0},
+    };
+    struct producer *producer = *out = mem_zeroed(sizeof *producer);
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_opaque(conf, producer);
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    TRY(make_client(RD_KAFKA_PRODUCER, conf, broker, options, &producer->client, err));
+    producer->topic = rd_kafka_topic_new(producer->client, topic, NULL);
+    TRY(check(producer->topic ? RD_KAFKA_RESP_ERR_NO_ERROR : rd_kafka_last_error(), err));
+    return await_metadata(producer, broker, err);
+}
+
+enum status producer_send(struct producer *producer, struct view value, struct error *err)
+{
+    if (value.data == NULL)
+        rd_kafka_poll(producer->client, 0);
+    while (value.data != NULL && !producer->failure &&
+           rd_kafka_produce(producer->topic, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY,
+                            (void *)value.data, value.size, NULL, 0, NULL) != 0) {
+        rd_kafka_resp_err_t cause = rd_kafka_last_error();
+        rd_kafka_poll(producer->client, POLL_MS);
+        if (cause != RD_KAFKA_RESP_ERR__QUEUE_FULL && !producer->failure)
+            producer->failure = cause;
+    }
+    return check(producer->failure, err);
+}
+
+enum status producer_flush(struct producer *producer, struct error *err)
+{
+    rd_kafka_flush(producer->client, -1);
+    return check(producer->failure, err);
+}
+
+int64_t producer_stored(const struct producer *producer)
+{
+    return producer->stored;
+}
+
+void producer_close(struct producer **producer)
+{
+    if (*producer != NULL && (*producer)->topic != NULL)
+        rd_kafka_topic_destroy((*producer)->topic);
+    if (*producer != NULL && (*producer)->client != NULL)
+        rd_kafka_destroy((*producer)->client);
+    free(*producer);
+    *producer = NULL;
+}
+
+struct consumer {
+    const struct consume_plan *plan;
+    rd_kafka_t *client;
+    rd_kafka_topic_partition_list_t *partitions; /* each one's offset is the next to read */
+    int32_t unfinished;
+};
+
+static void consumer_free(struct consumer *consumer)
+{
+    if (consumer->partitions != NULL)
+        rd_kafka_topic_partition_list_destroy(consumer->partitions);
+    if (consumer->client != NULL)
+        rd_kafka_destroy_flags(consumer->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
+static enum status assign(struct consumer *consumer, struct error *err)
+{
+    const struct consume_plan *plan = consumer->plan;
+    consumer->partitions = rd_kafka_topic_partition_list_new(plan->partitions);
+    for (int32_t i = 0; i < plan->partitions; i++)
+        rd_kafka_topic_partition_list_add(consumer->partitions, plan->topic, i)->offset =
+            plan->start_time_ms >= 0 ? plan->start_time_ms : plan->starts[i];
+    if (plan->start_time_ms >= 0)
+        TRY(check(rd_kafka_offsets_for_times(consumer->client, consumer->partitions, PATIENCE_MS),
+                  err));
+    for (int32_t i = 0; i < plan->partitions; i++) {
+        rd_kafka_topic_partition_t *partition = &consumer->partitions->elems[i];
+        TRY(check(partition->err, err));
+        consumer->unfinished += plan->ends == NULL || (partition->offset != RD_KAFKA_OFFSET_END &&
+                                                       partition->offset < plan->ends[i]);
+    }
+    return check(rd_kafka_assign(consumer->client, consumer->partitions), err);
+}
+
+static enum status take(struct consumer *consumer, const rd_kafka_message_t *message,
+                        struct error *err)
+{
+    const struct consume_plan *plan = consumer->plan;
+    if (message->err)
+        return error_set(err, ERR_IO, "%s", rd_kafka_message_errstr(message));
+    if (plan->ends != NULL && message->offset >= plan->ends[message->partition])
+        return OK;
+    consumer->unfinished -=
+        plan->ends != NULL && message->offset + 1 == plan->ends[message->partition];
+    struct record record = {message->offset, rd_kafka_message_timestamp(message, NULL),
+                            view_of(message->key, message->key_len),
+                            view_of(message->payload, message->len)};
+    return plan->visit(plan->context, message->partition, &record, err);
+}
+
+enum status consume(const struct consume_plan *plan, struct error *err)
+{
+    static const struct option options[] = {
+        {"group.id", "streamlake-consume"}, /* never joined, and nothing is committed for it */
+        {"enable.auto.commit", "false"},
+        {"auto.offset.reset", "error"},
+        {"check.crcs", "true"},
+        {"fetch.wait.max.ms", "100"},
+        {"fetch.queue.backoff.ms", "10"},
+        {0},
+    };
+    OWNED(consumer_free) struct consumer consumer = {.plan = plan};
+    TRY(make_client(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), plan->broker, options, &consumer.client,
+                    err));
+    TRY(assign(&consumer, err));
+    for (int waited_ms = 0; consumer.unfinished > 0;) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer.client, POLL_MS);
+        waited_ms = message || plan->ends == NULL ? 0 : waited_ms + POLL_MS;
+        if (waited_ms > PATIENCE_MS)
+            return error_set(err, ERR_UNAVAILABLE,
+                             "%s has sent no record for %d s; see the server's log", plan->broker,
+                             PATIENCE_MS / 1000);
+        enum status status =
+            message ? take(&consumer, message, err) : plan->visit(plan->context, 0, NULL, err);
+        if (message != NULL)
+            rd_kafka_message_destroy(message);
+        TRY(status);
+    }
+    return OK;
+}

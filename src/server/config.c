@@ -1,0 +1,164 @@
+#include "server/config.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "stream/dispatcher.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define TOPIC_DEFAULTS "topic.defaults."
+#define VARIABLE_PREFIX "STREAMLAKE_"
+#define FILE_MAX_BYTES MIB
+
+static enum status check_disks(const char *value, struct error *err)
+{
+    if (strchr(value, ',') != NULL || strstr(value, "://") != NULL || value[0] == 0)
+        return error_set(err, ERR_UNSUPPORTED, "only one folder is supported in this version");
+    return OK;
+}
+
+static enum status check_auth(const char *value, struct error *err)
+{
+    if (strcasecmp(value, "true") == 0)
+        return error_set(err, ERR_UNSUPPORTED, "authentication is not supported in this version");
+    return OK;
+}
+
+static const struct setting settings[] = {
+    {"kafka.listen", .initial = "127.0.0.1:9092",
+     .help = "Where the Kafka protocol is served. A list gives several listeners. Port 0 picks a "
+             "free port, here and below."},
+    {"kafka.advertise",
+     .help =
+         "What clients are told to connect to, one for each listener; by default the listener."},
+    {"http.listen", .initial = "127.0.0.1:8181",
+     .help = "The Iceberg catalog at `/v1`, the admin API at `/admin/v1`, and `/health`."},
+    {"http.advertise", .help = "As for Kafka."},
+    {"s3.listen", .initial = "127.0.0.1:9000",
+     .help = "S3, path style. Tables live in the bucket `warehouse`."},
+    {"s3.advertise", .help = "As for Kafka."},
+    {"auth.enable", SETTING_BOOLEAN, .check = check_auth,
+     .help = "This version has no authentication, so a listener off loopback needs `false` here."},
+    {"pool.hot.disks", .check = check_disks,
+     .help = "The folder that holds all data; by default `pool` in the data dir."},
+    {"auto.create.topics.enable", SETTING_BOOLEAN, "true", .help = "As in Kafka."},
+    {"num.partitions", SETTING_RANGE(1, TOPIC_PARTITIONS_MAX), .initial = "1",
+     .help = "As in Kafka."},
+    {"group.initial.rebalance.delay.ms", SETTING_RANGE(0, 300000), .initial = "250",
+     .help = "How long a new consumer group waits for more members."},
+    {"socket.request.max.bytes", SETTING_RANGE(1024, 1073741824), .initial = "104857600",
+     .help = "A larger Kafka request closes its connection."},
+    {"max.connections", SETTING_RANGE(1, 1000000), .initial = "10000",
+     .help = "Further Kafka connections are closed. At most half the limit on open files is used."},
+    {"stream.workers", SETTING_RANGE(1, 256), .initial = "2",
+     .help = "Threads that check and append batches."},
+    {"convert.threads", SETTING_RANGE(1, 256), .initial = "2",
+     .help = "How many topics can be converted at once."},
+    {"cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "67108864",
+     .help = "Memory for the tails of streams that are being read."},
+    {"replay.cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "402653184",
+     .help = "Memory for records rebuilt from Parquet. Allow 10 MB for each partition that is "
+             "replayed at once."},
+    {"plog.size.bytes", SETTING_RANGE(65536, 1073741824), .initial = "134217728",
+     .help = "A PLog is sealed once it reaches this size."},
+
+    {"pool.hot.redundancy", .initial = "replica:1", .reserved = true,
+     .help = "Copies of the data."},
+    {"pool.cold.disks", .reserved = true, .help = "The capacity tier."},
+    {"pool.cold.redundancy", .reserved = true, .help = "Its redundancy."},
+    {"meta.url", .reserved = true, .help = "A cluster's metadata store."},
+    {"nbd.listen", .reserved = true, .help = "Block volumes."},
+};
+
+const struct setting_table server_settings = {"setting", settings, COUNT_OF(settings)};
+
+void config_init(struct config *config)
+{
+    *config = (struct config){json_object(), json_object()};
+}
+
+void config_free(struct config *config)
+{
+    json_decref(config->given);
+    json_decref(config->topic_defaults);
+}
+
+/* Takes the prefix off the name of a topic default. */
+static const struct setting_table *table_for(struct view *name)
+{
+    if (!view_starts_with(*name, view_text(TOPIC_DEFAULTS)))
+        return &server_settings;
+    *name = view_from(*name, strlen(TOPIC_DEFAULTS));
+    return &topic_settings;
+}
+
+enum status config_set(struct config *config, struct view assignment, struct error *err)
+{
+    struct view value = assignment;
+    struct view name = view_trim(view_split(&value, '='));
+    if (value.data == NULL)
+        return error_set(err, ERR_INVALID, "'%.*s' is not KEY=VALUE", VIEW_ARGS(assignment));
+    const struct setting_table *table = table_for(&name);
+    if (table == &topic_settings && view_is(name, "table.name"))
+        return error_set(err, ERR_INVALID,
+                         "table.name cannot have a default: each topic needs its own");
+    return settings_set(table, table == &topic_settings ? config->topic_defaults : config->given,
+                        name, value, err);
+}
+
+enum status config_read_file(struct config *config, const char *path, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return error_from_errno(err, errno, "cannot read %s", path);
+    OWNED(buf_free) struct buf text = {0};
+    text.size = fread(buf_reserve(&text, FILE_MAX_BYTES), 1, FILE_MAX_BYTES, file);
+    int cause = ferror(file) ? errno : 0;
+    fclose(file);
+    if (cause != 0 || text.size == FILE_MAX_BYTES)
+        return error_from_errno(err, cause ? cause : EFBIG, "cannot read %s", path);
+    if (memchr(text.data, 0, text.size) != NULL)
+        return error_set(err, ERR_INVALID, "%s is not UTF-8 text", path);
+
+    struct view rest = view_skip_bom(buf_view(&text));
+    for (int number = 1; rest.data != NULL; number++) {
+        struct view line = view_trim(view_split(&rest, '\n'));
+        if (line.size > 0 && line.data[0] != '#' && config_set(config, line, err) != OK)
+            return error_prefix(err, "%s, line %d", path, number);
+    }
+    return OK;
+}
+
+enum status config_read_environment(struct config *config, struct error *err)
+{
+    for (char **entry = environ; *entry != NULL; entry++) {
+        struct view variable = view_split(&(struct view){(uint8_t *)*entry, strlen(*entry)}, '=');
+        if (!view_starts_with(variable, view_text(VARIABLE_PREFIX)) ||
+            view_is(variable, VARIABLE_PREFIX "SERVER"))
+            continue;
+        OWNED(mem_release) char *assignment = mem_text(*entry + strlen(VARIABLE_PREFIX));
+        struct view name = view_of(assignment, variable.size - strlen(VARIABLE_PREFIX));
+        for (size_t i = 0; i < name.size; i++)
+            assignment[i] = (char)(assignment[i] == '_' ? '.' : tolower(name.data[i]));
+        /* Only a warning, because Kubernetes adds variables named for each service. */
+        const struct setting_table *table = table_for(&name);
+        if (settings_find(table, name, &(const struct setting *){0}, err) != OK)
+            log_warn("%.*s is ignored: %s", VIEW_ARGS(variable), err->message);
+        else if (config_set(config, view_text(assignment), err) != OK)
+            return error_prefix(err, "%.*s", VIEW_ARGS(variable));
+    }
+    return OK;
+}
+
+const char *config_text(const struct config *config, const char *name)
+{
+    return setting_text(setting_named(&server_settings, name), config->given);
+}
+
+int64_t config_integer(const struct config *config, const char *name)
+{
+    return setting_integer(setting_named(&server_settings, name), config->given);
+}

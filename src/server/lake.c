@@ -1,0 +1,66 @@
+#include "server/lake.h"
+
+#include "convert/replay.h"
+#include "meta/embedded.h"
+
+static enum status load_cluster_id(struct lake *lake, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = lake->meta};
+    OWNED(buf_free) struct buf value = {0};
+    enum status status = batch_get(&batch, key_of(KEY_CLUSTER), &value, err);
+    if (status == ERR_NOT_FOUND) {
+        lake->cluster_id = uuid_random();
+        batch_put(&batch, key_of(KEY_CLUSTER), MAP_KEY(lake->cluster_id));
+        return batch_commit(&batch, err);
+    }
+    struct cursor in = cursor_of(buf_view(&value));
+    cursor_copy(&in, &lake->cluster_id, sizeof lake->cluster_id);
+    return status;
+}
+
+enum status lake_open(struct lake *lake, const struct lake_options *options, struct error *err)
+{
+    *lake = (struct lake){0};
+    struct embedded_options embedded = {options->index_path, options->journal_checkpoint_bytes};
+    TRY(embedded_open(options->disk, &embedded, &lake->meta, err));
+    lake->pool = (struct pool){options->disk, lake->meta, options->plog_size_bytes};
+    TRY(pool_recover(&lake->pool, err));
+    TRY(load_cluster_id(lake, err));
+    TRY(catalog_prepare(lake->meta, err));
+    lake->blobs = blobs_new(&lake->pool);
+    lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
+    lake->fresher = fresher_new(lake->meta, lake->blobs, options->clock);
+    lake->conversion = (struct conversion_options){lake->meta, lake->blobs, options->clock,
+                                                   options->file_input_bytes};
+    struct streams_options streams = {
+        .pool = &lake->pool,
+        .clock = options->clock,
+        .held_reader = lake->replay,
+        .topic_defaults = options->topic_defaults,
+        .workers = options->workers,
+        .cache_bytes = options->cache_bytes,
+    };
+    return streams_open(&streams, &lake->streams, err);
+}
+
+enum status lake_maintain(struct lake *lake, struct error *err)
+{
+    replay_trim(lake->replay);
+    /* Freeing blobs goes ahead even if the streams fail, as that may be for want of space. */
+    struct error blobs_err;
+    enum status status = streams_maintain(lake->streams, err);
+    if (blobs_reclaim(lake->blobs, &blobs_err) == OK || status != OK)
+        return status;
+    *err = blobs_err;
+    return err->code;
+}
+
+void lake_close(struct lake *lake)
+{
+    streams_close(lake->streams);
+    fresher_free(lake->fresher);
+    replay_free(lake->replay);
+    blobs_free(lake->blobs);
+    meta_close(lake->meta);
+    *lake = (struct lake){0};
+}

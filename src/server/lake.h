@@ -1,0 +1,37 @@
+/* The storage services, wired together on one disk, with no network and no timers. The server and
+ * the simulations both run this. */
+#pragma once
+
+#include "convert/conversion.h"
+#include "table/fresher.h"
+
+struct lake_options {
+    struct disk *disk;
+    const struct clock *clock;
+    const char *index_path;
+    const json_t *topic_defaults;
+    size_t workers;
+    size_t cache_bytes;
+    size_t replay_cache_bytes;
+    uint64_t plog_size_bytes;
+    uint64_t journal_checkpoint_bytes;
+    size_t file_input_bytes;
+};
+
+struct lake {
+    struct uuid cluster_id;
+    struct meta *meta;
+    struct pool pool;
+    struct blobs *blobs;
+    struct held_reader *replay;
+    struct streams *streams;
+    struct fresher *fresher;
+    struct conversion_options conversion;
+};
+
+/* `lake` must stay where it is. Close it even after a failure. */
+MUST_USE enum status lake_open(struct lake *lake, const struct lake_options *options,
+                               struct error *err);
+/* Checkpoints, applies retention, and frees space. */
+MUST_USE enum status lake_maintain(struct lake *lake, struct error *err);
+void lake_close(struct lake *lake);

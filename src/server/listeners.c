@@ -1,0 +1,56 @@
+#include "server/listeners.h"
+
+#include "base/arena.h"
+
+#include <unistd.h>
+
+static enum status open_one(const struct config *config, struct view listen, struct view advertise,
+                            struct kafka_listener *out, struct error *err)
+{
+    struct address address;
+    bool loopback;
+    TRY(address_parse(listen, &address, err));
+    TRY(address_is_loopback(&address, &loopback, err));
+    if (!loopback && config_text(config, "auth.enable") == NULL)
+        return error_set(
+            err, ERR_UNSUPPORTED,
+            "%s is not loopback, and this version has no authentication; set "
+            "auth.enable=false to let anyone who can reach it read and delete all data",
+            address.host);
+    if (advertise.data != NULL)
+        TRY(address_parse(advertise, &out->advertised, err));
+    TRY(address_listen(&address, &out->socket, err));
+    if (advertise.data == NULL)
+        out->advertised = address;
+    if (out->advertised.port == 0)
+        out->advertised.port = address.port;
+    if (address_is_wildcard(&out->advertised))
+        gethostname(out->advertised.host, sizeof out->advertised.host - 1);
+    return OK;
+}
+
+enum status listeners_open(const struct config *config, const char *protocol, struct listeners *out,
+                           struct error *err)
+{
+    OWNED(arena_free) struct arena names = {0};
+    struct view listen =
+        view_text(config_text(config, arena_printf(&names, "%s.listen", protocol)));
+    struct view advertise =
+        view_text(config_text(config, arena_printf(&names, "%s.advertise", protocol)));
+    bool advertised = advertise.data != NULL;
+    while (listen.data != NULL) {
+        struct view one = view_split(&listen, ',');
+        struct view one_advertised = advertised ? view_split(&advertise, ',') : (struct view){0};
+        if (advertised && (listen.data == NULL) != (advertise.data == NULL))
+            return error_set(err, ERR_INVALID,
+                             "%s.advertise must have an address for each of %s.listen", protocol,
+                             protocol);
+        if (listen.data != NULL && strcmp(protocol, "kafka") != 0)
+            return error_set(err, ERR_INVALID, "%s.listen takes one address", protocol);
+        struct kafka_listener listener = {0};
+        if (open_one(config, one, one_advertised, &listener, err) != OK)
+            return error_prefix(err, "%s.listen", protocol);
+        vec_push(out, listener);
+    }
+    return OK;
+}

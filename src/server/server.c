@@ -1,0 +1,261 @@
+#include "server/server.h"
+
+#include "access/admin/admin.h"
+#include "access/iceberg/rest.h"
+#include "access/s3/s3.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "base/version.h"
+#include "disk/folder.h"
+#include "server/lake.h"
+#include "server/listeners.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define FILE_INPUT_BYTES (256 * MIB)
+#define JOURNAL_CHECKPOINT_BYTES MIB
+#define FRESHER_INTERVAL_MS (30 * SECOND_MS)
+
+/* Work that repeats in the background, and how it last went. */
+struct chore {
+    const char *name;
+    enum status (*run)(struct lake *lake, struct error *err);
+    int64_t interval_ms;
+    struct server *server;
+    struct ticker *ticker;
+    int64_t not_before_ms;
+    struct error failure;
+};
+
+struct server {
+    const struct config *config;
+    struct arena arena;
+    int data_dir_lock;
+    struct disk *disk;
+    struct lake lake;
+    struct converter *converter;
+    pthread_mutex_t chores_lock;
+    struct chore chores[2];
+
+    struct listeners kafka_listeners;
+    struct listeners http_listeners;
+    struct listeners s3_listeners;
+    json_t *identity;
+    struct rest_service rest;
+    struct admin_service admin;
+    struct s3_service s3;
+    struct kafka_server *kafka_server;
+    struct http_server *http_server;
+    struct http_server *s3_server;
+};
+
+static void run_chore(void *context)
+{
+    struct chore *chore = context;
+    int64_t began_ms = thread_cpu_ms();
+    if (steady_ms() < chore->not_before_ms)
+        return;
+    struct error err;
+    bool failed = chore->run(&chore->server->lake, &err) != OK && err.code != ERR_CONFLICT;
+    /* However much there is to look through, a chore takes a tenth of a core at most. */
+    chore->not_before_ms = steady_ms() + (thread_cpu_ms() - began_ms) * 9;
+    LOCKED(&chore->server->chores_lock);
+    if (failed && chore->failure.code == OK)
+        log_warn("%s: %s", chore->name, err.message);
+    chore->failure = failed ? err : (struct error){0};
+}
+
+static enum status write_out_tables(struct lake *lake, struct error *err)
+{
+    return fresher_run(lake->fresher, err);
+}
+
+static void list_problems(void *context, json_t *problems)
+{
+    struct server *server = context;
+    LOCKED(&server->chores_lock);
+    for (size_t i = 0; i < COUNT_OF(server->chores); i++)
+        if (server->chores[i].failure.code != OK)
+            json_append_text(problems, server->chores[i].name, server->chores[i].failure.message);
+}
+
+static void start_background(struct server *server)
+{
+    server->converter = converter_start(server->lake.streams, &server->lake.conversion,
+                                        (size_t)config_integer(server->config, "convert.threads"));
+    server->chores[0] = (struct chore){"maintenance", lake_maintain, SECOND_MS, server};
+    server->chores[1] =
+        (struct chore){"MetaFresher", write_out_tables, FRESHER_INTERVAL_MS, server};
+    for (size_t i = 0; i < COUNT_OF(server->chores); i++) {
+        struct chore *chore = &server->chores[i];
+        chore->ticker = ticker_start(chore->name, chore->interval_ms, run_chore, chore);
+    }
+}
+
+/* Catches a wrong or unmounted pool.hot.disks, which would otherwise look like an empty server. */
+static enum status check_same_pool(struct server *server, const char *data_dir, struct error *err)
+{
+    const char *path = arena_printf(&server->arena, "%s/pool-id", data_dir);
+    struct uuid_text id = uuid_format(server->lake.cluster_id);
+    struct uuid_text noted = {0};
+    if (readlink(path, noted.text, sizeof noted.text - 1) < 0)
+        return symlink(id.text, path) == 0 ? OK : error_from_errno(err, errno, "write %s", path);
+    if (strcmp(noted.text, id.text) == 0)
+        return OK;
+    return error_set(
+        err, ERR_INVALID,
+        "%s is not the pool that this data dir was used with; check pool.hot.disks, or "
+        "remove %s to use it anyway",
+        server->disk->name, path);
+}
+
+static enum status open_storage(struct server *server, const char *data_dir, struct error *err)
+{
+    const struct config *config = server->config;
+    const char *folder = config_text(config, "pool.hot.disks");
+    TRY(folder_disk_open(folder ? folder : arena_printf(&server->arena, "%s/pool", data_dir),
+                         &server->disk, err));
+    struct lake_options options = {
+        .disk = server->disk,
+        .clock = &system_clock,
+        .index_path = arena_printf(&server->arena, "%s/index", data_dir),
+        .topic_defaults = config->topic_defaults,
+        .workers = (size_t)config_integer(config, "stream.workers"),
+        .cache_bytes = (size_t)config_integer(config, "cache.bytes"),
+        .replay_cache_bytes = (size_t)config_integer(config, "replay.cache.bytes"),
+        .plog_size_bytes = (uint64_t)config_integer(config, "plog.size.bytes"),
+        .journal_checkpoint_bytes = JOURNAL_CHECKPOINT_BYTES,
+        .file_input_bytes = FILE_INPUT_BYTES,
+    };
+    TRY(lake_open(&server->lake, &options, err));
+    return check_same_pool(server, data_dir, err);
+}
+
+static json_t *advertised(const struct listeners *listeners, const char *scheme)
+{
+    return json_sprintf("%s%s", scheme, address_format(&listeners->items[0].advertised).text);
+}
+
+static enum status start_http(struct server *server, struct error *err)
+{
+    struct lake *lake = &server->lake;
+    /* The keys are there only because clients refuse to go on without any. */
+    server->identity = json_pack(
+        "{ss ss so so so s{so ss ss ss ss ss}}", "version", STREAMLAKE_VERSION, "cluster_id",
+        uuid_format(lake->cluster_id).text, "kafka", advertised(&server->kafka_listeners, ""),
+        "http", advertised(&server->http_listeners, "http://"), "s3",
+        advertised(&server->s3_listeners, "http://"), "s3_config", "s3.endpoint",
+        advertised(&server->s3_listeners, "http://"), "s3.region", S3_REGION, "client.region",
+        S3_REGION, "s3.path-style-access", "true", "s3.access-key-id", "streamlake",
+        "s3.secret-access-key", "streamlake");
+    server->rest = (struct rest_service){lake->meta, server->converter, lake->fresher,
+                                         json_object_get(server->identity, "s3_config")};
+    server->admin = (struct admin_service){
+        .meta = lake->meta,
+        .streams = lake->streams,
+        .converter = server->converter,
+        .default_partitions = (int32_t)config_integer(server->config, "num.partitions"),
+        .identity = server->identity,
+        .list_problems = list_problems,
+        .context = server,
+    };
+    server->s3 = (struct s3_service){lake->meta, lake->blobs};
+    struct http_routes s3 = s3_routes(&server->s3);
+    TRY(http_server_start(server->s3_listeners.items[0].socket, &s3, 1, &server->s3_server, err));
+    struct http_routes http[] = {rest_routes(&server->rest), admin_routes(&server->admin)};
+    return http_server_start(server->http_listeners.items[0].socket, http, COUNT_OF(http),
+                             &server->http_server, err);
+}
+
+static size_t raise_open_files_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
+}
+
+static void start_kafka(struct server *server)
+{
+    const struct config *config = server->config;
+    size_t open_files = raise_open_files_limit();
+    server->kafka_server = kafka_server_start(&(struct kafka_options){
+        .streams = server->lake.streams,
+        .listeners = server->kafka_listeners.items,
+        .listener_count = server->kafka_listeners.count,
+        .cluster_id = arena_printf(&server->arena, "%s", uuid_format(server->lake.cluster_id).text),
+        .auto_create_topics = config_integer(config, "auto.create.topics.enable") != 0,
+        .default_partitions = (int32_t)config_integer(config, "num.partitions"),
+        .initial_rebalance_delay_ms = config_integer(config, "group.initial.rebalance.delay.ms"),
+        .max_request_bytes = (size_t)config_integer(config, "socket.request.max.bytes"),
+        .max_connections = MIN((size_t)config_integer(config, "max.connections"), open_files / 2),
+        .server_settings = &server_settings,
+        .given_server_settings = config->given,
+    });
+}
+
+static void server_stop(struct server *server)
+{
+    kafka_server_stop(server->kafka_server);
+    http_server_stop(server->http_server);
+    http_server_stop(server->s3_server);
+    converter_stop(server->converter);
+    for (size_t i = 0; i < COUNT_OF(server->chores); i++)
+        ticker_stop(server->chores[i].ticker);
+    lake_close(&server->lake);
+    disk_free(server->disk);
+    if (server->data_dir_lock >= 0)
+        close(server->data_dir_lock);
+    vec_free(&server->kafka_listeners);
+    vec_free(&server->http_listeners);
+    vec_free(&server->s3_listeners);
+    json_decref(server->identity);
+    arena_free(&server->arena);
+}
+
+static void prepare_process(sigset_t *stop_signals)
+{
+    /* Buffers of a megabyte and more come and go with each request. Fresh pages for each would
+     * cost more than filling them does. */
+    mallopt(M_MMAP_THRESHOLD, (int)(32 * MIB));
+    mallopt(M_TRIM_THRESHOLD, (int)(64 * MIB));
+    mallopt(M_ARENA_MAX, 4);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigemptyset(stop_signals);
+    sigaddset(stop_signals, SIGINT);
+    sigaddset(stop_signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+}
+
+enum status server_run(const char *data_dir, const struct config *config, struct error *err)
+{
+    sigset_t stop_signals;
+    prepare_process(&stop_signals);
+    OWNED(server_stop) struct server server = {.config = config, .data_dir_lock = -1};
+    pthread_mutex_init(&server.chores_lock, NULL);
+    if (folder_lock(data_dir, &server.data_dir_lock, err) != OK)
+        return error_prefix(err, "data dir");
+    TRY(listeners_open(config, "kafka", &server.kafka_listeners, err));
+    TRY(listeners_open(config, "http", &server.http_listeners, err));
+    TRY(listeners_open(config, "s3", &server.s3_listeners, err));
+    TRY(open_storage(&server, data_dir, err));
+    start_background(&server);
+    start_kafka(&server);
+    TRY(start_http(&server, err));
+
+    printf("StreamLake %s is serving %s\n  Kafka    %s\n  Catalog  %s\n  S3       %s\n",
+           STREAMLAKE_VERSION, data_dir, json_get_text(server.identity, "kafka"),
+           json_get_text(server.identity, "http"), json_get_text(server.identity, "s3"));
+    fflush(stdout);
+    int received;
+    sigwait(&stop_signals, &received);
+    log_info("stopping");
+    return OK;
+}

@@ -1,0 +1,161 @@
+#include "sql/duckdb.h"
+
+#include "base/memory.h"
+
+#include <arrow-adbc/adbc.h>
+
+struct duckdb {
+    struct AdbcDatabase database;
+    struct AdbcConnection connection;
+};
+
+struct query {
+    struct AdbcStatement statement;
+    struct ArrowArrayStream stream;
+    struct ArrowSchema schema;
+    struct ArrowArray batch;
+    VEC(struct view) cells;
+};
+
+/* DuckDB goes on to quote the statement, which is ours and not what the user typed. */
+static enum status fail(const char *message, struct error *err)
+{
+    message = message ? message : "DuckDB failed";
+    const char *quote = strstr(message, "\n\nLINE ");
+    return error_set(err, ERR_INVALID, "%.*s",
+                     (int)(quote ? quote - message : (ptrdiff_t)strlen(message)), message);
+}
+
+static enum status check(AdbcStatusCode code, struct AdbcError *failure, struct error *err)
+{
+    enum status status = code == ADBC_STATUS_OK ? OK : fail(failure->message, err);
+    if (failure->release != NULL)
+        failure->release(failure);
+    *failure = (struct AdbcError){0};
+    return status;
+}
+
+enum status duckdb_start(struct duckdb **out, struct error *err)
+{
+    /* This build of httpfs is unsigned, and nothing else is ever loaded or fetched. */
+    static const char *const options[][2] = {
+        {"driver", DUCKDB_LIBRARY},
+        {"entrypoint", "duckdb_adbc_init"},
+        {"allow_unsigned_extensions", "true"},
+        {"autoinstall_known_extensions", "false"},
+        {"autoload_known_extensions", "false"},
+    };
+    struct duckdb *db = *out = mem_zeroed(sizeof *db);
+    struct AdbcError failure = {0};
+    TRY(check(AdbcDatabaseNew(&db->database, &failure), &failure, err));
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        TRY(check(AdbcDatabaseSetOption(&db->database, options[i][0], options[i][1], &failure),
+                  &failure, err));
+    TRY(check(AdbcDatabaseInit(&db->database, &failure), &failure, err));
+    TRY(check(AdbcConnectionNew(&db->connection, &failure), &failure, err));
+    TRY(check(AdbcConnectionInit(&db->connection, &db->database, &failure), &failure, err));
+    OWNED(buf_free) struct buf load = {0};
+    buf_put_text(&load, "LOAD ");
+    sql_put_string(&load, view_text(DUCKDB_HTTPFS));
+    return duckdb_run(db, buf_text(&load), NULL, err);
+}
+
+void duckdb_stop(struct duckdb *db)
+{
+    if (db != NULL && db->connection.private_data != NULL)
+        AdbcConnectionRelease(&db->connection, NULL);
+    if (db != NULL && db->database.private_data != NULL)
+        AdbcDatabaseRelease(&db->database, NULL);
+    free(db);
+}
+
+static void query_free(struct query *query)
+{
+    if (query->batch.release != NULL)
+        query->batch.release(&query->batch);
+    if (query->schema.release != NULL)
+        query->schema.release(&query->schema);
+    if (query->stream.release != NULL)
+        query->stream.release(&query->stream);
+    if (query->statement.private_data != NULL)
+        AdbcStatementRelease(&query->statement, NULL);
+    vec_free(&query->cells);
+}
+
+static struct view cell_at(const struct ArrowArray *column, int64_t row)
+{
+    const uint8_t *validity = column->buffers[0];
+    const int32_t *offsets = column->buffers[1];
+    row += column->offset;
+    if (validity != NULL && column->null_count != 0 && !(validity[row / 8] >> (row % 8) & 1))
+        return (struct view){0};
+    size_t size = (size_t)(offsets[row + 1] - offsets[row]);
+    return view_of(size ? (const char *)column->buffers[2] + offsets[row] : "", size);
+}
+
+static enum status next_batch(struct query *query, struct error *err)
+{
+    if (query->batch.release != NULL)
+        query->batch.release(&query->batch);
+    if (query->stream.get_next(&query->stream, &query->batch) != 0)
+        return fail(query->stream.get_last_error(&query->stream), err);
+    return OK;
+}
+
+static enum status drain(struct query *query, const struct result_sink *sink, struct error *err)
+{
+    if (query->stream.get_schema(&query->stream, &query->schema) != 0)
+        return fail(query->stream.get_last_error(&query->stream), err);
+    for (int64_t i = 0; i < query->schema.n_children; i++) {
+        ASSERT(strcmp(query->schema.children[i]->format, "u") == 0);
+        vec_push(&query->cells, view_text(query->schema.children[i]->name));
+    }
+    TRY(next_batch(query, err));
+    if (sink->header != NULL)
+        sink->header(sink->context, query->cells.items, query->cells.count);
+    while (query->batch.release != NULL) {
+        for (int64_t row = 0; row < query->batch.length; row++) {
+            for (size_t i = 0; i < query->cells.count; i++)
+                query->cells.items[i] = cell_at(query->batch.children[i], row);
+            TRY(sink->row(sink->context, query->cells.items, query->cells.count, err));
+        }
+        TRY(next_batch(query, err));
+    }
+    return OK;
+}
+
+enum status duckdb_run(struct duckdb *db, const char *sql, const struct result_sink *sink,
+                       struct error *err)
+{
+    OWNED(query_free) struct query query = {0};
+    struct AdbcError failure = {0};
+    TRY(check(AdbcStatementNew(&db->connection, &query.statement, &failure), &failure, err));
+    TRY(check(AdbcStatementSetSqlQuery(&query.statement, sql, &failure), &failure, err));
+    TRY(check(
+        AdbcStatementExecuteQuery(&query.statement, sink ? &query.stream : NULL, NULL, &failure),
+        &failure, err));
+    return sink ? drain(&query, sink, err) : OK;
+}
+
+static enum status keep_first_cell(void *out, const struct view *cells, size_t count,
+                                   struct error *err)
+{
+    (void)count, (void)err;
+    buf_put_view(out, cells[0]);
+    return OK;
+}
+
+enum status duckdb_get_text(struct duckdb *db, const char *sql, struct buf *out, struct error *err)
+{
+    return duckdb_run(db, sql, &(struct result_sink){NULL, keep_first_cell, out}, err);
+}
+
+void sql_put_string(struct buf *out, struct view text)
+{
+    buf_put_quoted(out, text, '\'');
+}
+
+void sql_put_name(struct buf *out, const char *name)
+{
+    buf_put_quoted(out, view_text(name), '"');
+}

@@ -1,0 +1,164 @@
+"""Starts the real server on loopback, and connects real clients to it."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import boto3
+import confluent_kafka
+import requests
+from pyiceberg.catalog import load_catalog
+
+ROOT = Path(__file__).resolve().parent.parent
+# STREAMLAKE_TEST_BINARY=build/sanitized/streamlake runs these tests under ASan and UBSan.
+BINARY = ROOT / os.environ.pop("STREAMLAKE_TEST_BINARY", "build/streamlake")
+GENERATOR = ROOT / "build/bench/generate-logs"
+FREE_PORTS = {f"{protocol}.listen": "127.0.0.1:0" for protocol in ("kafka", "http", "s3")}
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def wait_until(condition, what, seconds=60):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def set_flags(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+class Server:
+    """One server process. It keeps its ports when it is started again."""
+
+    def __init__(self, folder, settings=None):
+        self.data_dir = Path(folder) / "data"
+        self.log = Path(folder) / "server.log"
+        self.settings = FREE_PORTS | (settings or {})
+        self.process = None
+
+    def start(self, **popen_options):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [BINARY, "serve", "--data-dir", self.data_dir, *set_flags(self.settings)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                **popen_options,
+            )
+        with self.process.stdout as output:
+            banner = "".join(output.readline() for _ in range(4))
+        found = re.findall(r"127\.0\.0\.1:\d+", banner)
+        assert len(found) == 3, f"the server did not start: {self.log.read_text()}"
+        self.kafka, self.url, self.s3_url = found[0], f"http://{found[1]}", f"http://{found[2]}"
+        self.settings |= dict(zip(FREE_PORTS, found, strict=True))
+        return self
+
+    def stop(self):
+        if self.process is not None:
+            process, self.process = self.process, None
+            process.terminate()
+            assert process.wait(60) == 0, self.log.read_text()
+
+    def kill(self):
+        process, self.process = self.process, None
+        process.kill()
+        process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def cli(self, *words, input=b"", check=True):
+        result = subprocess.run(
+            [BINARY, *map(str, words), "--server", self.url],
+            input=input,
+            capture_output=True,
+            timeout=180,
+        )
+        assert not check or result.returncode == 0, result.stderr.decode()
+        return result
+
+    def sql(self, statement):
+        """The rows, as dicts."""
+        output = self.cli("sql", statement, "--format", "json").stdout
+        return [json.loads(line) for line in output.split(b"\n")[:-1]]
+
+    def admin(self, method, path, body=None):
+        reply = requests.request(method, f"{self.url}/admin/v1/{path}", json=body, timeout=60)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def create_topic(self, name, partitions=1, settings=None):
+        body = {"name": name, "partitions": partitions, "settings": settings or {}}
+        return self.admin("POST", "topics", body)
+
+    def create_table_topic(self, name, partitions=1, settings=None):
+        """A topic whose records leave the log as soon as they are converted."""
+        defaults = {"table.enable": "true", "table.buffer.ms": "0"}
+        return self.create_topic(name, partitions, defaults | (settings or {}))
+
+    def describe(self, topic):
+        return self.admin("GET", f"topics/{topic}")
+
+    def await_only_parquet(self, topic):
+        """Has the topic converted, and waits until nothing of it is left in the log."""
+
+        def log_is_empty():
+            described = self.describe(topic)
+            self.admin("GET", "tables/" + described["table"].replace(".", "/"))
+            return all(part["log_start"] == part["end"] for part in described["offsets"])
+
+        wait_until(log_is_empty, f"the log of {topic} to be freed")
+
+    def producer(self, **options):
+        """Underscores in the options' names stand for dots."""
+        return confluent_kafka.Producer(self._client_options(options))
+
+    def consumer(self, **options):
+        defaults = {"group_id": "test", "check_crcs": True, "auto_offset_reset": "earliest"}
+        return confluent_kafka.Consumer(self._client_options(defaults | options))
+
+    def _client_options(self, options):
+        dotted = {name.replace("_", "."): value for name, value in options.items()}
+        return {"bootstrap.servers": self.kafka, "enable.metrics.push": False} | dotted
+
+    def read_all(self, topic):
+        """Every message from the start to the end, by partition and then offset."""
+        offsets = self.describe(topic)["offsets"]
+        consumer = self.consumer(enable_auto_commit=False, fetch_wait_max_ms=20)
+        consumer.assign(
+            [confluent_kafka.TopicPartition(topic, p["partition"], p["start"]) for p in offsets]
+        )
+        expected = sum(part["end"] - part["start"] for part in offsets)
+        messages = []
+
+        def has_all():
+            messages.extend(consumer.consume(min(expected - len(messages), 100000) or 1, 0.1))
+            assert not any(message.error() for message in messages)
+            return len(messages) >= expected
+
+        try:
+            wait_until(has_all, f"{expected} records of {topic}")
+        finally:
+            consumer.close()
+        return sorted(messages, key=lambda message: message.partition())
+
+    def catalog(self):
+        """It needs only the URL: the catalog hands out the loopback S3 endpoint, region and keys."""
+        return load_catalog("streamlake", type="rest", uri=self.url)
+
+    def s3(self):
+        return boto3.client(
+            "s3",
+            endpoint_url=self.s3_url,
+            region_name="us-east-1",
+            aws_access_key_id="any",
+            aws_secret_access_key="any",
+        )

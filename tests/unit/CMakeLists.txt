@@ -1,0 +1,16 @@
+# Each test_*.c is a program. The other files are what they share.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB TESTS CONFIGURE_DEPENDS test_*.c)
+file(GLOB SUPPORT CONFIGURE_DEPENDS *.c)
+list(FILTER SUPPORT EXCLUDE REGEX "/test_[^/]*$")
+add_library(test_support STATIC ${SUPPORT})
+target_link_libraries(test_support PUBLIC lake PkgConfig::CMOCKA)
+
+foreach(source ${TESTS})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} test_support)
+    add_test(NAME ${name} COMMAND ${name})
+    # Otherwise ASan cannot see into Arrow's buffers.
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT ARROW_DEFAULT_MEMORY_POOL=system)
+endforeach()
