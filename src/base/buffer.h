@@ -31,6 +31,9 @@ enum {
 static inline struct view view_of(const void *data, size_t size)
 {
     struct view view = {(const uint8_t *)data, size};
+#ifdef __clang_analyzer__
+    ASSERT(data != NULL || size == 0);
+#endif
     return view;
 }
 
@@ -103,7 +106,7 @@ static inline void buf_put_text(struct buf *buf, const char *text)
 /* Never null. */
 static inline struct view buf_view(const struct buf *buf)
 {
-    return view_of(buf->data ? (const void *)buf->data : "", buf->size);
+    return buf->data ? view_of(buf->data, buf->size) : view_of("", 0);
 }
 
 static inline void store_u16(uint8_t *to, uint16_t value)

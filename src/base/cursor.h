@@ -12,8 +12,9 @@ struct cursor {
 
 static inline struct cursor cursor_of(struct view view)
 {
-    const uint8_t *start = view.data ? view.data : (const uint8_t *)"";
-    return (struct cursor){.at = start, .end = start + view.size};
+    if (view.data == NULL)
+        view = view_of("", 0);
+    return (struct cursor){.at = view.data, .end = view.data + view.size};
 }
 
 static inline size_t cursor_left(const struct cursor *in)

@@ -18,8 +18,7 @@
 #define OWNED(release) __attribute__((cleanup(release)))
 
 /* The struct that holds `pointer` as its `member`. */
-#define CONTAINER_OF(pointer, type, member) \
-    ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 __attribute__((returns_nonnull)) void *mem_zeroed(size_t size);
 __attribute__((returns_nonnull)) void *mem_resize(void *memory, size_t size);
@@ -47,8 +46,8 @@ __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *capacity, s
 #define vec_push(vec, ...) (vec_reserve(vec, 1), (void)((vec)->items[(vec)->count++] = __VA_ARGS__))
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 /* Also walks any other struct of `items` and `count`. */
-#define vec_each(item, vec)                              \
-    for (__typeof__(*(vec)->items) *item = (vec)->items; \
+#define vec_each(item, vec)                                \
+    for (__typeof__(*(vec)->items) *(item) = (vec)->items; \
          (item) != NULL && (item) < (vec)->items + (vec)->count; (item)++)
 #define vec_remove(vec, at, n) \
     vec_cut((void *)(vec)->items, &(vec)->count, at, n, sizeof(__typeof__(*(vec)->items)))

@@ -86,7 +86,7 @@ static enum status check_value(const struct setting *setting, const char *text,
 enum status settings_set(const struct setting_table *table, json_t *given, struct view name,
                          struct view value, struct error *err)
 {
-    const struct setting *setting;
+    const struct setting *setting = table->items;
     TRY(settings_find(table, view_trim(name), &setting, err));
     value = view_trim(value);
     if (value.size > VALUE_MAX_BYTES)

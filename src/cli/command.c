@@ -92,7 +92,9 @@ static enum status parse_flag(struct invocation *call, char ***words, struct err
     const char *text = (const char *)value.data;
     if (flag->value == NULL && text != NULL)
         return usage_error(call, err, "--%s takes no value", flag->name);
-    if (flag->value != NULL && text == NULL && (text = *++*words) == NULL)
+    if (flag->value != NULL && text == NULL)
+        text = *++*words;
+    if (flag->value != NULL && text == NULL)
         return usage_error(call, err, "--%s needs a value: %s", flag->name, flag->value);
     vec_push(&call->flags, (struct given_flag){flag->name, text ? text : ""});
     return OK;

@@ -98,10 +98,11 @@ bool layout_reserves(struct view lower_case_name)
 bool layout_find(const struct columns *columns, size_t positions[OWN_COLUMNS])
 {
     for (enum own_column i = 0; i < OWN_COLUMNS; i++) {
-        size_t at = columns->count;
-        while (at > 0 && columns->items[at - 1].field_id != fields[i].id)
-            at--;
-        if (at-- == 0 || columns->items[at].holds_bytes != type_is_bytes(fields[i].type) ||
+        size_t at = 0;
+        while (at < columns->count && columns->items[at].field_id != fields[i].id)
+            at++;
+        if (at == columns->count ||
+            columns->items[at].holds_bytes != type_is_bytes(fields[i].type) ||
             columns->items[at].max_repetition != is_in_header(i))
             return false;
         positions[i] = at;

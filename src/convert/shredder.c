@@ -154,7 +154,8 @@ static void put_headers(struct shredder *shredder, struct view headers)
         struct view value = cursor_sized(&in);
         column_put_level(keys, (int16_t)(i > 0), HEADER_DEFINITION);
         usual &= put_header_key(keys, key);
-        column_put_level(values, (int16_t)(i > 0), HEADER_DEFINITION + (value.data != NULL));
+        column_put_level(values, (int16_t)(i > 0),
+                         (int16_t)(HEADER_DEFINITION + (value.data != NULL)));
         if (value.data != NULL)
             column_put_bytes(values, value);
         usual_size += sized_bytes(key) + sized_bytes(value);

@@ -172,7 +172,7 @@ enum status folder_lock(const char *path, int *fd_out, struct error *err)
 
 enum status folder_disk_open(const char *path, struct disk **out, struct error *err)
 {
-    int fd = -1;
+    int fd = 0;
     TRY(folder_lock(path, &fd, err));
     /* A killed process may have left names that are visible but not yet durable. */
     if (fsync(fd) != 0) {

@@ -51,7 +51,9 @@ static bool strikes(struct sim *sim, bool *takes_effect)
 {
     bool dead = sim->fault == SIM_POWER_CUT || sim->fault == SIM_KILL;
     *takes_effect = true;
-    if (sim->countdown > 0 && --sim->countdown == 0) {
+    bool due = sim->countdown == 1;
+    sim->countdown -= sim->countdown > 0;
+    if (due) {
         sim->fired = true;
         sim->failures_left = sim->fault == SIM_ERROR_RUN ? 1 + seeded_below(&sim->random, 8) : 0;
     } else if (sim->fired && dead) {

@@ -184,7 +184,9 @@ const uint8_t *json_number_scan(const uint8_t *at, const uint8_t *end, struct js
             return NULL;
     }
     bool has_exponent = at < end && (*at | 0x20) == 'e';
-    if (has_exponent && (at = scan_exponent(at + 1, end)) == NULL)
+    if (has_exponent)
+        at = scan_exponent(at + 1, end);
+    if (at == NULL)
         return NULL;
     if (has_exponent || digits + decimals > EXACT_DIGITS) {
         classify_rare_double(view_of(start, (size_t)(at - start)), out);

@@ -21,7 +21,7 @@ static inline const uint8_t *json_find_special(const uint8_t *at, const uint8_t 
 {
 #ifdef __SSE2__
     for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)(const void *)at);
+        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
         __m128i control = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(0x1f)), bytes);
         int found = _mm_movemask_epi8(
             _mm_or_si128(control, _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),

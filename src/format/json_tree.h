@@ -32,8 +32,8 @@ struct json_tree {
     size_t capacity;
 };
 
-#define json_each_child(child, parent)                                                       \
-    for (const struct json_node *child = (parent) + 1; (child) < (parent) + (parent)->nodes; \
+#define json_each_child(child, parent)                                                         \
+    for (const struct json_node *(child) = (parent) + 1; (child) < (parent) + (parent)->nodes; \
          (child) += (child)->nodes)
 
 /* Whether the text starts as an object does. A byte order mark counts as white space. */

@@ -30,7 +30,7 @@ static size_t block_ceiling(size_t size)
 
 static void group_reserve(struct plog_group *group, size_t total)
 {
-    if (total <= group->capacity)
+    if (group->bytes != NULL && total <= group->capacity)
         return;
     group->capacity = block_ceiling(MAX(total, group->capacity * 2));
     uint8_t *bytes = mem_aligned(DISK_BLOCK_BYTES, group->capacity);

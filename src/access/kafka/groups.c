@@ -189,7 +189,7 @@ static void list_group(struct listing *listing, struct view name, const struct g
     struct view state = state_name(group);
     bool wanted = body->states.count == 0;
     vec_each(asked, &body->states)
-        wanted |= asked->size == state.size &&
+        wanted |= asked->size == state.size && state.data != NULL &&
                   strncasecmp((const char *)asked->data, (const char *)state.data, state.size) == 0;
     if (wanted)
         vec_push(&listing->groups,

@@ -94,7 +94,8 @@ struct view request_message(struct request *request, enum status status, const s
 int16_t request_check_stream(struct stream *stream, int32_t leader_epoch,
                              struct stream_bounds *bounds)
 {
-    if (stream == NULL || (*bounds = stream_bounds(stream)).deleted)
+    *bounds = stream ? stream_bounds(stream) : (struct stream_bounds){.deleted = true};
+    if (bounds->deleted)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     if (leader_epoch < 0 || leader_epoch == bounds->epoch)
         return KAFKA_NONE;
