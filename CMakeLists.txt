@@ -34,7 +34,7 @@ list(FILTER SOURCES EXCLUDE REGEX "src/cli/main.c$")
 add_library(lake STATIC ${SOURCES})
 target_include_directories(lake PUBLIC src)
 target_link_libraries(lake PUBLIC PkgConfig::LIBS Parquet::parquet_shared Arrow::arrow_shared
-    Snappy::snappy ${LMDB} ${UNISTRING} Threads::Threads)
+    Snappy::snappy ${LMDB} ${UNISTRING} Threads::Threads m)
 set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
     "DUCKDB_LIBRARY=\"${DUCKDB}\";DUCKDB_HTTPFS=\"${DUCKDB_HTTPFS}\"")
 

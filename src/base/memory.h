@@ -45,10 +45,12 @@ __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *capacity, s
          : (void)0)
 #define vec_push(vec, ...) (vec_reserve(vec, 1), (void)((vec)->items[(vec)->count++] = __VA_ARGS__))
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
-/* Also walks any other struct of `items` and `count`. */
+/* Also walks any other struct of `items` and `count`.
+ * NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here. */
 #define vec_each(item, vec)                                \
-    for (__typeof__(*(vec)->items) *(item) = (vec)->items; \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; \
          (item) != NULL && (item) < (vec)->items + (vec)->count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define vec_remove(vec, at, n) \
     vec_cut((void *)(vec)->items, &(vec)->count, at, n, sizeof(__typeof__(*(vec)->items)))
 

@@ -9,6 +9,7 @@
 struct block {
     int64_t first_row; /* follows from the blocks before it */
     int64_t rows;
+    int32_t bytes;          /* of its keys, values and headers */
     int32_t last_partition; /* rows are in the order of partition and offset */
     int64_t last_offset;
     uint64_t checksum; /* of the original records */

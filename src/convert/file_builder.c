@@ -19,6 +19,7 @@ static enum status flush_block(struct file_builder *builder, struct error *err)
         builder->block.checksum = shredder->checksum;
         vec_push(&builder->blocks, builder->block);
     }
+    builder->block.bytes = 0;
     shredder_start_block(shredder);
     return OK;
 }
@@ -37,6 +38,9 @@ enum status file_builder_add(struct file_builder *builder, int32_t partition,
     builder->cost_bytes +=
         ROW_COST_BYTES +
         (outcome == SHRED_DONE ? shredder->cost_bytes - cost_before : record->value.size);
+    if (!builder->stale)
+        builder->block.bytes +=
+            (int32_t)(record->key.size + record->value.size + record->headers.size);
     builder->block.last_partition = partition;
     builder->block.last_offset = record->offset;
     return OK;

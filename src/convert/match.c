@@ -29,6 +29,22 @@ static inline bool starts_with(const uint8_t *at, const uint8_t *end, struct vie
     return (size_t)(end - at) >= word.size && memcmp(at, word.data, word.size) == 0;
 }
 
+/* Most literals are a key and its punctuation, too short to be worth a call. */
+static inline bool starts_with_literal(const uint8_t *at, const uint8_t *end, struct view literal)
+{
+#ifdef __SSE2__
+    if (literal.size < LITERAL_READABLE_BYTES && end - at >= LITERAL_READABLE_BYTES) {
+        const __m128i *a = (const __m128i *)at;
+        const __m128i *b = (const __m128i *)literal.data;
+        uint32_t low = _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(a), _mm_loadu_si128(b)));
+        uint32_t high =
+            _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(a + 1), _mm_loadu_si128(b + 1)));
+        return (~(low | high << 16) & ((1U << literal.size) - 1)) == 0;
+    }
+#endif
+    return starts_with(at, end, literal);
+}
+
 static const uint8_t *match_escaped(const struct slot *slot, const uint8_t *at, const uint8_t *end)
 {
     struct match *match = slot->match;
@@ -85,8 +101,7 @@ static const uint8_t *match_time(const struct slot *slot, const uint8_t *at, con
     return quote + 1;
 }
 
-static inline const uint8_t *match_number(const struct slot *slot, const uint8_t *at,
-                                          const uint8_t *end)
+static const uint8_t *match_number(const struct slot *slot, const uint8_t *at, const uint8_t *end)
 {
     struct json_number number;
     const uint8_t *after = json_number_scan(at, end, &number);
@@ -124,6 +139,11 @@ static inline const uint8_t *match_hole(const struct slot *slot, const uint8_t *
     switch (slot->hole->kind) {
     case HOLE_STRING:
         return match_string(slot, at, end);
+    case HOLE_LONG: {
+        const uint8_t *after =
+            end - at >= 8 ? json_short_long_scan(at, &slot->value->number) : NULL;
+        return after ? after : match_number(slot, at, end);
+    }
     case HOLE_TIME:
         return match_time(slot, at, end);
     case HOLE_BOOLEAN:
@@ -153,10 +173,10 @@ bool pattern_match(const struct pattern *pattern, struct inference *inference, s
     match->values.count = match->unescaped.size = match->residue.size = 0;
     vec_reserve(&match->values, pattern->shape.count);
     const uint8_t *at = value.data;
-    const uint8_t *end = at + value.size;
+    const uint8_t *end = match->end = at + value.size;
     for (size_t i = 0;; i++) {
         const struct hole *hole = &pattern->shape.items[i];
-        if (!starts_with(at, end, hole->literal))
+        if (!starts_with_literal(at, end, hole->literal))
             return false;
         at += hole->literal.size;
         if (hole->kind == HOLE_NONE || at == end)
@@ -174,22 +194,28 @@ bool pattern_match(const struct pattern *pattern, struct inference *inference, s
 }
 
 void pattern_append(const struct pattern *pattern, const struct match *match,
-                    struct columns *columns)
+                    struct columns *columns, size_t row)
 {
-    vec_each(level, &pattern->levels)
-        column_put_level(&columns->items[level->column], level->repetition, level->definition);
-    for (size_t i = 0; i + 1 < pattern->shape.count; i++) {
-        const struct hole_value *value = &match->values.items[i];
-        struct column *column = &columns->items[pattern->shape.items[i].column];
+    vec_each(level, &pattern->levels) {
+        struct column *column = &columns->items[level->column];
+        if (column->max_repetition > 0)
+            column_put_level(column, level->repetition, level->definition);
+        else if (level->definition < column->max_definition)
+            column_put_null(column, row, level->definition);
+    }
+    const struct hole_value *value = match->values.items;
+    for (const struct hole *hole = pattern->shape.items; hole->kind != HOLE_NONE; hole++, value++) {
+        struct column *column = &columns->items[hole->column];
         if (value->null)
-            --*vec_last(&column->definitions);
-        else if (!column->holds_bytes)
+            column_put_null(column, row, (int16_t)(column->max_definition - 1));
+        else if (hole->kind < HOLE_STRING)
             vec_push(&column->values, value->number);
         else if (value->bytes.data != NULL)
-            column_put_bytes(column, value->bytes);
+            column_put_bytes(column, value->bytes,
+                             match->end - value->bytes.data >= COLUMN_SLACK_BYTES);
         else
-            column_put_bytes(column,
-                             view_of(match->unescaped.data + value->number, value->bytes.size));
+            column_put_bytes(
+                column, view_of(match->unescaped.data + value->number, value->bytes.size), false);
     }
 }
 

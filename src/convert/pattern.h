@@ -54,6 +54,7 @@ struct hole_value {
 /* Start one zeroed. It may be used again and again. */
 struct match {
     VEC(struct hole_value) values;
+    const uint8_t *end; /* of the record */
     struct buf unescaped;
     struct buf residue;
     struct buf scratch;
@@ -63,5 +64,5 @@ struct match {
 bool pattern_match(const struct pattern *pattern, struct inference *inference, struct view value,
                    struct match *match);
 void pattern_append(const struct pattern *pattern, const struct match *match,
-                    struct columns *columns);
+                    struct columns *columns, size_t row);
 void match_free(struct match *match);

@@ -33,9 +33,7 @@ void rebuilder_free(struct rebuilder *rebuilder)
 /* Of a column that is in no list. */
 static inline bool is_null(struct rebuilder *rebuilder, size_t position)
 {
-    const struct column *column = &rebuilder->columns->items[position];
-    return rebuilder->row >= column->definitions.count ||
-           column->definitions.items[rebuilder->row] != column->max_definition;
+    return column_is_null(&rebuilder->columns->items[position], rebuilder->row);
 }
 
 static inline bool has_next(struct rebuilder *rebuilder, size_t position)
@@ -56,8 +54,9 @@ static inline int64_t next_number(struct rebuilder *rebuilder, size_t position)
 
 static inline struct view next_bytes(struct rebuilder *rebuilder, size_t position)
 {
+    static const uint8_t nothing[COLUMN_SLACK_BYTES];
     if (!has_next(rebuilder, position))
-        return view_text("");
+        return view_of(nothing, 0);
     return column_bytes(&rebuilder->columns->items[position], rebuilder->next_values[position]++);
 }
 
@@ -128,7 +127,7 @@ static void fill_with_residue(struct rebuilder *rebuilder, const struct hole *ho
     residue_advance(residue);
 }
 
-static inline void fill(struct rebuilder *rebuilder, const struct hole *hole, struct buf *out)
+static void fill(struct rebuilder *rebuilder, const struct hole *hole, struct buf *out)
 {
     uint8_t *to = out->data + out->size;
     switch (hole->kind) {
@@ -152,20 +151,69 @@ static inline void fill(struct rebuilder *rebuilder, const struct hole *hole, st
     }
 }
 
+/* Copies by whole steps, which a column's slack allows. NULL if the text needs escapes. */
+static inline uint8_t *copy_plain_string(uint8_t *to, struct view text)
+{
+    *to++ = '"';
+    size_t at = 0;
+    size_t plain;
+    do {
+        memcpy(to + at, text.data + at, JSON_STEP_BYTES);
+        plain = json_step_to_special(text.data + at);
+        at += plain;
+    } while (at < text.size && plain == JSON_STEP_BYTES);
+    to[text.size] = '"';
+    return at >= text.size ? to + text.size + 1 : NULL;
+}
+
+/* Does what `fill` would for as long as holes are longs and plain strings, and `out` has room. Most
+ * of a replay's time goes here. Returns the first hole that it did not do, literal included. */
+static const struct hole *fill_plain(struct rebuilder *rebuilder, const struct hole *hole,
+                                     const struct hole *stop, struct buf *out)
+{
+    const struct column *columns = rebuilder->columns->items;
+    size_t *next_values = rebuilder->next_values;
+    size_t row = rebuilder->row;
+    uint8_t *to = out->data + out->size;
+    const uint8_t *end = out->data + out->capacity;
+    for (; hole != stop && (hole->kind == HOLE_LONG || hole->kind == HOLE_STRING); hole++) {
+        const struct column *column = &columns[hole->column];
+        size_t index = next_values[hole->column];
+        size_t room = (size_t)(end - to);
+        if (hole->literal.size > LITERAL_READABLE_BYTES || index >= column->values.count ||
+            room < LITERAL_READABLE_BYTES + HOLE_ROOM_BYTES ||
+            (hole->nullable && column_is_null(column, row)))
+            break;
+        memcpy(to, hole->literal.data, LITERAL_READABLE_BYTES);
+        uint8_t *after = to + hole->literal.size;
+        if (hole->kind == HOLE_LONG) {
+            after = json_long_print(after, column->values.items[index]);
+        } else {
+            struct view text = column_bytes(column, index);
+            bool fits = room >= LITERAL_READABLE_BYTES + text.size + HOLE_ROOM_BYTES;
+            after = fits ? copy_plain_string(after, text) : NULL;
+        }
+        if (after == NULL)
+            break;
+        to = after;
+        next_values[hole->column] = index + 1;
+    }
+    out->size = (size_t)(to - out->data);
+    return hole;
+}
+
 static void put_shape(struct rebuilder *rebuilder, const struct shape *shape,
                       struct residue *residue, struct buf *out)
 {
-    for (size_t i = 0; i < shape->count; i++) {
-        const struct hole *hole = &shape->items[i];
-        uint8_t *to = buf_reserve(out, hole->literal.size + HOLE_ROOM_BYTES);
-        if (hole->literal.size <= LITERAL_READABLE_BYTES)
-            memcpy(to, hole->literal.data, LITERAL_READABLE_BYTES);
-        else
-            memcpy(to, hole->literal.data, hole->literal.size);
-        out->size += hole->literal.size;
+    buf_reserve(out, HOLE_ROOM_BYTES);
+    for (const struct hole *hole = shape->items; hole < shape->items + shape->count; hole++) {
+        const struct hole *odd = residue->hole < shape->count ? &shape->items[residue->hole] : NULL;
+        hole = fill_plain(rebuilder, hole, odd, out);
+        buf_reserve(out, hole->literal.size + HOLE_ROOM_BYTES);
+        buf_put_view(out, hole->literal);
         if (hole->kind == HOLE_NONE)
             break;
-        if (residue->hole == i)
+        if (hole == odd)
             fill_with_residue(rebuilder, hole, residue, out);
         else if (hole->nullable && is_null(rebuilder, hole->column))
             buf_put_text(out, "null");

@@ -10,6 +10,9 @@
 #include <inttypes.h>
 
 #define IDLE_MS (30 * SECOND_MS)
+/* Beyond this, a block that has been read through makes way for the next, whose memory it becomes.
+ */
+#define READ_THROUGH_KEPT_BYTES (32 * MIB)
 #define BATCH_TARGET_BYTES (256 * KIB)
 
 enum {
@@ -21,6 +24,7 @@ struct rebuilt {
     VEC(struct row) rows;
     struct buf bytes;
     uint64_t used_at; /* in turns of the cache */
+    size_t rows_served;
 };
 
 struct open_file {
@@ -49,6 +53,17 @@ static void rebuilt_free(struct rebuilt *block)
 {
     vec_free(&block->rows);
     buf_free(&block->bytes);
+    block->rows_served = 0;
+}
+
+static bool is_read_through(const struct rebuilt *block)
+{
+    return block->rows_served >= block->rows.count;
+}
+
+static bool goes_before(const struct rebuilt *a, const struct rebuilt *b)
+{
+    return is_read_through(a) != is_read_through(b) ? is_read_through(a) : a->used_at < b->used_at;
 }
 
 static size_t rebuilt_bytes(const struct rebuilt *block)
@@ -94,13 +109,14 @@ static bool evict_if_over(struct replay *replay)
         for (size_t i = 0; file->users == 0 && file->cached_bytes > 0 && i < file->index.count;
              i++) {
             struct rebuilt *block = &file->blocks[i];
-            if (block->rows.count > 0 && (oldest == NULL || block->used_at < oldest->used_at)) {
+            if (block->rows.count > 0 && (oldest == NULL || goes_before(block, oldest))) {
                 oldest = block;
                 owner = file;
             }
         }
     }
-    if (total <= replay->capacity_bytes || oldest == NULL)
+    if (oldest == NULL || (total <= replay->capacity_bytes &&
+                           (total <= READ_THROUGH_KEPT_BYTES || !is_read_through(oldest))))
         return false;
     owner->cached_bytes -= rebuilt_bytes(oldest);
     rebuilt_free(oldest);
@@ -163,6 +179,7 @@ static enum status rebuild_block(struct open_file *file, const struct block *blo
     OWNED(columns_free) struct columns columns = {0};
     OWNED(rebuilder_free) struct rebuilder rebuilder = {0};
     TRY(parquet_read(file->parquet, block->first_row, block->rows, &columns, err));
+    buf_reserve(&out->bytes, (size_t)block->bytes + KIB);
     uint64_t checksum = 0;
     bool sound = rebuilder_start(&rebuilder, &columns);
     for (struct row row; sound && (int64_t)out->rows.count < block->rows;) {
@@ -202,7 +219,7 @@ static size_t first_wanted_row(const struct rebuilt *block, const struct serving
 }
 
 /* Returns whether the next block is wanted too. */
-static bool serve_block(const struct rebuilt *block, struct serving *serving)
+static bool serve_block(struct rebuilt *block, struct serving *serving)
 {
     struct batch_writer *writer = &serving->writer;
     for (size_t i = first_wanted_row(block, serving); i < block->rows.count; i++) {
@@ -220,6 +237,7 @@ static bool serve_block(const struct rebuilt *block, struct serving *serving)
         if (writer->out->size - writer->start >= BATCH_TARGET_BYTES)
             batch_writer_flush(writer);
         serving->wanted.offset = row->offset + 1;
+        block->rows_served++;
     }
     return serving->wanted.offset <= serving->last_offset;
 }
@@ -250,6 +268,7 @@ static enum status replay_read(struct held_reader *reader, const struct hold *ho
     if (!wanted.at_least_one && wanted.max_bytes <= BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES)
         return OK;
     struct serving serving = {partition, wanted, hold->last_offset, {out, epoch}, out->size};
+    buf_reserve(out, MIN(wanted.max_bytes, MIB));
     struct open_file *file = acquire(replay, hold->blob);
     enum status status = serve_file(replay, file, &serving, err);
     release(replay, file, serving.added_bytes);

@@ -100,17 +100,15 @@ static struct column *own(struct shredder *shredder, enum own_column column)
 
 static void put_number(struct shredder *shredder, enum own_column which, int64_t value)
 {
-    struct column *column = own(shredder, which);
-    column_put_level(column, 0, 1);
-    vec_push(&column->values, value);
+    vec_push(&own(shredder, which)->values, value);
 }
 
 static void put_bytes(struct shredder *shredder, enum own_column which, struct view value)
 {
-    struct column *column = own(shredder, which);
-    column_put_level(column, 0, (int16_t)(value.data != NULL));
     if (value.data != NULL)
-        column_put_bytes(column, value);
+        column_put_bytes(own(shredder, which), value, false);
+    else
+        column_put_null(own(shredder, which), shredder->rows, 0);
 }
 
 static void put_timestamp(struct shredder *shredder, int64_t timestamp)
@@ -119,7 +117,7 @@ static void put_timestamp(struct shredder *shredder, int64_t timestamp)
         put_number(shredder, COLUMN_TIMESTAMP, timestamp * 1000);
         return;
     }
-    column_put_level(own(shredder, COLUMN_TIMESTAMP), 0, 0);
+    column_put_null(own(shredder, COLUMN_TIMESTAMP), shredder->rows, 0);
     if (timestamp != NO_TIMESTAMP) {
         buf_put_u8(&shredder->residue, RESIDUE_TIMESTAMP);
         buf_put_varint(&shredder->residue, timestamp);
@@ -129,7 +127,7 @@ static void put_timestamp(struct shredder *shredder, int64_t timestamp)
 /* Returns whether the key could be stored as it is. A string column must hold UTF-8. */
 static bool put_header_key(struct column *keys, struct view key)
 {
-    column_put_bytes(keys, key);
+    column_put_bytes(keys, key, false);
     if (utf8_is_valid(key))
         return true;
     for (size_t i = keys->bytes.size - key.size; i < keys->bytes.size; i++)
@@ -157,7 +155,7 @@ static void put_headers(struct shredder *shredder, struct view headers)
         column_put_level(values, (int16_t)(i > 0),
                          (int16_t)(HEADER_DEFINITION + (value.data != NULL)));
         if (value.data != NULL)
-            column_put_bytes(values, value);
+            column_put_bytes(values, value, false);
         usual_size += sized_bytes(key) + sized_bytes(value);
     }
     /* A client may also have written a length in more bytes than it needs. */
@@ -170,13 +168,18 @@ static void put_headers(struct shredder *shredder, struct view headers)
 static void put_fields(struct shredder *shredder, const struct pattern *pattern)
 {
     if (pattern != NULL) {
-        pattern_append(pattern, &shredder->match, &shredder->columns);
+        pattern_append(pattern, &shredder->match, &shredder->columns, shredder->rows);
         shredder->cost_bytes += pattern->levels.count * sizeof(int16_t);
         return;
     }
-    vec_each(column, &shredder->columns)
-        if (!layout_owns(column->field_id))
+    vec_each(column, &shredder->columns) {
+        if (layout_owns(column->field_id))
+            continue;
+        if (column->max_repetition > 0)
             column_put_level(column, 0, 0);
+        else
+            column_put_null(column, shredder->rows, 0);
+    }
     shredder->cost_bytes += shredder->columns.count * sizeof(int16_t);
 }
 

@@ -3,13 +3,19 @@
 
 #include "format/schema.h"
 
+enum {
+    /* This many bytes past the end of a value can be read, for copies of a fixed size. */
+    COLUMN_SLACK_BYTES = 32
+};
+
 struct column {
     int32_t field_id;
     bool holds_bytes;
     int16_t max_definition;
     int16_t max_repetition;
-    VEC(int16_t) definitions; /* empty if max_definition is 0 */
-    VEC(int16_t) repetitions; /* likewise */
+    /* Outside lists these may stop short: every later row has a value. */
+    VEC(int16_t) definitions;
+    VEC(int16_t) repetitions; /* empty outside lists */
     VEC(int64_t) values;      /* a number, a double's bits, or where a value ends in `bytes` */
     struct buf bytes;
 };
@@ -20,25 +26,44 @@ struct columns {
     size_t capacity;
 };
 
+/* For a column in a list. */
 static inline void column_put_level(struct column *column, int16_t repetition, int16_t definition)
 {
     vec_push(&column->definitions, definition);
-    if (column->max_repetition > 0)
-        vec_push(&column->repetitions, repetition);
+    vec_push(&column->repetitions, repetition);
 }
 
-static inline void column_put_bytes(struct column *column, struct view bytes)
+/* For a column outside lists, whose rows come in order. Only those with no value need it. */
+static inline void column_put_null(struct column *column, size_t row, int16_t definition)
 {
-    buf_put_view(&column->bytes, bytes);
+    vec_reserve(&column->definitions, row + 1 - column->definitions.count);
+    while (column->definitions.count < row)
+        column->definitions.items[column->definitions.count++] = column->max_definition;
+    column->definitions.items[column->definitions.count++] = definition;
+}
+
+static inline bool column_is_null(const struct column *column, size_t row)
+{
+    return row < column->definitions.count &&
+           column->definitions.items[row] != column->max_definition;
+}
+
+/* With `has_slack`, COLUMN_SLACK_BYTES can be read from where `bytes` starts. */
+static inline void column_put_bytes(struct column *column, struct view bytes, bool has_slack)
+{
+    uint8_t *to = buf_reserve(&column->bytes, bytes.size + COLUMN_SLACK_BYTES);
+    if (has_slack && bytes.size <= COLUMN_SLACK_BYTES)
+        memcpy(to, bytes.data, COLUMN_SLACK_BYTES);
+    else if (bytes.size > 0)
+        memcpy(to, bytes.data, bytes.size);
+    column->bytes.size += bytes.size;
     vec_push(&column->values, (int64_t)column->bytes.size);
 }
 
-/* Never null. */
 static inline struct view column_bytes(const struct column *column, size_t index)
 {
     size_t start = index > 0 ? (size_t)column->values.items[index - 1] : 0;
-    return view_of(buf_view(&column->bytes).data + start,
-                   (size_t)column->values.items[index] - start);
+    return view_of(column->bytes.data + start, (size_t)column->values.items[index] - start);
 }
 
 /* One empty column for each leaf of an indexed schema. */

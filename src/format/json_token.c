@@ -3,6 +3,7 @@
 #include "format/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <unistr.h>
 
 enum {
@@ -128,10 +129,8 @@ void json_escape(struct view text, unsigned style, struct buf *out)
 
 static const uint8_t *scan_digits(const uint8_t *at, const uint8_t *end, uint64_t *value)
 {
-    uint64_t sum = *value;
     for (; at < end && *at - (unsigned)'0' <= 9; at++)
-        sum = sum * 10 + (*at - (unsigned)'0');
-    *value = sum;
+        *value = *value * 10 + (*at - (unsigned)'0');
     return at;
 }
 
@@ -199,31 +198,44 @@ const uint8_t *json_number_scan(const uint8_t *at, const uint8_t *end, struct js
     return at;
 }
 
-uint8_t *json_long_print(uint8_t *to, int64_t value)
+uint8_t *json_long_print_any(uint8_t *to, int64_t value)
 {
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-                                "25262728293031323334353637383940414243444546474849"
-                                "50515253545556575859606162636465666768697071727374"
-                                "75767778798081828384858687888990919293949596979899";
     *to = '-';
     to += value < 0;
     uint64_t size = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-    uint8_t digits[2 * (LONG_DIGITS + 1)] = {0};
-    uint8_t *end = digits + LONG_DIGITS + 1;
-    uint8_t *at = end;
-    do {
-        at -= 2;
-        memcpy(at, pairs + size % 100 * 2, 2);
-    } while ((size /= 100) > 0);
-    at += *at == '0';
-    memcpy(to, at, LONG_DIGITS);
-    return to + (end - at);
+    to = json_long_print(to, (int64_t)(size < EIGHT_DIGITS ? size : size / EIGHT_DIGITS));
+    if (size < EIGHT_DIGITS)
+        return to;
+    uint64_t digits = htole64(digits_spread((uint32_t)(size % EIGHT_DIGITS)) | EACH_BYTE('0'));
+    return mempcpy(to, &digits, sizeof digits);
+}
+
+/* The same text as double_print's, sooner, for a value of up to six decimals. Otherwise NULL. */
+static uint8_t *print_short_decimal(uint8_t *to, double value)
+{
+    enum {
+        SCALE = 1000000
+    };
+    double size = fabs(value);
+    int64_t scaled = size < 1e9 ? lrint(size * SCALE) : 0;
+    if ((double)scaled / SCALE != size)
+        return NULL;
+    *to = '-';
+    to = json_long_print(to + (signbit(value) != 0), scaled / SCALE);
+    uint64_t fraction = digits_spread((uint32_t)(scaled % SCALE)) >> 16;
+    if (fraction == 0)
+        return to;
+    uint64_t text = htole64((fraction | EACH_BYTE('0')) << 8 | '.');
+    memcpy(to, &text, sizeof text);
+    return to + 1 + sizeof text - (size_t)__builtin_clzll(fraction) / 8;
 }
 
 void json_double_print(double value, unsigned zeros, struct buf *out)
 {
     uint8_t *start = buf_reserve(out, DOUBLE_MAX_BYTES + 1 + zeros);
-    uint8_t *to = double_print(start, value);
+    uint8_t *to = print_short_decimal(start, value);
+    if (to == NULL)
+        to = double_print(start, value);
     if (zeros > 0 && memchr(start, '.', (size_t)(to - start)) == NULL)
         *to++ = '.';
     for (; zeros > 0; zeros--)

@@ -9,9 +9,16 @@ extern "C" {
 #include "format/parquet.h"
 }
 
+#include <arrow/memory_pool.h>
 #include <arrow/status.h>
 
 #include <exception>
+
+// malloc keeps freed pages for the next block. Arrow's own allocator gives them back to the kernel.
+inline arrow::MemoryPool *memory_pool()
+{
+    return arrow::system_memory_pool();
+}
 
 // Carries a failure of our sink or source through libparquet, which keeps only its text.
 struct io_failure {

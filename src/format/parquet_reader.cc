@@ -75,8 +75,7 @@ struct row_range {
 
 void put_value(column *column, const parquet::ByteArray &value)
 {
-    buf_put(&column->bytes, value.ptr, value.len);
-    column->values.items[column->values.count++] = static_cast<int64_t>(column->bytes.size);
+    column_put_bytes(column, view_of(value.ptr, value.len), false);
 }
 
 void put_value(column *column, double value)
@@ -101,16 +100,25 @@ template <typename Reader> void decode(parquet::ColumnReader *source, row_range 
         int64_t levels = reader->ReadBatch(step_values, definitions.data(), repetitions.data(),
                                            values.data(), &value_count);
         vec_reserve(&out->values, static_cast<size_t>(value_count));
+        if (out->max_repetition == 0 && value_count == levels && row >= -1 &&
+            row + levels < range.wanted) {
+            for (int64_t i = 0; i < levels; i++)
+                put_value(out, values[i]);
+            row += levels;
+            continue;
+        }
         for (int64_t level = 0, value = 0; level < levels; level++) {
             row += repetitions[level] == 0;
             bool present = definitions[level] == out->max_definition;
-            if (row >= 0 && row < range.wanted) {
-                if (out->max_definition > 0)
-                    column_put_level(out, repetitions[level], definitions[level]);
-                if (present)
-                    put_value(out, values[value]);
-            }
             value += present;
+            if (row < 0 || row >= range.wanted)
+                continue;
+            if (out->max_repetition > 0)
+                column_put_level(out, repetitions[level], definitions[level]);
+            else if (!present)
+                column_put_null(out, row, definitions[level]);
+            if (present)
+                put_value(out, values[value - 1]);
         }
     }
     if (row + 1 < range.wanted)
@@ -188,10 +196,9 @@ struct parquet_reader {
         const parquet::ColumnDescriptor *descriptor = file->metadata()->schema()->Column(index);
         auto stream = std::make_shared<arrow::io::BufferReader>(
             std::make_shared<arrow::Buffer>(pages.data(), static_cast<int64_t>(pages.size())));
-        auto reader = parquet::ColumnReader::Make(
-            descriptor,
-            parquet::PageReader::Open(stream, INT64_MAX, chunk.codec,
-                                      parquet::default_reader_properties(), *descriptor));
+        auto pager = parquet::PageReader::Open(
+            stream, INT64_MAX, chunk.codec, parquet::ReaderProperties(memory_pool()), *descriptor);
+        auto reader = parquet::ColumnReader::Make(descriptor, std::move(pager), memory_pool());
         out->field_id = descriptor->schema_node()->field_id();
         out->holds_bytes = descriptor->physical_type() == parquet::Type::BYTE_ARRAY;
         out->max_definition = descriptor->max_definition_level();

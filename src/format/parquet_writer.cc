@@ -6,6 +6,8 @@
 #include <parquet/file_writer.h>
 #include <parquet/statistics.h>
 
+#include <algorithm>
+#include <bit>
 #include <string_view>
 #include <unordered_set>
 
@@ -101,7 +103,8 @@ std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root
     parquet::SchemaDescriptor descriptor;
     descriptor.Init(root);
     parquet::WriterProperties::Builder builder;
-    builder.compression(parquet::Compression::ZSTD)
+    builder.memory_pool(memory_pool())
+        ->compression(parquet::Compression::ZSTD)
         ->compression_level(zstd_level)
         ->dictionary_pagesize_limit(dictionary_max_bytes)
         ->max_rows_per_page(PARQUET_PAGE_ROWS)
@@ -119,9 +122,15 @@ void write_values(parquet::ColumnWriter *writer, const column *column, Convert c
     auto values = std::make_unique_for_overwrite<typename Writer::T[]>(column->values.count + 1);
     for (size_t i = 0; i < column->values.count; i++)
         values[i] = convert(i);
-    size_t levels = column->max_definition > 0 ? column->definitions.count : column->values.count;
-    static_cast<Writer *>(writer)->WriteBatch(static_cast<int64_t>(levels),
-                                              column->definitions.items, column->repetitions.items,
+    std::vector<int16_t> definitions(column->definitions.items,
+                                     column->definitions.items + column->definitions.count);
+    if (column->max_repetition == 0) {
+        size_t present = std::ranges::count(definitions, column->max_definition);
+        definitions.resize(definitions.size() + column->values.count - present,
+                           column->max_definition);
+    }
+    static_cast<Writer *>(writer)->WriteBatch(static_cast<int64_t>(definitions.size()),
+                                              definitions.data(), column->repetitions.items,
                                               values.get());
 }
 
