@@ -7,9 +7,13 @@ TOOLS := PATH="$(ENV)/build/bin:$$PATH"
 PYTEST := PATH="$(ENV)/test/bin:$$PATH" python -m pytest
 CONFIGURE := $(TOOLS) cmake -G Ninja --log-level=WARNING -S . -DCMAKE_PREFIX_PATH="$(ENV)/build" \
 	-DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
+JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
+# An installed Maven comes first, as it knows the site's mirrors and certificates.
+MVN ?= $(if $(shell command -v mvn),mvn,$(JVM) .env/jvm/bin/mvn)
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
 .PHONY: all run test unit e2e interop bench lint format clean sanitized
+.SECONDARY: .env/jvm/.ready # or make deletes it, as only a pattern rule asks for it
 
 all: build/build.ninja
 	@$(TOOLS) ninja -C build
@@ -31,6 +35,9 @@ unit: sanitized
 
 e2e: all .env/test/.ready
 	$(PYTEST) tests/e2e
+
+bench: all .env/test/.ready build/jars/kafka/.ready
+	$(JVM) PYTHONPATH=tests .env/test/bin/python bench/run.py $(ARGS)
 
 lint: build/sanitized/build.ninja .env/lint/.ready
 	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)
@@ -56,6 +63,13 @@ build/build.ninja: .env/build/.ready
 
 build/sanitized/build.ninja: .env/build/.ready
 	$(CONFIGURE) -B build/sanitized -DSTREAMLAKE_SANITIZE=ON
+
+build/jars/%/.ready: tools/jvm/%.xml | .env/jvm/.ready
+	@echo "Fetching $(@D); this is done once."
+	@rm -rf $(@D)
+	@$(MVN) --batch-mode --quiet --file $< -DincludeScope=runtime "-DoutputDirectory=$(CURDIR)/$(@D)" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+	@touch $@
 
 define create_environment
 	@test -n "$(CONDA)" || { echo "StreamLake needs micromamba, mamba or conda to fetch its compiler and" \

@@ -1,2 +1,5 @@
 add_executable(generate-logs generate.c session_logs.c)
 target_link_libraries(generate-logs lake)
+
+add_executable(load load.c)
+target_link_libraries(load lake)
