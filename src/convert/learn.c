@@ -95,7 +95,8 @@ static void trace(struct learning *learning, const struct json_node *node)
 static void add_absent(struct learning *learning, const struct field *field, int16_t repetition,
                        int16_t definition)
 {
-    if (!type_is_nested(field->type))
+    /* Outside lists, a value needs no level. */
+    if (!type_is_nested(field->type) && (field->repetition > 0 || definition < field->definition))
         vec_push(&learning->levels, (struct level){(uint32_t)field->leaf, repetition, definition});
     vec_each(child, &field->children)
         add_absent(learning, *child, repetition, definition);

@@ -141,7 +141,7 @@ static inline const uint8_t *match_hole(const struct slot *slot, const uint8_t *
         return match_string(slot, at, end);
     case HOLE_LONG: {
         const uint8_t *after =
-            end - at >= 8 ? json_short_long_scan(at, &slot->value->number) : NULL;
+            end - at >= JSON_STEP_BYTES ? json_short_long_scan(at, &slot->value->number) : NULL;
         return after ? after : match_number(slot, at, end);
     }
     case HOLE_TIME:
@@ -200,7 +200,7 @@ void pattern_append(const struct pattern *pattern, const struct match *match,
         struct column *column = &columns->items[level->column];
         if (column->max_repetition > 0)
             column_put_level(column, level->repetition, level->definition);
-        else if (level->definition < column->max_definition)
+        else
             column_put_null(column, row, level->definition);
     }
     const struct hole_value *value = match->values.items;
@@ -209,7 +209,7 @@ void pattern_append(const struct pattern *pattern, const struct match *match,
         if (value->null)
             column_put_null(column, row, (int16_t)(column->max_definition - 1));
         else if (hole->kind < HOLE_STRING)
-            vec_push(&column->values, value->number);
+            column_put_number(column, value->number);
         else if (value->bytes.data != NULL)
             column_put_bytes(column, value->bytes,
                              match->end - value->bytes.data >= COLUMN_SLACK_BYTES);

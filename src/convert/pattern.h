@@ -18,7 +18,7 @@ struct pattern {
     struct {
         struct level *items;
         size_t count;
-    } levels;          /* of all the values' columns, with no hole null */
+    } levels;          /* for lists, and for columns that have no hole */
     struct view extra; /* for `_extra`, or null */
     /* Another record that matches it could belong in other columns, so it must be learnt too. */
     bool needs_learning;

@@ -184,12 +184,14 @@ static const struct hole *fill_plain(struct rebuilder *rebuilder, const struct h
             room < LITERAL_READABLE_BYTES + HOLE_ROOM_BYTES ||
             (hole->nullable && column_is_null(column, row)))
             break;
+        __builtin_prefetch(column->values.items + index + 16);
         memcpy(to, hole->literal.data, LITERAL_READABLE_BYTES);
         uint8_t *after = to + hole->literal.size;
         if (hole->kind == HOLE_LONG) {
             after = json_long_print(after, column->values.items[index]);
         } else {
             struct view text = column_bytes(column, index);
+            __builtin_prefetch(text.data + 192);
             bool fits = room >= LITERAL_READABLE_BYTES + text.size + HOLE_ROOM_BYTES;
             after = fits ? copy_plain_string(after, text) : NULL;
         }

@@ -100,7 +100,7 @@ static struct column *own(struct shredder *shredder, enum own_column column)
 
 static void put_number(struct shredder *shredder, enum own_column which, int64_t value)
 {
-    vec_push(&own(shredder, which)->values, value);
+    column_put_number(own(shredder, which), value);
 }
 
 static void put_bytes(struct shredder *shredder, enum own_column which, struct view value)

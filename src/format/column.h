@@ -48,6 +48,13 @@ static inline bool column_is_null(const struct column *column, size_t row)
            column->definitions.items[row] != column->max_definition;
 }
 
+/* A row touches more columns than the processor can follow by itself, hence the prefetches. */
+static inline void column_put_number(struct column *column, int64_t number)
+{
+    vec_push(&column->values, number);
+    __builtin_prefetch(column->values.items + column->values.count + 16, 1);
+}
+
 /* With `has_slack`, COLUMN_SLACK_BYTES can be read from where `bytes` starts. */
 static inline void column_put_bytes(struct column *column, struct view bytes, bool has_slack)
 {
@@ -57,7 +64,8 @@ static inline void column_put_bytes(struct column *column, struct view bytes, bo
     else if (bytes.size > 0)
         memcpy(to, bytes.data, bytes.size);
     column->bytes.size += bytes.size;
-    vec_push(&column->values, (int64_t)column->bytes.size);
+    __builtin_prefetch(to + 192, 1);
+    column_put_number(column, (int64_t)column->bytes.size);
 }
 
 static inline struct view column_bytes(const struct column *column, size_t index)

@@ -80,21 +80,34 @@ const uint8_t *json_number_scan(const uint8_t *at, const uint8_t *end, struct js
 #define EIGHT_DIGITS 100000000
 #define EACH_BYTE(byte) (0x0101010101010101U * (byte))
 
-/* Reads a plain integer of up to seven digits from eight readable bytes. Otherwise gives NULL. */
-static inline const uint8_t *json_short_long_scan(const uint8_t *at, int64_t *out)
+/* Adds the digits that eight readable bytes start with to `*value`, and returns how many. */
+static inline size_t digits_gather(const uint8_t *at, int64_t *value)
 {
+    static const int64_t scales[] = {1,      10,      100,      1000,        10000,
+                                     100000, 1000000, 10000000, EIGHT_DIGITS};
     uint64_t word;
     memcpy(&word, at, sizeof word);
     word = le64toh(word) ^ EACH_BYTE('0');
     uint64_t others = ((word + EACH_BYTE(0x7f - 9)) | word) & EACH_BYTE(0x80);
-    size_t digits = others ? (size_t)__builtin_ctzll(others) / 8 : 0;
-    if (digits == 0 || (at[0] == '0') * digits > 1 || at[digits] == '.' ||
-        (at[digits] | 0x20) == 'e')
-        return NULL;
-    word <<= 64 - 8 * digits;
+    size_t digits = others ? (size_t)__builtin_ctzll(others) / 8 : 8;
+    word = word << (32 - 4 * digits) << (32 - 4 * digits);
     word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
     word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
-    *out = (int64_t)((word * 10000 + (word >> 32)) & UINT32_MAX);
+    *value = *value * scales[digits] + (int64_t)((word * 10000 + (word >> 32)) & UINT32_MAX);
+    return digits;
+}
+
+/* Reads a plain integer of up to 15 digits from JSON_STEP_BYTES readable bytes. Otherwise NULL. */
+static inline const uint8_t *json_short_long_scan(const uint8_t *at, int64_t *out)
+{
+    int64_t value = 0;
+    size_t digits = digits_gather(at, &value);
+    if (digits == 8)
+        digits += digits_gather(at + 8, &value);
+    if (digits % JSON_STEP_BYTES == 0 || (at[0] == '0') * digits > 1 || at[digits] == '.' ||
+        (at[digits] | 0x20) == 'e')
+        return NULL;
+    *out = value;
     return at + digits;
 }
 

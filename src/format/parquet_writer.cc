@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <string_view>
 #include <unordered_set>
 
@@ -96,7 +97,7 @@ bool repeats_enough(const column *column)
     return distinct.size() * 2 <= count;
 }
 
-// Only plain and dictionary pages: Iceberg's vectorised reader refused the rest before 1.10.
+// Only plain and dictionary pages: older releases of Iceberg's vectorised reader refuse the rest.
 std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root,
                                                              const columns *sample)
 {
@@ -106,6 +107,7 @@ std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root
     builder.memory_pool(memory_pool())
         ->compression(parquet::Compression::ZSTD)
         ->compression_level(zstd_level)
+        ->write_batch_size(PARQUET_PAGE_ROWS)
         ->dictionary_pagesize_limit(dictionary_max_bytes)
         ->max_rows_per_page(PARQUET_PAGE_ROWS)
         ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
@@ -122,13 +124,10 @@ void write_values(parquet::ColumnWriter *writer, const column *column, Convert c
     auto values = std::make_unique_for_overwrite<typename Writer::T[]>(column->values.count + 1);
     for (size_t i = 0; i < column->values.count; i++)
         values[i] = convert(i);
-    std::vector<int16_t> definitions(column->definitions.items,
-                                     column->definitions.items + column->definitions.count);
-    if (column->max_repetition == 0) {
-        size_t present = std::ranges::count(definitions, column->max_definition);
-        definitions.resize(definitions.size() + column->values.count - present,
-                           column->max_definition);
-    }
+    std::span<const int16_t> stored(column->definitions.items, column->definitions.count);
+    size_t implied = column->values.count - std::ranges::count(stored, column->max_definition);
+    std::vector<int16_t> definitions(stored.size() + implied, column->max_definition);
+    std::ranges::copy(stored, definitions.begin());
     static_cast<Writer *>(writer)->WriteBatch(static_cast<int64_t>(definitions.size()),
                                               definitions.data(), column->repetitions.items,
                                               values.get());
