@@ -4,6 +4,8 @@
  * 2. Appended bytes are durable only after a sync. Until then any part of them may be lost.
  * 3. After a failed append or sync, nothing past the last good sync can be trusted, whatever later
  *    syncs report. Close the file and write elsewhere.
+ * 4. Bytes that a failed sync lost may still be readable, even by the next process. Syncing a file
+ *    that is open for reading ends that: what is read afterwards is durable.
  */
 #pragma once
 

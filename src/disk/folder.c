@@ -19,6 +19,7 @@ struct folder_file {
     const struct folder *folder;
     int fd;
     char *name;
+    enum disk_mode mode;
 };
 
 static enum status fail(const struct folder *folder, const char *action, const char *name,
@@ -46,7 +47,8 @@ static enum status file_open(struct disk *disk, const char *name, enum disk_mode
         (void)fcntl(fd, F_SETFL, O_DIRECT);
 
     struct folder_file *file = mem_zeroed(sizeof *file);
-    *file = (struct folder_file){{disk->ops, (uint64_t)info.st_size}, folder, fd, mem_text(name)};
+    *file =
+        (struct folder_file){{disk->ops, (uint64_t)info.st_size}, folder, fd, mem_text(name), mode};
     *out = &file->file;
     return OK;
 }
@@ -66,7 +68,12 @@ static enum status file_append(struct disk_file *handle, struct view bytes, stru
 static enum status file_sync(struct disk_file *handle, struct error *err)
 {
     struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
-    return fdatasync(file->fd) == 0 ? OK : fail(file->folder, "sync", file->name, err);
+    if (fdatasync(file->fd) != 0)
+        return fail(file->folder, "sync", file->name, err);
+    /* Linux keeps the pages of a failed write in its cache, marked clean. */
+    if (!disk_mode_creates(file->mode))
+        posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+    return OK;
 }
 
 static enum status file_read(struct disk_file *handle, uint64_t position, const struct iovec *parts,

@@ -31,6 +31,7 @@ struct sim_file {
     struct disk_file file;
     struct sim *sim;
     struct node *node;
+    enum disk_mode mode;
 };
 
 static struct sim *sim_of(struct disk *disk)
@@ -92,7 +93,7 @@ static enum status sim_open(struct disk *disk, const char *name, enum disk_mode 
         TRY(outcome(failed, err));
     }
     struct sim_file *file = mem_zeroed(sizeof *file);
-    *file = (struct sim_file){{disk->ops, node->bytes.size}, sim, node};
+    *file = (struct sim_file){{disk->ops, node->bytes.size}, sim, node, mode};
     *out = &file->file;
     return OK;
 }
@@ -144,6 +145,24 @@ static enum status sim_append(struct disk_file *handle, struct view bytes, struc
     return outcome(failed, err);
 }
 
+/* Keeps all, none or a part of the unsynced tail, with holes where sectors never arrived. */
+static void lose_unsynced(struct sim *sim, struct node *node)
+{
+    size_t unsynced = node->bytes.size - node->synced;
+    uint64_t luck = seeded_below(&sim->random, 4);
+    if (luck == 0)
+        node->bytes.size = node->synced;
+    if (luck == 1)
+        node->bytes.size = node->synced + seeded_below(&sim->random, unsynced + 1);
+    for (size_t at = node->synced, next; luck != 3 && at < node->bytes.size; at = next) {
+        next = MIN((at / SECTOR_BYTES + 1) * SECTOR_BYTES, node->bytes.size);
+        if (seeded_below(&sim->random, 4) == 0)
+            memset(node->bytes.data + at, 0, next - at);
+    }
+    node->synced = node->bytes.size;
+    node->sync_failed = false;
+}
+
 static enum status sim_sync(struct disk_file *handle, struct error *err)
 {
     struct sim_file *file = CONTAINER_OF(handle, struct sim_file, file);
@@ -151,6 +170,10 @@ static enum status sim_sync(struct disk_file *handle, struct error *err)
     LOCKED(&sim->lock);
     bool takes_effect;
     bool failed = strikes(sim, &takes_effect);
+    if (!failed && file->node->sync_failed && !disk_mode_creates(file->mode)) {
+        lose_unsynced(sim, file->node);
+        handle->size = file->node->bytes.size;
+    }
     if (takes_effect && !file->node->sync_failed && !sim->ignore_syncs)
         file->node->synced = file->node->bytes.size;
     if (failed && sim->fault != SIM_KILL)
@@ -214,22 +237,13 @@ bool sim_disk_fault_fired(struct disk *disk)
     return sim->fired;
 }
 
-/* Keeps all, none or a part of the unsynced tail, with holes where sectors never arrived. */
-static void lose_unsynced(struct sim *sim, struct node *node)
+void sim_disk_stop(struct disk *disk)
 {
-    size_t unsynced = node->bytes.size - node->synced;
-    uint64_t luck = seeded_below(&sim->random, 4);
-    if (luck == 0)
-        node->bytes.size = node->synced;
-    if (luck == 1)
-        node->bytes.size = node->synced + seeded_below(&sim->random, unsynced + 1);
-    for (size_t at = node->synced, next; luck != 3 && at < node->bytes.size; at = next) {
-        next = MIN((at / SECTOR_BYTES + 1) * SECTOR_BYTES, node->bytes.size);
-        if (seeded_below(&sim->random, 4) == 0)
-            memset(node->bytes.data + at, 0, next - at);
-    }
-    node->synced = node->bytes.size;
-    node->sync_failed = false;
+    struct sim *sim = sim_of(disk);
+    LOCKED(&sim->lock);
+    sim->countdown = 0;
+    sim->fault = SIM_POWER_CUT;
+    sim->fired = true;
 }
 
 void sim_disk_restart(struct disk *disk)

@@ -14,6 +14,8 @@ struct disk *sim_disk_new(uint64_t seed);
 /* Strikes the nth create, append, sync or remove from now, counting from 1. */
 void sim_disk_fail(struct disk *disk, unsigned nth, enum sim_fault fault);
 bool sim_disk_fault_fired(struct disk *disk);
+/* Cuts the power now, between two operations. */
+void sim_disk_stop(struct disk *disk);
 /* Drops, tears and reorders what was never synced, and lets the disk work again. */
 void sim_disk_restart(struct disk *disk);
 /* Makes syncs do nothing, to prove that a test would notice a missing one. */
