@@ -16,6 +16,7 @@ void blobs_free(struct blobs *blobs); /* Accepts NULL. */
 /* Removes the PLogs that hold no blob any more. */
 MUST_USE enum status blobs_reclaim(struct blobs *blobs, struct error *err);
 
+/* Once a write has failed, so does every later call, as the blob would have a gap. */
 struct blob_writer *blob_writer_new(struct blobs *blobs);
 MUST_USE enum status blob_write(struct blob_writer *writer, struct view bytes, struct error *err);
 MUST_USE enum status blob_finish(struct blob_writer *writer, struct error *err);

@@ -13,6 +13,7 @@ struct blob_writer {
     struct plog_group group;
     uint32_t group_payload_bytes;
     struct plog_writer own;
+    struct error failure;
 };
 
 struct blob_writer *blob_writer_new(struct blobs *blobs)
@@ -62,7 +63,7 @@ static enum status seal_own(struct blob_writer *writer, struct error *err)
     return plog_seal(&writer->own, err);
 }
 
-enum status blob_write(struct blob_writer *writer, struct view bytes, struct error *err)
+static enum status add_bytes(struct blob_writer *writer, struct view bytes, struct error *err)
 {
     writer->record.size += bytes.size;
     while (writer->chunk.size + bytes.size >= BLOB_CHUNK_BYTES) {
@@ -89,7 +90,7 @@ static enum status write_shared(struct blob_writer *writer, struct error *err)
     return plog_sync(shared, err);
 }
 
-enum status blob_finish(struct blob_writer *writer, struct error *err)
+static enum status write_rest(struct blob_writer *writer, struct error *err)
 {
     if (writer->chunk.size > 0)
         add_chunk(writer, view_text(""));
@@ -100,6 +101,27 @@ enum status blob_finish(struct blob_writer *writer, struct error *err)
     if (writer->group.size > 0)
         TRY(write_group(writer, &writer->own, err));
     return seal_own(writer, err);
+}
+
+static enum status outcome(const struct blob_writer *writer, struct error *err)
+{
+    if (writer->failure.code != OK)
+        *err = writer->failure;
+    return writer->failure.code;
+}
+
+enum status blob_write(struct blob_writer *writer, struct view bytes, struct error *err)
+{
+    if (writer->failure.code == OK && add_bytes(writer, bytes, err) != OK)
+        writer->failure = *err;
+    return outcome(writer, err);
+}
+
+enum status blob_finish(struct blob_writer *writer, struct error *err)
+{
+    if (writer->failure.code == OK && write_rest(writer, err) != OK)
+        writer->failure = *err;
+    return outcome(writer, err);
 }
 
 struct uuid blob_stage(const struct blob_writer *writer, struct meta_batch *batch)
