@@ -50,6 +50,7 @@ void group_offsets_commit(struct streams *streams, struct view group,
     OWNED(buf_free) struct buf body = {0};
     OWNED(buf_free) struct buf value = {0};
     buf_put_sized(&body, group);
+    size_t empty_size = body.size;
     int64_t now_ms = streams_now_ms(streams);
     LOCKED(&streams->lock);
     vec_each(offset, offsets) {
@@ -65,8 +66,8 @@ void group_offsets_commit(struct streams *streams, struct view group,
         buf_put_sized(&body, buf_view(&value));
     }
     write->stream = NULL;
-    commit_log_add(streams, write,
-                   &(struct frame){FRAME_GROUP_OFFSETS, 0, 0, now_ms, buf_view(&body)});
+    struct frame frame = {FRAME_GROUP_OFFSETS, 0, 0, now_ms, buf_view(&body)};
+    commit_log_add(streams, write, body.size > empty_size ? &frame : NULL);
 }
 
 enum status group_offsets_apply(struct streams *streams, const struct frame *frame,

@@ -4,13 +4,26 @@ enum {
     PRODUCER_ID_BLOCK = 1000
 };
 
+/* Damage to the log's last group looks like a torn write, unless a table already has its records.
+ * Going on would give their offsets to new records, which would then never be converted. */
+static enum status check_end(const struct stream *stream, struct error *err)
+{
+    if (stream->bounds.converted <= stream->bounds.end)
+        return OK;
+    return error_set(err, ERR_CORRUPT, "the log of %s-%d is damaged: it ends before its table does",
+                     stream->topic->name, stream->partition);
+}
+
 static enum status recover(struct streams *streams, struct error *err)
 {
     TRY(dispatcher_load(streams, err));
     TRY(checkpoint_load(streams, err));
     for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
         TRY(retention_load_bounds(walk.value, err));
-    return commit_log_replay(streams, err);
+    TRY(commit_log_replay(streams, err));
+    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
+        TRY(check_end(walk.value, err));
+    return OK;
 }
 
 enum status streams_open(const struct streams_options *options, struct streams **out,
