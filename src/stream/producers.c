@@ -135,6 +135,8 @@ void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset
         struct producer *producer = walk.value;
         uint64_t id;
         memcpy(&id, walk.key.data, sizeof id);
+        if (producer->last_arrival_ms == 0) /* none of its batches has become durable */
+            producer->last_arrival_ms = now_ms;
         if (vec_last(&producer->durable)->first_offset >= from_offset) {
             value.size = 0;
             buf_put_varint(&value, producer->last_arrival_ms);
@@ -146,7 +148,6 @@ void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset
             }
             batch_put(batch, key_of_pair(KEY_PRODUCER, stream, id), buf_view(&value));
         } else if (vec_last(&producer->accepted)->first_offset < from_offset &&
-                   producer->last_arrival_ms != 0 &&
                    now_ms - producer->last_arrival_ms > IDLE_EXPIRY_MS) {
             batch_delete(batch, key_of_pair(KEY_PRODUCER, stream, id));
             free(map_remove(producers, MAP_KEY(id)));
