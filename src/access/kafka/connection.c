@@ -9,7 +9,8 @@
 #include "base/log.h"
 
 #define QUEUE_MAX_BYTES (32 * MIB)
-/* Past this, a client that sends a large request is cut off, rather than the server running out. */
+/* Past this, clients get one request at a time, and one that sends a large request is cut off,
+ * rather than the server running out. */
 #define ALL_REQUESTS_MAX_BYTES (2 * KIB * MIB)
 #define LARGE_REQUEST_BYTES (2 * MIB)
 #define IDLE_MAX_MS (10 * MINUTE_MS)
@@ -148,8 +149,8 @@ static void drop_first(struct connection *connection)
     struct request *request = connection->first;
     connection->first = request->next;
     connection->queued--;
-    connection->queued_bytes -= request->frame.size;
-    connection->server->received_bytes -= request->frame.size;
+    connection->queued_bytes -= request->received_bytes;
+    connection->server->received_bytes -= request->received_bytes;
     connection->active_ms = steady_ms();
     request_free(request);
 }
@@ -221,7 +222,9 @@ static void enqueue(struct connection *connection)
     *(connection->first ? &connection->last->next : &connection->first) = request;
     connection->last = request;
     connection->queued++;
-    connection->queued_bytes += request->frame.size;
+    request->received_bytes = request->frame.size + request->arena.used_bytes;
+    connection->queued_bytes += request->received_bytes;
+    server->received_bytes += request->arena.used_bytes;
     advance(connection);
 }
 
@@ -290,8 +293,9 @@ static void advance(struct connection *connection)
         if (request->stage == REQUEST_WAITING)
             start(request);
 
-    bool has_room =
-        connection->queued < QUEUE_MAX_REQUESTS && connection->queued_bytes < QUEUE_MAX_BYTES;
+    bool crowded = connection->server->received_bytes > ALL_REQUESTS_MAX_BYTES;
+    bool has_room = connection->queued < (crowded ? 1 : QUEUE_MAX_REQUESTS) &&
+                    connection->queued_bytes < QUEUE_MAX_BYTES;
     if (!connection->closed && has_room != connection->reading) {
         connection->reading = has_room;
         if (has_room)

@@ -157,6 +157,12 @@ static struct view state_name(const struct group *group)
     return view_text(names[group ? group->state : GROUP_EMPTY]);
 }
 
+/* Of a group with no members only its offsets are known, and those are a consumer's. */
+static struct view protocol_type(struct request *request, const struct group *group)
+{
+    return group ? keep(request, &group->protocol_type) : view_text("consumer");
+}
+
 void handle_describe_groups(struct request *request)
 {
     const struct kafka_describe_groups_request *body = request->body;
@@ -165,12 +171,13 @@ void handle_describe_groups(struct request *request)
     for (size_t i = 0; i < body->groups.count && !request_is_bloated(request); i++) {
         struct kafka_described_group *out = &response->groups.items[i];
         out->group = body->groups.items[i];
-        out->operations = KAFKA_OPERATIONS_UNKNOWN;
+        out->operations = kafka_operations_if(body->include_operations, KAFKA_GROUP_OPERATIONS);
         const struct group *group = map_get(&request->coordinator->groups, out->group);
         bool exists = group != NULL || group_offsets_exist(request->options->streams, out->group);
         out->state = exists ? state_name(group) : view_text("Dead");
+        if (exists)
+            out->protocol_type = protocol_type(request, group);
         if (group != NULL) {
-            out->protocol_type = keep(request, &group->protocol_type);
             out->protocol = keep(request, &group->protocol);
             describe_members(request, group, &out->members);
         }
@@ -193,9 +200,8 @@ static void list_group(struct listing *listing, struct view name, const struct g
                   strncasecmp((const char *)asked->data, (const char *)state.data, state.size) == 0;
     if (wanted)
         vec_push(&listing->groups,
-                 (struct kafka_listed_group){
-                     arena_copy(&request->arena, name),
-                     group ? keep(request, &group->protocol_type) : view_text("consumer"), state});
+                 (struct kafka_listed_group){arena_copy(&request->arena, name),
+                                             protocol_type(request, group), state});
 }
 
 static void list_if_memberless(void *context, struct view name)

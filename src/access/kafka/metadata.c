@@ -58,7 +58,8 @@ void handle_metadata(struct request *request)
         KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
     response->cluster_id = view_text(request->options->cluster_id);
     response->controller = KAFKA_NODE_ID;
-    response->operations = KAFKA_OPERATIONS_UNKNOWN;
+    response->operations =
+        kafka_operations_if(body->include_cluster_operations, KAFKA_CLUSTER_OPERATIONS);
 
     bool all = body->topics.null || (request->format.version == 0 && body->topics.count == 0);
     if (all)
@@ -68,7 +69,8 @@ void handle_metadata(struct request *request)
     for (size_t i = 0; i < response->topics.count && !request_is_bloated(request); i++) {
         struct kafka_metadata_topic *out = &response->topics.items[i];
         struct topic *topic = all ? request->topics.items[i] : NULL;
-        out->operations = KAFKA_OPERATIONS_UNKNOWN;
+        out->operations =
+            kafka_operations_if(body->include_topic_operations, KAFKA_TOPIC_OPERATIONS);
         if (!all) {
             out->name = body->topics.items[i].name;
             out->id = body->topics.items[i].id;
@@ -88,7 +90,7 @@ void handle_describe_cluster(struct request *request)
     response->endpoint_type = body->endpoint_type;
     response->cluster_id = view_text(request->options->cluster_id);
     response->controller = KAFKA_NODE_ID;
-    response->operations = KAFKA_OPERATIONS_UNKNOWN;
+    response->operations = kafka_operations_if(body->include_operations, KAFKA_CLUSTER_OPERATIONS);
     arena_array(&request->arena, &response->brokers, 1);
     response->brokers.items[0] = (struct kafka_cluster_broker){
         KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};

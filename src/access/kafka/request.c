@@ -2,6 +2,8 @@
 
 #include "access/kafka/handlers.h"
 
+#include <unistr.h>
+
 #define RESPONSE_MEMORY_MAX_BYTES (256 * MIB)
 
 enum {
@@ -88,7 +90,13 @@ bool request_is_bloated(struct request *request)
 
 struct view request_message(struct request *request, enum status status, const struct error *err)
 {
-    return arena_copy(&request->arena, view_text(status == OK ? NULL : err->message));
+    struct view message =
+        arena_copy(&request->arena, view_text(status == OK ? NULL : err->message));
+    /* It may quote bad input, or be cut within a character, and clients fail on what is not UTF-8.
+     */
+    for (const uint8_t *bad; message.size > 0 && (bad = u8_check(message.data, message.size));)
+        *(uint8_t *)bad = '?';
+    return message;
 }
 
 int16_t request_check_stream(struct stream *stream, int32_t leader_epoch,

@@ -8,8 +8,19 @@
 
 enum {
     KAFKA_NODE_ID = 0,
-    KAFKA_OPERATIONS_UNKNOWN = INT32_MIN,
 };
+
+/* What a client may do, as a bit for each of Kafka's ACL operations. With no ACLs, it is all. */
+enum kafka_operations {
+    KAFKA_CLUSTER_OPERATIONS = 0x1fa0,
+    KAFKA_TOPIC_OPERATIONS = 0x0df8,
+    KAFKA_GROUP_OPERATIONS = 0x0148,
+};
+
+static inline int32_t kafka_operations_if(bool asked_for, enum kafka_operations operations)
+{
+    return asked_for ? (int32_t)operations : INT32_MIN;
+}
 
 struct request;
 
@@ -54,6 +65,7 @@ struct request {
     struct request *next;
     int32_t correlation_id;
     struct buf frame;
+    size_t received_bytes; /* the frame, and what it was decoded into */
     struct kafka_output output;
     enum {
         REQUEST_WAITING,
