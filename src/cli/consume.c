@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "client/kafka.h"
@@ -9,9 +10,14 @@
 
 static const char *const columns[] = {"partition", "offset", "timestamp", "key", "value", NULL};
 
+#define TOPIC_CHECK_MS (2 * SECOND_MS)
+
 struct printing {
     struct printer printer;
     struct progress progress;
+    struct api *api;
+    const json_t *topic; /* as it was described at the start */
+    int64_t checked_ms;
 };
 
 static void printing_finish(struct printing *printing)
@@ -25,12 +31,29 @@ static json_t *text_or_null(struct view bytes)
     return bytes.data ? json_lossy_string(bytes) : json_null();
 }
 
+/* librdkafka waits in silence for a deleted topic, and would go on in the middle of a new one of
+ * that name. A server that cannot be reached may be restarting, so that is no failure. */
+static enum status check_topic(struct printing *printing, struct error *err)
+{
+    if (steady_ms() - printing->checked_ms < TOPIC_CHECK_MS)
+        return OK;
+    const char *name = json_get_text(printing->topic, "name");
+    json_auto_t *now = NULL;
+    enum status status = api_call(printing->api, "GET", API_PATH("topics", name), NULL, &now, err);
+    printing->checked_ms = steady_ms();
+    if (status == ERR_NOT_FOUND ||
+        (status == OK &&
+         !json_equal(json_object_get(now, "id"), json_object_get(printing->topic, "id"))))
+        return error_set(err, ERR_NOT_FOUND, "topic %s was deleted", name);
+    return OK;
+}
+
 static enum status print_record(void *context, int32_t partition, const struct record *record,
                                 struct error *err)
 {
     struct printing *printing = context;
     if (record == NULL || ferror(stdout))
-        return output_flush(err);
+        return output_flush(err) == OK ? check_topic(printing, err) : err->code;
     printing->progress.records++;
     printing->progress.bytes += (int64_t)record->value.size;
     if (printing->printer.format == OUTPUT_TABLE) {
@@ -94,6 +117,9 @@ enum status run_consume(struct invocation *call, struct error *err)
     TRY(parse_from(call, &offset, &plan, err));
     json_auto_t *topic = NULL;
     TRY(api_call(&call->api, "GET", API_PATH("topics", plan.topic), NULL, &topic, err));
+    printing.api = &call->api;
+    printing.topic = topic;
+    printing.checked_ms = steady_ms();
     OWNED(vec_free) VEC(int64_t) starts = {0};
     OWNED(vec_free) VEC(int64_t) ends = {0};
     size_t i;

@@ -21,6 +21,8 @@ enum status run_serve(struct invocation *call, struct error *err)
             return err->code;
     }
     const char *data_dir = flag_value(call, "data-dir");
+    if (data_dir != NULL && data_dir[0] == 0)
+        return usage_error(call, err, "--data-dir needs a folder");
     return server_run(data_dir ? data_dir : "data", &config, err);
 }
 

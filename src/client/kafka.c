@@ -19,16 +19,28 @@ struct option {
     const char *value;
 };
 
+static bool set_options(rd_kafka_conf_t *conf, const struct option *options, char *why, size_t size)
+{
+    for (; options->name != NULL; options++)
+        if (rd_kafka_conf_set(conf, options->name, options->value, why, size) != RD_KAFKA_CONF_OK)
+            return false;
+    return true;
+}
+
 static enum status make_client(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *broker,
                                const struct option *options, rd_kafka_t **out, struct error *err)
 {
     char why[256];
+    /* The topic is known to exist, so if it is missing it was deleted: that is a failure. */
+    const struct option common[] = {
+        {"bootstrap.servers", broker},
+        {"allow.auto.create.topics", "false"},
+        {"topic.metadata.propagation.max.ms", "0"},
+        {0},
+    };
     rd_kafka_conf_set_log_cb(conf, NULL);
     bool set =
-        rd_kafka_conf_set(conf, "bootstrap.servers", broker, why, sizeof why) == RD_KAFKA_CONF_OK;
-    for (; set && options->name != NULL; options++)
-        set = rd_kafka_conf_set(conf, options->name, options->value, why, sizeof why) ==
-              RD_KAFKA_CONF_OK;
+        set_options(conf, common, why, sizeof why) && set_options(conf, options, why, sizeof why);
     *out = set ? rd_kafka_new(type, conf, why, sizeof why) : NULL;
     if (*out != NULL)
         return OK;
@@ -50,7 +62,6 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
         producer->failure = message->err;
 }
 
-/* Without it, an idempotent producer waits half a second before it asks for its id. */
 static enum status await_metadata(struct producer *producer, const char *broker, struct error *err)
 {
     const struct rd_kafka_metadata *metadata;
@@ -69,6 +80,7 @@ enum status producer_open(const char *broker, const char *topic, size_t batch_ma
     const struct option options[] = {
         {"batch.size", buf_text(&batch_size)},
         {"enable.idempotence", "true"},
+        {"enable.sparse.connections", "false"},
         {"enable.gapless.guarantee", "true"},
         {"message.max.bytes", "100000000"},
         {"message.timeout.ms", "60000"},
@@ -83,6 +95,9 @@ enum status producer_open(const char *broker, const char *topic, size_t batch_ma
     TRY(make_client(RD_KAFKA_PRODUCER, conf, broker, options, &producer->client, err));
     producer->topic = rd_kafka_topic_new(producer->client, topic, NULL);
     TRY(check(producer->topic ? RD_KAFKA_RESP_ERR_NO_ERROR : rd_kafka_last_error(), err));
+    /* librdkafka asks for its producer id when metadata arrives while the broker is connected, or
+     * else after half a second. The first answer only tells it of the broker. */
+    TRY(await_metadata(producer, broker, err));
     return await_metadata(producer, broker, err);
 }
 
@@ -188,16 +203,20 @@ enum status consume(const struct consume_plan *plan, struct error *err)
                     err));
     TRY(assign(&consumer, err));
     for (int waited_ms = 0; consumer.unfinished > 0;) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer.client, POLL_MS);
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer.client, 0);
+        if (message == NULL) {
+            TRY(plan->visit(plan->context, 0, NULL, err));
+            message = rd_kafka_consumer_poll(consumer.client, POLL_MS);
+        }
         waited_ms = message || plan->ends == NULL ? 0 : waited_ms + POLL_MS;
         if (waited_ms > PATIENCE_MS)
             return error_set(err, ERR_UNAVAILABLE,
                              "%s has sent no record for %d s; see the server's log", plan->broker,
                              PATIENCE_MS / 1000);
-        enum status status =
-            message ? take(&consumer, message, err) : plan->visit(plan->context, 0, NULL, err);
-        if (message != NULL)
-            rd_kafka_message_destroy(message);
+        if (message == NULL)
+            continue;
+        enum status status = take(&consumer, message, err);
+        rd_kafka_message_destroy(message);
         TRY(status);
     }
     return OK;
