@@ -1,6 +1,8 @@
-import pytest
+import contextlib
 
+import pytest
 from harness import Server
+from wire import Connection
 
 
 @pytest.fixture
@@ -22,3 +24,10 @@ def start_server(tmp_path):
 @pytest.fixture
 def server(start_server):
     return start_server()
+
+
+@pytest.fixture
+def connect():
+    """Opens bare Kafka connections to a server."""
+    with contextlib.ExitStack() as opened:
+        yield lambda server: opened.enter_context(Connection(server))

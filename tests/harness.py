@@ -10,6 +10,7 @@ from pathlib import Path
 import boto3
 import confluent_kafka
 import requests
+from confluent_kafka.admin import AdminClient
 from pyiceberg.catalog import load_catalog
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -34,6 +35,20 @@ def set_flags(settings):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
 
 
+def run(*words, input=b"", stdout=subprocess.PIPE, **options):
+    command = [BINARY, *map(str, words)]
+    return subprocess.run(
+        command, input=input, stdout=stdout, stderr=subprocess.PIPE, timeout=180, **options
+    )
+
+
+def problem_of(result, status=1):
+    """The one line that a failed command must print."""
+    lines = result.stderr.decode().splitlines()
+    assert (result.returncode, len(lines)) == (status, 1), result
+    return lines[0].removeprefix("streamlake: ")
+
+
 class Server:
     """One server process. It keeps its ports when it is started again."""
 
@@ -43,10 +58,11 @@ class Server:
         self.settings = FREE_PORTS | (settings or {})
         self.process = None
 
-    def start(self, **popen_options):
+    def start(self, *words, **popen_options):
+        flags = ["--data-dir", self.data_dir, *set_flags(self.settings), *words]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [BINARY, "serve", "--data-dir", self.data_dir, *set_flags(self.settings)],
+                [BINARY, "serve", *flags],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -76,12 +92,7 @@ class Server:
         self.start()
 
     def cli(self, *words, input=b"", check=True):
-        result = subprocess.run(
-            [BINARY, *map(str, words), "--server", self.url],
-            input=input,
-            capture_output=True,
-            timeout=180,
-        )
+        result = run(*words, "--server", self.url, input=input)
         assert not check or result.returncode == 0, result.stderr.decode()
         return result
 
@@ -125,6 +136,9 @@ class Server:
         defaults = {"group_id": "test", "check_crcs": True, "auto_offset_reset": "earliest"}
         return confluent_kafka.Consumer(self._client_options(defaults | options))
 
+    def admin_client(self):
+        return AdminClient(self._client_options({}))
+
     def _client_options(self, options):
         dotted = {name.replace("_", "."): value for name, value in options.items()}
         return {"bootstrap.servers": self.kafka, "enable.metrics.push": False} | dotted
@@ -151,7 +165,7 @@ class Server:
         return sorted(messages, key=lambda message: message.partition())
 
     def catalog(self):
-        """It needs only the URL: the catalog hands out the loopback S3 endpoint, region and keys."""
+        """Only the URL is given: the catalog hands out the loopback S3 endpoint and keys."""
         return load_catalog("streamlake", type="rest", uri=self.url)
 
     def s3(self):
