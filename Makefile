@@ -36,6 +36,9 @@ unit: sanitized
 e2e: all .env/test/.ready
 	$(PYTEST) tests/e2e
 
+interop: all .env/test/.ready build/jars/kafka/.ready build/jars/spark/.ready
+	$(JVM) $(PYTEST) tests/interop $(ARGS)
+
 bench: all .env/test/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests .env/test/bin/python bench/run.py $(ARGS)
 
