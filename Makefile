@@ -1,7 +1,13 @@
 # The only prerequisites are make and one of micromamba, mamba or conda. Everything else is
 # installed under .env/, and built under build/.
 
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+ifneq ($(words $(CURDIR)),1)
+$(error The compiler cannot run from a path with a space in it. Please move this checkout)
+endif
+
+installed = $(shell command -v $(1) 2>/dev/null)
+# `make CONDA=PROGRAM` chooses one. The variable is not inherited: some systems set it to a folder.
+CONDA = $(firstword $(foreach tool,micromamba mamba conda,$(call installed,$(tool))) $(MAMBA_EXE) $(CONDA_EXE))
 ENV := $(CURDIR)/.env
 TOOLS := PATH="$(ENV)/build/bin:$$PATH"
 PYTEST := PATH="$(ENV)/test/bin:$$PATH" python -m pytest
@@ -9,11 +15,11 @@ CONFIGURE := $(TOOLS) cmake -G Ninja --log-level=WARNING -S . -DCMAKE_PREFIX_PAT
 	-DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
 JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
 # An installed Maven comes first, as it knows the site's mirrors and certificates.
-MVN ?= $(if $(shell command -v mvn),mvn,$(JVM) .env/jvm/bin/mvn)
+MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
 .PHONY: all run test unit e2e interop bench lint format clean sanitized
-.SECONDARY: .env/jvm/.ready # or make deletes it, as only a pattern rule asks for it
+.NOTPARALLEL: # ninja uses every core, and `make -j bench test` would measure the tests
 
 all: build/build.ninja
 	@$(TOOLS) ninja -C build
@@ -34,12 +40,12 @@ unit: sanitized
 	$(TOOLS) ctest --test-dir build/sanitized --output-on-failure --parallel 2
 
 e2e: all .env/test/.ready
-	$(PYTEST) tests/e2e
+	$(PYTEST) tests/e2e $(ARGS)
 
-interop: all .env/test/.ready build/jars/kafka/.ready build/jars/spark/.ready
+interop: all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready build/jars/spark/.ready
 	$(JVM) $(PYTEST) tests/interop $(ARGS)
 
-bench: all .env/test/.ready build/jars/kafka/.ready
+bench: all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests .env/test/bin/python bench/run.py $(ARGS)
 
 lint: build/sanitized/build.ninja .env/lint/.ready
