@@ -18,7 +18,6 @@ struct job {
     struct converter *converter;
     struct topic *topic;
     bool queued;
-    bool has_table;
     int64_t waiting_since_ms; /* 0 while nothing waits */
     int64_t not_before_ms;
     struct error failure;
@@ -72,7 +71,6 @@ static void run_job(struct task *task)
         log_warn("cannot convert topic %s: %s", topic_name(job->topic), err.message);
     job->failure = failed ? err : (struct error){0};
     job->not_before_ms = failed ? steady_ms() + RETRY_MS : 0;
-    job->has_table |= status == OK;
     job->queued = status == OK && more && !converter->stopping;
     if (job->queued)
         executor_submit(converter->executor, task);
@@ -117,7 +115,7 @@ static void queue_if_due(struct job *job, const struct topic_options *options)
         job->waiting_since_ms = steady_ms();
     /* A little early, for the tick that noticed the records and for the work itself. */
     int64_t due_ms = options->table_freshness_ms - 3 * (int64_t)TICK_MS;
-    if (!job->has_table || waiting >= options->table_freshness_records ||
+    if (waiting >= options->table_freshness_records ||
         (waiting > 0 && steady_ms() - job->waiting_since_ms >= due_ms))
         queue(job);
 }
@@ -140,6 +138,17 @@ static void tick(void *context)
     }
 }
 
+/* Nobody knows how long the records of an earlier run have waited. */
+static void queue_backlogs(struct converter *converter)
+{
+    OWNED(topics_release) struct topics topics = {0};
+    topics_list(converter->streams, &topics);
+    LOCKED(&converter->lock);
+    vec_each(topic, &topics)
+        if (is_converting(*topic) && waiting_records(*topic) > 0)
+            queue(job_for(converter, *topic));
+}
+
 struct converter *converter_start(struct streams *streams, const struct conversion_options *options,
                                   size_t threads)
 {
@@ -149,6 +158,7 @@ struct converter *converter_start(struct streams *streams, const struct conversi
     pthread_mutex_init(&converter->lock, NULL);
     pthread_cond_init(&converter->progress, NULL);
     converter->executor = executor_start("convert", threads);
+    queue_backlogs(converter);
     converter->ticker = ticker_start("convert-timer", TICK_MS, tick, converter);
     return converter;
 }

@@ -9,7 +9,9 @@
 
 enum {
     COLUMN_DEPTH_MAX = 32,
+    COLUMN_LISTS_MAX = 12, /* DuckDB takes twice as long to read each further level */
     KEY_MAX_NAME_BYTES = 1024,
+    COLUMN_PATH_MAX_BYTES = 2048,
 };
 
 /* What kind of column a value needs: `lists` levels of list around `type`. */
@@ -26,8 +28,16 @@ struct need {
 
 struct primary {
     struct field *field;
+    VEC(struct field *) siblings;
     uint64_t object; /* the last in which its key was met, and where */
     size_t node;
+};
+
+/* How far below the root a node is. */
+struct reach {
+    unsigned depth;
+    unsigned lists;
+    size_t path_bytes;
 };
 
 struct placing {
@@ -38,6 +48,20 @@ struct placing {
 struct id_text {
     char text[12];
 };
+
+static void primary_free(void *value)
+{
+    struct primary *primary = value;
+    if (primary != NULL)
+        vec_free(&primary->siblings);
+    free(primary);
+}
+
+static struct reach reach_of(const struct json_node *node, struct reach parent)
+{
+    return (struct reach){parent.depth + 1, parent.lists + (node->key.data == NULL),
+                          parent.path_bytes + node->key.size};
+}
 
 static struct id_text id_text(int32_t id)
 {
@@ -147,12 +171,17 @@ static void adopt(struct inference *inference, struct field *field)
         return;
     if (!type_is_nested(field->type) && inference->columns_left > 0)
         inference->columns_left--;
+    if (field->parent->type != TYPE_STRUCT)
+        return;
     struct lookup lookup = {0};
-    if (field->parent->type == TYPE_STRUCT && primary_of(inference, field, &lookup) == NULL) {
-        struct primary *primary = mem_zeroed(sizeof *primary);
-        primary->field = field;
-        free(map_put(&inference->primaries, lookup_view(&lookup), primary));
+    struct primary *primary = primary_of(inference, field, &lookup);
+    if (primary != NULL) {
+        vec_push(&primary->siblings, field);
+        return;
     }
+    primary = mem_zeroed(sizeof *primary);
+    primary->field = field;
+    primary_free(map_put(&inference->primaries, lookup_view(&lookup), primary));
 }
 
 enum status inference_init(struct inference *inference, const json_t *schema, const json_t *sources,
@@ -173,7 +202,7 @@ void inference_free(struct inference *inference)
     schema_free(&inference->schema);
     json_decref(inference->sources);
     vec_free(&inference->placements);
-    map_free_with(&inference->primaries, free);
+    map_free_with(&inference->primaries, primary_free);
     map_free(&inference->taken_paths);
     buf_free(&inference->scratch);
 }
@@ -236,14 +265,16 @@ static struct need need_of(struct inference *inference, const struct json_node *
 }
 
 /* Whether a new column for `node` would get a leaf, as Parquet has no empty groups. */
-static bool makes_a_leaf(struct inference *inference, const struct json_node *node, unsigned depth)
+static bool makes_a_leaf(struct inference *inference, const struct json_node *node,
+                         struct reach reach)
 {
     struct need need = need_of(inference, node);
-    if (need.kind != NEEDS_TYPE || depth + need.lists > COLUMN_DEPTH_MAX)
+    if (need.kind != NEEDS_TYPE || reach.depth + need.lists > COLUMN_DEPTH_MAX ||
+        reach.lists + need.lists > COLUMN_LISTS_MAX || reach.path_bytes > COLUMN_PATH_MAX_BYTES)
         return false;
     json_each_child(child, node)
         if ((node->kind == NODE_ARRAY || lookup_member(inference, 0, child, &(struct lookup){0})) &&
-            makes_a_leaf(inference, child, depth + 1))
+            makes_a_leaf(inference, child, reach_of(child, reach)))
             return true;
     return need.type != TYPE_STRUCT;
 }
@@ -273,18 +304,13 @@ static bool fits(struct inference *inference, struct field *field, struct need n
     return accepts(field->type, need);
 }
 
-static struct field *find_sibling(struct inference *inference, const struct field *primary,
-                                  const char *key, struct need need)
+static struct field *find_sibling(struct inference *inference, const struct primary *primary,
+                                  struct need need)
 {
-    vec_each(slot, &primary->parent->children) {
-        struct field *field = *slot;
-        /* A sibling is named for its key, which spares most fields the look-up of theirs. */
-        if (field->id > primary->id && view_starts_with(view_text(field->name), view_text(key)) &&
-            !layout_owns(field->id) && strcmp(source_of(inference, field), key) == 0 &&
-            (field->type == TYPE_LIST || field->type == need.type) &&
-            fits(inference, field, need, false))
-            return field;
-    }
+    vec_each(sibling, &primary->siblings)
+        if (((*sibling)->type == TYPE_LIST || (*sibling)->type == need.type) &&
+            fits(inference, *sibling, need, false))
+            return *sibling;
     return NULL;
 }
 
@@ -317,23 +343,25 @@ static struct field *add_column(struct inference *inference, struct field *paren
 
 static struct placement choose_column(struct inference *inference, struct field *parent,
                                       const struct json_node *member, const struct lookup *lookup,
-                                      struct field *primary, unsigned depth)
+                                      const struct primary *primary, struct reach reach)
 {
     struct need need = need_of(inference, member);
-    if (primary != NULL && fits(inference, primary, need, true))
-        return (struct placement){.field = primary};
-    struct field *field = primary && need.kind == NEEDS_TYPE
-                              ? find_sibling(inference, primary, lookup->bytes.key, need)
-                              : NULL;
-    if (field == NULL && inference->columns_left > 0 && makes_a_leaf(inference, member, depth))
+    if (primary != NULL && fits(inference, primary->field, need, true))
+        return (struct placement){.field = primary->field};
+    struct field *field =
+        primary && need.kind == NEEDS_TYPE ? find_sibling(inference, primary, need) : NULL;
+    if (field == NULL && inference->columns_left > 0 && makes_a_leaf(inference, member, reach))
         field = add_column(inference, parent, lookup->bytes.key, need, primary != NULL);
-    return (struct placement){field, field ? primary : NULL, !field && holds_data(member)};
+    if (field != NULL)
+        return (struct placement){field, primary ? primary->field : NULL};
+    /* Beside a column of another type, even `{}` or `[]` would be taken for a null. */
+    return (struct placement){.extra = primary != NULL || holds_data(member)};
 }
 
-static void place_below(struct placing *placing, const struct json_node *node, unsigned depth);
+static void place_below(struct placing *placing, const struct json_node *node, struct reach reach);
 
 static void place_member(struct placing *placing, struct field *parent, uint64_t object,
-                         const struct json_node *member, unsigned depth)
+                         const struct json_node *member, struct reach reach)
 {
     struct inference *inference = placing->inference;
     size_t index = (size_t)(member - placing->nodes);
@@ -344,8 +372,7 @@ static void place_member(struct placing *placing, struct field *parent, uint64_t
         return;
     }
     struct primary *primary = map_get(&inference->primaries, lookup_view(&lookup));
-    placements[index] =
-        choose_column(inference, parent, member, &lookup, primary ? primary->field : NULL, depth);
+    placements[index] = choose_column(inference, parent, member, &lookup, primary, reach);
     if (primary == NULL)
         primary = map_get(&inference->primaries, lookup_view(&lookup));
     if (primary != NULL) {
@@ -356,22 +383,22 @@ static void place_member(struct placing *placing, struct field *parent, uint64_t
         primary->node = index;
     }
     if (placements[index].field != NULL)
-        place_below(placing, member, depth);
+        place_below(placing, member, reach);
 }
 
-static void place_below(struct placing *placing, const struct json_node *node, unsigned depth)
+static void place_below(struct placing *placing, const struct json_node *node, struct reach reach)
 {
     struct inference *inference = placing->inference;
     struct placement placement = inference->placements.items[node - placing->nodes];
     uint64_t object = ++inference->objects_seen;
     json_each_child(child, node) {
         if (node->kind == NODE_OBJECT) {
-            place_member(placing, placement.field, object, child, depth + 1);
+            place_member(placing, placement.field, object, child, reach_of(child, reach));
             continue;
         }
         inference->placements.items[child - placing->nodes].field =
             placement.field->children.items[0];
-        place_below(placing, child, depth + 1);
+        place_below(placing, child, reach_of(child, reach));
     }
 }
 
@@ -381,7 +408,7 @@ void inference_place(struct inference *inference, const struct json_tree *tree)
     for (size_t i = 0; i < tree->count; i++)
         vec_push(&inference->placements,
                  (struct placement){i == 0 ? inference->schema.root : NULL});
-    place_below(&(struct placing){inference, tree->items}, tree->items, 0);
+    place_below(&(struct placing){inference, tree->items}, tree->items, (struct reach){0});
 }
 
 enum field_type inference_sibling_type(struct inference *inference, const struct field *primary,

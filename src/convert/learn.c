@@ -3,6 +3,8 @@
 #include "convert/pattern.h"
 #include "format/json_token.h"
 
+#define EXTRA_GROWTH_MAX_BYTES (16 * MIB)
+
 enum {
     RECORD_VALUES_MAX = 1000000,
     RECORD_LEVELS_MAX = 4000000,
@@ -14,6 +16,7 @@ struct learning {
     VEC(const struct field *) primaries;
     VEC(struct level) levels;
     struct buf path; /* of the node being visited, as JSON text */
+    size_t path_bytes_in_extra;
     bool needs_learning;
 };
 
@@ -60,6 +63,10 @@ static void add_hole(struct learning *learning, const struct json_node *node,
 static void add_extra(struct learning *learning, const struct json_node *node)
 {
     struct buf *extra = &learning->patterns->extra;
+    /* Each field repeats its parents' keys, so a small record could ask for gigabytes. */
+    learning->path_bytes_in_extra += learning->path.size;
+    if (learning->path_bytes_in_extra > EXTRA_GROWTH_MAX_BYTES)
+        return;
     buf_put_text(extra, extra->size ? ",\"" : "{\"");
     buf_put_view(extra, view_from(buf_view(&learning->path), 1));
     buf_put_text(extra, "\":");
@@ -185,6 +192,8 @@ enum status patterns_learn(struct patterns *patterns, struct view value, struct 
     OWNED(learning_free) struct learning learning = {patterns, value.data};
     patterns->text.size = patterns->extra.size = 0;
     trace(&learning, patterns->tree.items);
+    if (learning.path_bytes_in_extra > EXTRA_GROWTH_MAX_BYTES)
+        return error_set(err, ERR_TOO_LARGE, "the names in _extra would take more than 16 MiB");
     shape_text_add(&patterns->text, view_from(value, (size_t)(learning.literal_start - value.data)),
                    HOLE_NONE, 0, (struct time_style){0});
     *out = map_get(&patterns->by_text, buf_view(&patterns->text));
