@@ -11,12 +11,14 @@
 struct result {
     struct printer printer;
     struct progress progress;
+    struct buf line;
 };
 
 static void result_finish(struct result *result)
 {
     progress_stop(&result->progress);
     printer_finish(&result->printer);
+    buf_free(&result->line);
 }
 
 static void warn(const char *table, const char *warning)
@@ -31,10 +33,37 @@ static void on_header(void *context, const struct view *names, size_t count)
     printer_header(&result->printer, names, count);
 }
 
+/* DuckDB writes NaN and Infinity bare, which is not JSON. */
+static struct view quote_non_finite(struct view json, struct buf *out)
+{
+    out->size = 0;
+    size_t copied = 0;
+    bool in_string = false;
+    for (size_t at = 0; at < json.size; at++) {
+        uint8_t byte = json.data[at];
+        in_string ^= byte == '"';
+        at += byte == '\\';
+        if (in_string || (byte != 'N' && byte != 'I'))
+            continue;
+        size_t start = at - (json.data[at - 1] == '-');
+        size_t end = MIN(json.size, at + (byte == 'N' ? strlen("NaN") : strlen("Infinity")));
+        buf_put(out, json.data + copied, start - copied);
+        buf_put_quoted(out, view_of(json.data + start, end - start), '"');
+        copied = end;
+        at = end - 1;
+    }
+    buf_put_view(out, view_from(json, copied));
+    return buf_view(out);
+}
+
 static enum status on_row(void *context, const struct view *cells, size_t count, struct error *err)
 {
     (void)count;
-    printer_row(&((struct result *)context)->printer, cells);
+    struct result *result = context;
+    if (result->printer.format == OUTPUT_JSON)
+        printer_row(&result->printer, (struct view[]){quote_non_finite(cells[0], &result->line)});
+    else
+        printer_row(&result->printer, cells);
     return ferror(stdout) ? output_flush(err) : OK;
 }
 

@@ -62,8 +62,11 @@ static json_t *membership(const json_t *filter, const char *term)
     return json_pack("{ss ss sO}", "type", "in", "term", term, "values", values);
 }
 
-static json_t *null_test(const json_t *expression, const char *term)
+/* A boolean column on its own, or a test for null. */
+static json_t *simple_test(const json_t *expression, const char *term)
 {
+    if (json_text_is(expression, "type", "BOUND_REF"))
+        return json_pack("{ss ss sb}", "type", "eq", "term", term, "value", true);
     bool wants_null = json_text_is(expression, "type", "OPERATOR_IS_NULL");
     if ((!wants_null && !json_text_is(expression, "type", "OPERATOR_IS_NOT_NULL")) ||
         !json_text_is(json_array_get(json_object_get(expression, "children"), 0), "type",
@@ -80,7 +83,7 @@ static json_t *translate(const json_t *filter, const char *term)
     if (json_text_is(filter, "filter_type", "IN_FILTER"))
         return membership(filter, term);
     if (json_text_is(filter, "filter_type", "EXPRESSION_FILTER"))
-        return null_test(json_object_get(filter, "expr"), term);
+        return simple_test(json_object_get(filter, "expr"), term);
     if (json_text_is(filter, "filter_type", "OPTIONAL_FILTER"))
         return translate(child, term);
     if (json_text_is(filter, "filter_type", "STRUCT_EXTRACT") &&
@@ -109,9 +112,10 @@ static json_t *scan_filter(const json_t *scan)
     json_t *item;
     json_array_foreach(json_object_get(json_object_get(scan, "table_filters"), "filters"), i,
                        item) {
+        const json_t *key = json_object_get(item, "key");
         const char *column = json_string_value(
-            json_array_get(json_object_get(scan, "names"), (size_t)json_get_integer(item, "key")));
-        if (column != NULL && i < TERMS_MAX)
+            json_array_get(json_object_get(scan, "names"), (size_t)json_integer_value(key)));
+        if (json_is_integer(key) && column != NULL && i < TERMS_MAX)
             result = both(result, translate(json_object_get(item, "value"), column));
     }
     return result;

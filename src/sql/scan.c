@@ -1,5 +1,6 @@
-/* DuckDB matches the fields of Parquet files by name, and Iceberg by id. So files are grouped by
- * the schema that they were written with, and each group is projected onto the current one. */
+/* DuckDB matches the nested fields of Parquet files by name, and Iceberg by id. Files for which the
+ * two agree are read by one scan. The others are grouped by the schema that they were written with,
+ * and each group is projected onto the current one, which is far slower to plan. */
 #include "sql/scan.h"
 
 #include "format/schema.h"
@@ -109,43 +110,82 @@ enum status scan_put_empty(const json_t *schema, struct buf *out, struct error *
     return OK;
 }
 
-static enum status put_group(const struct schema *wanted, const json_t *stored_json,
-                             const json_t *files, struct buf *out, struct error *err)
+/* Whether matching by name gives what matching by id would, as it does if fields were only added.
+ */
+static bool only_grew(const struct field *wanted, const struct field *stored)
 {
-    OWNED(buf_free) struct buf paths = {0};
+    vec_each(child, &stored->children) {
+        const struct field *found = child_with_id(wanted, (*child)->id);
+        if (found == NULL || strcmp(found->name, (*child)->name) != 0 || !only_grew(found, *child))
+            return false;
+    }
+    return true;
+}
+
+static void put_paths(const json_t *files, int schema_id, struct buf *out)
+{
     size_t i;
     json_t *file;
     json_array_foreach(files, i, file) {
-        if (json_get_integer(file, "schema-id") != json_get_integer(stored_json, "schema-id"))
+        if (json_get_integer(file, "schema-id") != schema_id)
             continue;
-        buf_put_text(&paths, paths.size ? ", " : "");
-        sql_put_string(&paths, view_text(json_get_text(file, "path")));
+        buf_put_text(out, out->size ? ", " : "");
+        sql_put_string(out, view_text(json_get_text(file, "path")));
     }
-    if (paths.size == 0)
-        return OK;
-    OWNED(schema_free) struct schema stored = {0};
-    TRY(schema_from_json(stored_json, &stored, err));
+}
+
+static void put_projected(const struct schema *wanted, const struct schema *stored,
+                          struct buf *paths, struct buf *out)
+{
     buf_put_text(out, out->size ? " UNION ALL SELECT " : "SELECT ");
-    put_children(wanted->root, stored.root, NULL, out);
-    buf_printf(out, " FROM read_parquet([%s], hive_partitioning = false)", buf_text(&paths));
-    return OK;
+    put_children(wanted->root, stored->root, NULL, out);
+    buf_printf(out, " FROM read_parquet([%s], hive_partitioning = false)", buf_text(paths));
+}
+
+static void put_matched_by_name(const struct schema *wanted, struct buf *paths, struct buf *out)
+{
+    buf_printf(out, "%sFROM read_parquet([%s], hive_partitioning = false, schema = MAP {",
+               out->size ? " UNION ALL " : "", buf_text(paths));
+    OWNED(buf_free) struct buf type = {0};
+    vec_each(child, &wanted->root->children) {
+        buf_printf(out, "%d: {name: ", (*child)->id);
+        sql_put_string(out, view_text((*child)->name));
+        buf_put_text(out, ", type: ");
+        type.size = 0;
+        put_type(*child, &type);
+        sql_put_string(out, buf_view(&type));
+        buf_put_text(out, ", default_value: NULL}");
+        buf_put_text(out, child == vec_last(&wanted->root->children) ? "})" : ", ");
+    }
+}
+
+static const json_t *schema_numbered(const json_t *plan, int id)
+{
+    char key[24];
+    snprintf(key, sizeof key, "%d", id);
+    return json_object_get(json_object_get(plan, "schemas"), key);
 }
 
 enum status scan_put_files(const json_t *plan, struct buf *out, struct error *err)
 {
-    const json_t *schemas = json_object_get(plan, "schemas");
     OWNED(schema_free) struct schema current = {0};
     OWNED(buf_free) struct buf query = {0};
-    char id[24];
+    OWNED(buf_free) struct buf plain_paths = {0};
     int last_id = (int)json_get_integer(plan, "schema-id");
-    snprintf(id, sizeof id, "%d", last_id);
-    TRY(schema_from_json(json_object_get(schemas, id), &current, err));
-    for (int i = 0; i <= last_id; i++) {
-        snprintf(id, sizeof id, "%d", i);
-        if (json_object_get(schemas, id) != NULL)
-            TRY(put_group(&current, json_object_get(schemas, id), json_object_get(plan, "files"),
-                          &query, err));
+    TRY(schema_from_json(schema_numbered(plan, last_id), &current, err));
+    for (int id = 0; id <= last_id; id++) {
+        if (schema_numbered(plan, id) == NULL)
+            continue;
+        OWNED(schema_free) struct schema stored = {0};
+        OWNED(buf_free) struct buf paths = {0};
+        TRY(schema_from_json(schema_numbered(plan, id), &stored, err));
+        put_paths(json_object_get(plan, "files"), id,
+                  only_grew(current.root, stored.root) ? &plain_paths : &paths);
+        if (paths.size > 0)
+            put_projected(&current, &stored, &paths, &query);
     }
+    if (plain_paths.size > 0)
+        put_matched_by_name(&current, &plain_paths, &query);
     if (query.size == 0)
         put_no_rows(&current, &query);
     buf_put_view(out, buf_view(&query));

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "format/table_name.h"
+#include "format/text.h"
 #include "sql/pushdown.h"
 #include "sql/scan.h"
 
@@ -76,7 +77,7 @@ static enum status execute(struct run *run, const struct result_sink *sink, stru
     return status;
 }
 
-/* Gives NULL for JSON that jansson cannot read, such as 128-bit constants. */
+/* Numbers that jansson cannot read become null. Gives NULL if the JSON is too deep for it. */
 static enum status serialize(struct run *run, const char *function, const char *options,
                              json_t **out, struct error *err)
 {
@@ -84,16 +85,13 @@ static enum status serialize(struct run *run, const char *function, const char *
     OWNED(buf_free) struct buf text = {0};
     buf_printf(&sql, "SELECT regexp_replace(%s(", function);
     sql_put_string(&sql, run->statement);
-    /* DuckDB writes "no position" as 2^64 - 1, and infinity as JSON does not. */
+    /* DuckDB writes unsigned 64-bit numbers, and infinity as JSON does not. */
     buf_printf(&sql,
-               "%s)::VARCHAR, '([a-z_]\"):(18446744073709551615|[0-9]{20,}|-?Infinity|NaN)', "
-               "'\\1:null', 'g')",
+               "%s)::VARCHAR, '([a-z_]\"):(9[0-9]{18}|[0-9]{20,}|-?Infinity|NaN)([,}])', "
+               "'\\1:null\\3', 'g')",
                options);
     TRY(duckdb_get_text(run->session->db, buf_text(&sql), &text, err));
-    *out = json_from_view(buf_view(&text));
-    if (*out == NULL)
-        *out = json_loadb((const char *)text.data, text.size,
-                          JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    *out = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
     return OK;
 }
 
@@ -215,9 +213,9 @@ static enum status plan_and_run(struct run *run, bool as_json, const struct resu
         TRY(replace_with_view(run, table, query_plan, err));
 
     buf_printf(&run->sql, "SELECT %s::VARCHAR FROM query(",
-               as_json ? "to_json(_streamlake_row)" : "COLUMNS(*)");
+               as_json ? "to_json(struct_pack(*COLUMNS(*)))" : "COLUMNS(*)");
     sql_put_string(&run->sql, run->statement);
-    buf_put_text(&run->sql, ") AS _streamlake_row");
+    buf_put_text(&run->sql, ")");
     return execute(run, sink, err);
 }
 
@@ -225,6 +223,10 @@ enum status session_run(struct session *session, struct view statement, bool as_
                         const struct result_sink *sink, struct error *err)
 {
     OWNED(run_free) struct run run = {session, statement};
+    if (statement.size == 0)
+        return OK;
+    if (!utf8_is_valid(statement) || memchr(statement.data, 0, statement.size) != NULL)
+        return error_set(err, ERR_INVALID, "the statement is not UTF-8 text");
     TRY(find_tables(&run, err));
     if (json_array_size(json_object_get(run.tree, "statements")) == 0)
         return OK;

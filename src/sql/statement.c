@@ -24,6 +24,19 @@ static size_t escape_string_size(struct view text)
     return at < text.size ? at + 1 : text.size;
 }
 
+/* Block comments nest. */
+static size_t comment_size(struct view text)
+{
+    size_t at = 2;
+    for (size_t depth = 1; depth > 0 && at < text.size;) {
+        bool opens = view_starts_with(view_from(text, at), view_text("/*"));
+        bool closes = view_starts_with(view_from(text, at), view_text("*/"));
+        depth = depth + opens - closes;
+        at += opens || closes ? 2 : 1;
+    }
+    return at;
+}
+
 static size_t token_size(struct view text)
 {
     uint8_t first = text.data[0];
@@ -32,7 +45,7 @@ static size_t token_size(struct view text)
     if (view_starts_with(text, view_text("--")))
         return through(text, 2, view_text("\n"));
     if (view_starts_with(text, view_text("/*")))
-        return through(text, 2, view_text("*/"));
+        return comment_size(text);
     if (text.size > 1 && tolower(first) == 'e' && text.data[1] == '\'')
         return escape_string_size(text);
     size_t size = 1;
