@@ -13,6 +13,7 @@ enum {
 
 /* The maps of a data file's metrics, in the order in which they are written. */
 enum metric {
+    COLUMN_SIZES,
     VALUE_COUNTS,
     NULL_COUNTS,
     NAN_COUNTS,
@@ -27,9 +28,9 @@ static const struct {
     int key_id; /* the value's is the next */
     const char *type;
 } metrics[METRICS] = {
-    {"value_counts", 109, 119, "long"},     {"null_value_counts", 110, 121, "long"},
-    {"nan_value_counts", 137, 138, "long"}, {"lower_bounds", 125, 126, "bytes"},
-    {"upper_bounds", 128, 129, "bytes"},
+    {"column_sizes", 108, 117, "long"},      {"value_counts", 109, 119, "long"},
+    {"null_value_counts", 110, 121, "long"}, {"nan_value_counts", 137, 138, "long"},
+    {"lower_bounds", 125, 126, "bytes"},     {"upper_bounds", 128, 129, "bytes"},
 };
 
 static json_t *required(const char *name, int id, json_t *type)
@@ -99,7 +100,7 @@ static void put_metric(struct buf *out, const struct column_stats_list *list, en
     OWNED(buf_free) struct buf pairs = {0};
     int64_t count = 0;
     vec_each(stats, list) {
-        const int64_t counts[] = {stats->values, stats->nulls, stats->nans};
+        const int64_t counts[] = {-1, stats->values, stats->nulls, stats->nans};
         struct view bound = metric == LOWER_BOUNDS ? stats->lower : stats->upper;
         if (metric < LOWER_BOUNDS ? counts[metric] < 0 : bound.data == NULL)
             continue;
@@ -110,9 +111,10 @@ static void put_metric(struct buf *out, const struct column_stats_list *list, en
         else
             buf_put_sized(&pairs, bound);
     }
-    if (!avro_put_optional(out, count > 0))
-        return;
-    buf_put_varint(out, count);
+    /* An empty map rather than none, on which PyIceberg's table of entries fails. */
+    avro_put_optional(out, true);
+    if (count > 0)
+        buf_put_varint(out, count);
     buf_put_view(out, buf_view(&pairs));
     buf_put_varint(out, 0);
 }

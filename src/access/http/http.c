@@ -64,9 +64,11 @@ static void run_route(const struct http_routes *table, const struct http_route *
 {
     request->service = table->service;
     struct error err;
-    enum status status = request->body_too_large ? error_set(&err, ERR_TOO_LARGE,
-                                                             "a request's body is limited to 4 MiB")
-                                                 : route->handle(request, &err);
+    /* A route for any method only refuses, and its reason is the one that helps. */
+    enum status status =
+        request->body_too_large && route->method != NULL
+            ? error_set(&err, ERR_TOO_LARGE, "a request's body is limited to 4 MiB")
+            : route->handle(request, &err);
     if (status == OK)
         return;
     if (request->status == 0)

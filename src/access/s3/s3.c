@@ -1,6 +1,9 @@
 #include "access/s3/reply.h"
 
 #include <inttypes.h>
+#include <time.h>
+
+#define HTTP_DATE "%a, %d %b %Y %H:%M:%S GMT"
 
 static enum status list_buckets(struct http_request *request, struct error *err)
 {
@@ -60,6 +63,26 @@ static bool names_etag(const char *header, struct s3_text etag)
     return strcmp(header, "*") == 0 || strstr(header, etag.text + 1) != NULL;
 }
 
+enum verdict {
+    NOT_ASKED,
+    UNCHANGED,
+    CHANGED,
+};
+
+/* The date counts only if no ETag is given, and only if it is well formed. */
+static enum verdict judge(const struct http_request *request, const struct named_blob *object,
+                          const char *etag_header, const char *date_header)
+{
+    const char *etags = http_header(request, etag_header);
+    if (etags != NULL)
+        return names_etag(etags, s3_etag(object)) ? UNCHANGED : CHANGED;
+    const char *date = http_header(request, date_header);
+    struct tm parts = {0};
+    if (date == NULL || strptime(date, HTTP_DATE, &parts) == NULL)
+        return NOT_ASKED;
+    return object->modified_ms / 1000 <= timegm(&parts) ? UNCHANGED : CHANGED;
+}
+
 static enum status get_object(struct http_request *request, struct error *err)
 {
     if (request->parts[1].size == 0)
@@ -74,17 +97,13 @@ static enum status get_object(struct http_request *request, struct error *err)
     enum status status = name_get(service->meta, buf_view(&name), &object, err);
     TRY(status == ERR_NOT_FOUND ? error_set(err, status, "the key does not exist") : status);
 
-    struct s3_text etag = s3_etag(&object);
-    const char *if_match = http_header(request, "If-Match");
-    const char *if_none_match = http_header(request, "If-None-Match");
-    if (if_match != NULL && !names_etag(if_match, etag)) {
+    if (judge(request, &object, "If-Match", "If-Unmodified-Since") == CHANGED) {
         request->status = 412;
-        return error_set(err, ERR_CONFLICT, "the object has another ETag");
+        return error_set(err, ERR_CONFLICT, "the object does not meet the condition");
     }
-    http_set_header(request, "ETag", "%s", etag.text);
-    http_set_header(request, "Last-Modified", "%s",
-                    s3_time(object.modified_ms, "%a, %d %b %Y %H:%M:%S GMT").text);
-    if (if_none_match != NULL && names_etag(if_none_match, etag)) {
+    http_set_header(request, "ETag", "%s", s3_etag(&object).text);
+    http_set_header(request, "Last-Modified", "%s", s3_time(object.modified_ms, HTTP_DATE).text);
+    if (judge(request, &object, "If-None-Match", "If-Modified-Since") == UNCHANGED) {
         request->status = 304;
         return OK;
     }
