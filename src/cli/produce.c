@@ -17,6 +17,7 @@ struct loading {
     struct producer *producer;
     struct progress progress;
     size_t line_max_bytes;
+    bool as_is; /* --input lines was given */
     int64_t line;
     struct buf pending;
 };
@@ -93,6 +94,14 @@ static enum status check_length(const struct loading *loading, size_t size, stru
                      loading->line + 1, loading->line_max_bytes);
 }
 
+/* PowerShell redirects into UTF-16. Cut at each newline byte, it would be a table of noise. */
+static enum status check_encoding(struct view start, struct error *err)
+{
+    if (view_starts_with(start, view_text("\xff\xfe")) || view_starts_with(start, view_text("\xfe\xff")))
+        return error_set(err, ERR_INVALID, "this is UTF-16; convert it to UTF-8, or give --input lines to send its bytes unchanged");
+    return OK;
+}
+
 static enum status send_line(struct loading *loading, struct view line, struct error *err)
 {
     TRY(check_length(loading, line.size, err));
@@ -112,6 +121,8 @@ static enum status send_lines(struct loading *loading, int fd, struct error *err
         loading->progress.bytes += got;
         pending->size += (size_t)got;
         struct view rest = buf_view(pending);
+        if (loading->line == 0 && !loading->as_is)
+            TRY(check_encoding(rest, err));
         struct view line = view_split(&rest, '\n');
         for (; rest.data != NULL; line = view_split(&rest, '\n'))
             TRY(send_line(loading, line, err));
@@ -138,6 +149,7 @@ enum status run_produce(struct invocation *call, struct error *err)
 {
     const char *topic = call->arguments.items[0];
     OWNED(loading_free) struct loading loading = {.progress.activity = "producing"};
+    loading.as_is = flag_value(call, "input") != NULL;
     TRY(check_inputs(call, &loading.progress.total_bytes, err));
     TRY(ensure_topic(&call->api, topic, &loading.line_max_bytes, err));
     TRY(producer_open(json_get_text(call->api.status, "kafka"), topic, loading.line_max_bytes,

@@ -109,6 +109,20 @@ enum status config_set(struct config *config, struct view assignment, struct err
                         name, value, err);
 }
 
+/* Quotes and a trailing comment would otherwise become part of a folder's or a host's name. */
+static enum status set_from_line(struct config *config, struct view line, struct error *err)
+{
+    struct view value = line;
+    view_split(&value, '=');
+        for (size_t i = 1; i < value.size; i++)
+            if (value.data[i] == '#' && isspace(value.data[i - 1]))
+                return error_set(err, ERR_INVALID, "a comment needs a line of its own");
+    value = view_trim(value);
+    if (value.size > 0 && (value.data[0] == '"' || value.data[0] == '\''))
+        return error_set(err, ERR_INVALID, "a value is written without quotes");
+    return config_set(config, line, err);
+}
+
 enum status config_read_file(struct config *config, const char *path, struct error *err)
 {
     FILE *file = fopen(path, "re");
@@ -123,10 +137,13 @@ enum status config_read_file(struct config *config, const char *path, struct err
     if (memchr(text.data, 0, text.size) != NULL)
         return error_set(err, ERR_INVALID, "%s is not UTF-8 text", path);
 
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] == '\r' && (i + 1 == text.size || text.data[i + 1] != '\n'))
+            text.data[i] = '\n';
     struct view rest = view_skip_bom(buf_view(&text));
     for (int number = 1; rest.data != NULL; number++) {
         struct view line = view_trim(view_split(&rest, '\n'));
-        if (line.size > 0 && line.data[0] != '#' && config_set(config, line, err) != OK)
+        if (line.size > 0 && line.data[0] != '#' && set_from_line(config, line, err) != OK)
             return error_prefix(err, "%s, line %d", path, number);
     }
     return OK;

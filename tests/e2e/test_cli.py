@@ -159,6 +159,13 @@ def test_a_line_that_is_too_long_is_named_and_those_before_it_are_stored(server)
     assert server.cli("consume", "t").stdout == good
 
 
+def test_utf_16_is_sent_only_when_asked_to(server):
+    text = '{"a":1}'.encode("utf-16")
+    assert "UTF-16" in problem_of(server.cli("produce", "t", input=text, check=False))
+    server.cli("produce", "t", "--input", "lines", input=text)
+    assert server.cli("consume", "t").stdout == text + b"\n"
+
+
 def test_where_consume_starts(server, connect):
     server.create_topic("t")
     assert server.cli("consume", "t").stdout == b""

@@ -13,7 +13,7 @@ def refusal(tmp_path):
 
     def serve(settings=None, *words, data_dir=tmp_path / "refused", status=1, env=None):
         flags = set_flags(FREE_PORTS | (settings or {}))
-        return problem_of(run("serve", "--data-dir", data_dir, *flags, *words, env=env), status)
+        return problem_of(run("serve", "--data-dir", data_dir, *flags, *words, env=env, cwd=tmp_path), status)
 
     return serve
 
@@ -74,8 +74,14 @@ def test_a_listener_off_loopback_needs_consent(refusal, listener):
 def test_a_bad_file_or_variable_is_named(refusal, tmp_path):
     path = tmp_path / "server.conf"
     assert "No such file" in refusal({}, "--config", path)
-    path.write_text("# a comment\nnum.partitions 3\n")
-    assert f"{path}, line 2: " in refusal({}, "--config", path)
+    for line, cause in {
+        "num.partitions 3": "'num.partitions 3' is not KEY=VALUE",
+        f"pool.hot.disks={tmp_path}/a # fast": "a comment needs a line of its own",
+        f'pool.hot.disks = "{tmp_path}/a"': "a value is written without quotes",
+    }.items():
+        for newline in ("\n", "\r\n", "\r"):
+            path.write_text(f"# a comment\n{line}\n", newline=newline)
+            assert refusal({}, "--config", path) == f"{path}, line 2: {cause}"
     path.write_text("num.partitions=3\n", encoding="utf-16")
     assert "not UTF-8" in refusal({}, "--config", path)
     assert refusal(env={"STREAMLAKE_NUM_PARTITIONS": "x"}).startswith("STREAMLAKE_NUM_PARTITIONS")
