@@ -1,6 +1,7 @@
 import contextlib
 
 import pytest
+
 from harness import Server
 from wire import Connection
 

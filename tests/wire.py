@@ -10,10 +10,11 @@ import socket
 import struct
 from types import SimpleNamespace
 
-from harness import ROOT
 from kafka import codec
 from kafka.record import MemoryRecords
 from kafka.record.util import calc_crc32c, encode_varint
+
+from harness import ROOT
 
 # Each call's key and first flexible version.
 CALLS = {

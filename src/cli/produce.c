@@ -97,8 +97,11 @@ static enum status check_length(const struct loading *loading, size_t size, stru
 /* PowerShell redirects into UTF-16. Cut at each newline byte, it would be a table of noise. */
 static enum status check_encoding(struct view start, struct error *err)
 {
-    if (view_starts_with(start, view_text("\xff\xfe")) || view_starts_with(start, view_text("\xfe\xff")))
-        return error_set(err, ERR_INVALID, "this is UTF-16; convert it to UTF-8, or give --input lines to send its bytes unchanged");
+    if (view_starts_with(start, view_text("\xff\xfe")) ||
+        view_starts_with(start, view_text("\xfe\xff")))
+        return error_set(err, ERR_INVALID,
+                         "this is UTF-16; convert it to UTF-8, or give --input lines to send its "
+                         "bytes unchanged");
     return OK;
 }
 

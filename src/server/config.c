@@ -114,9 +114,9 @@ static enum status set_from_line(struct config *config, struct view line, struct
 {
     struct view value = line;
     view_split(&value, '=');
-        for (size_t i = 1; i < value.size; i++)
-            if (value.data[i] == '#' && isspace(value.data[i - 1]))
-                return error_set(err, ERR_INVALID, "a comment needs a line of its own");
+    for (size_t i = 1; i < value.size; i++)
+        if (value.data[i] == '#' && isspace(value.data[i - 1]))
+            return error_set(err, ERR_INVALID, "a comment needs a line of its own");
     value = view_trim(value);
     if (value.size > 0 && (value.data[0] == '"' || value.data[0] == '\''))
         return error_set(err, ERR_INVALID, "a value is written without quotes");

@@ -12,6 +12,7 @@ import socket
 import subprocess
 
 from confluent_kafka import KafkaError
+
 from harness import BINARY, problem_of, run, wait_until
 from wire import batch
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import pytest
 from confluent_kafka import TopicPartition
+
 from harness import wait_until
 
 PARTITIONS = 4

@@ -8,6 +8,7 @@ import kafka
 import pytest
 from confluent_kafka import ConsumerGroupState, TopicPartition
 from confluent_kafka import KafkaError as Error
+
 from harness import wait_until
 from wire import batch, join_fields, on_partitions
 

@@ -6,8 +6,9 @@ import socket
 import struct
 
 import pytest
-import wire
 from confluent_kafka import KafkaError as Error
+
+import wire
 from harness import wait_until
 from wire import batch, fetch_fields, framed, produce_fields, record, request
 
@@ -58,6 +59,14 @@ def test_bad_batches(bystander):
     answer = bystander.call("produce", 9, **produce_fields("t", good, acks=2))
     assert answer.topics[0].partitions[0].error == Error.INVALID_REQUIRED_ACKS
     assert bystander.produce("t", good).base_offset == 0
+
+
+def test_a_partition_takes_one_batch_from_a_request(bystander):
+    twice = wire.on_partitions("t", *[{"index": 0, "records": batch([b"v"])}] * 2)
+    answer = bystander.call("produce", 9, acks=-1, topics=twice * 2)
+    errors = [partition.error for topic in answer.topics for partition in topic.partitions]
+    assert errors == [0] + [Error.INVALID_RECORD] * 3
+    assert bystander.find_offset("t", -1)[1] == 1
 
 
 def test_decompression_bombs(bystander):

@@ -6,6 +6,7 @@ import random
 import kafka
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
 from harness import wait_until
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]

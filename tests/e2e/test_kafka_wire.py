@@ -8,11 +8,12 @@ import struct
 
 import kafka.protocol
 import pytest
-import wire
 from confluent_kafka import KafkaError as Error
-from harness import wait_until
 from kafka.protocol.api import Response
 from kafka.record import MemoryRecords
+
+import wire
+from harness import wait_until
 from wire import batch, fetch_fields, join_fields, on_partitions, produce_fields
 
 

@@ -4,6 +4,7 @@ import signal
 import socket
 
 import pytest
+
 from harness import FREE_PORTS, Server, problem_of, run, set_flags
 
 
@@ -13,7 +14,9 @@ def refusal(tmp_path):
 
     def serve(settings=None, *words, data_dir=tmp_path / "refused", status=1, env=None):
         flags = set_flags(FREE_PORTS | (settings or {}))
-        return problem_of(run("serve", "--data-dir", data_dir, *flags, *words, env=env, cwd=tmp_path), status)
+        return problem_of(
+            run("serve", "--data-dir", data_dir, *flags, *words, env=env, cwd=tmp_path), status
+        )
 
     return serve
 
@@ -110,14 +113,18 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, connect):
         server.stop()
 
 
-def test_clients_are_told_the_advertised_address(start_server, connect):
-    server = start_server()
+def test_each_listener_tells_clients_its_own_advertised_address(server, connect):
     server.stop()
-    server.settings["kafka.advertise"] = "127.0.0.1:1"
-    listening = server.kafka
-    server.start().kafka = listening
-    (broker,) = connect(server).call("metadata", 12).brokers
-    assert (broker.host, broker.port) == ("127.0.0.1", 1)
+    listeners = [server.kafka, server.kafka.replace("127.0.0.1", "127.0.0.2")]
+    server.settings["kafka.listen"] = ",".join(listeners)
+    server.settings["kafka.advertise"] = "127.0.0.1:1, 127.0.0.2:2"
+    server.start()
+    told = []
+    for listener in listeners:
+        server.kafka = listener
+        (broker,) = connect(server).call("metadata", 12).brokers
+        told.append((broker.host, broker.port))
+    assert told == [("127.0.0.1", 1), ("127.0.0.2", 2)]
 
 
 def test_an_interrupt_stops_it_cleanly(server):

@@ -1,6 +1,7 @@
 /* Produce, and the ids of idempotent producers. Every value of acks waits for the sync; with
  * acks=0 the answer is simply not sent. */
 #include "access/kafka/handlers.h"
+#include "base/map.h"
 
 #include <stdatomic.h>
 
@@ -79,7 +80,7 @@ static int16_t check_partition(const struct request *request, struct stream *str
 }
 
 static void produce_topic(struct producing *producing, const struct kafka_produce_topic *sent,
-                          struct kafka_produced_topic *results)
+                          struct map *seen, struct kafka_produced_topic *results)
 {
     struct request *request = producing->request;
     struct topic *topic = request_topic(request, sent->name);
@@ -90,7 +91,13 @@ static void produce_topic(struct producing *producing, const struct kafka_produc
         struct stream *stream = topic_stream(topic, partition->index);
         *result = (struct kafka_produced_partition){
             partition->index, check_partition(request, stream, partition->records), -1, -1, -1};
+        /* One batch for each partition, or a small request could keep a worker unpacking for hours.
+         */
+        uintptr_t key = (uintptr_t)stream;
+        if (result->error == KAFKA_NONE && map_get(seen, MAP_KEY(key)) != NULL)
+            result->error = KAFKA_INVALID_RECORD;
         if (result->error == KAFKA_NONE) {
+            map_put(seen, MAP_KEY(key), stream);
             struct partition_append *part = arena_alloc(&request->arena, sizeof *part);
             part->append.write.done.run = on_appended;
             part->append.batch = (uint8_t *)partition->records.data; /* in the request's frame */
@@ -116,8 +123,9 @@ void handle_produce(struct request *request)
     atomic_init(&producing->unfinished, 1);
     request->silent = body->acks == 0;
     arena_array(&request->arena, &response->topics, body->topics.count);
+    OWNED(map_free) struct map seen = {0};
     for (size_t i = 0; i < body->topics.count; i++)
-        produce_topic(producing, &body->topics.items[i], &response->topics.items[i]);
+        produce_topic(producing, &body->topics.items[i], &seen, &response->topics.items[i]);
     count_down(producing);
 }
 
