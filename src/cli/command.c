@@ -162,7 +162,8 @@ static enum status run(struct invocation *call, struct error *err)
     if (command->run == NULL)
         return error_set(err, ERR_UNSUPPORTED, "'%s' is not supported in this version",
                          command->name);
-    if (call->arguments.count < command->min_arguments)
+    if (call->arguments.count < command->min_arguments ||
+        (command->min_arguments > 0 && call->arguments.items[0][0] == 0))
         return usage_error(call, err, "'%s' needs %s", command->name, command->arguments);
     if (call->arguments.count > command->max_arguments)
         return usage_error(call, err, "unexpected argument '%s'",

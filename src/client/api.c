@@ -15,7 +15,11 @@ enum status api_connect(struct api *api, const char *server, struct error *err)
 {
     *api = (struct api){.curl = curl_easy_init()};
     ASSERT(api->curl != NULL);
-    buf_printf(&api->url, "%s%s", strstr(server, "://") ? "" : "http://", server);
+    const char *scheme_end = strstr(server, "://");
+    /* curl would take the next word of the URL for the host. */
+    if (strcspn(scheme_end ? scheme_end + strlen("://") : server, "/") == 0)
+        return error_set(err, ERR_INVALID, "the server's address '%s' has no host", server);
+    buf_printf(&api->url, "%s%s", scheme_end ? "" : "http://", server);
     while (api->url.data[api->url.size - 1] == '/')
         api->url.size--;
     enum status status = api_call(api, "GET", API_PATH("status"), NULL, &api->status, err);

@@ -62,6 +62,7 @@ def test_wrong_usage_exits_with_2_and_changes_nothing(server):
         "produce a --input xml": "--input must be",
     }.items():
         assert cause in problem_of(server.cli(*words.split(), check=False), 2), words
+    assert "needs NAME" in problem_of(server.cli("topic", "delete", "", check=False), 2)
     assert "needs a value" in problem_of(run("consume", "a", "--from"), 2)
     assert objects(server.cli("topic", "list", "--format", "json")) == []
 
@@ -101,6 +102,8 @@ def test_finding_the_server(server):
     assert run("status", "--server", server.url.removeprefix("http://") + "/").returncode == 0
     assert "not StreamLake's HTTP" in problem_of(run("status", "--server", server.s3_url))
     assert server.kafka in problem_of(run("status", "--server", server.kafka))
+    # Were the first slash skipped, as curl does, this would reach the server.
+    assert "has no host" in problem_of(run("status", "--server", server.url.replace("//", "///")))
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
