@@ -80,6 +80,8 @@ static enum status run_statement(struct session *session, enum output_format for
 static enum status run_pending(struct session *session, enum output_format format, struct buf *text,
                                bool at_end, struct error *err)
 {
+    if (text->data == NULL)
+        return OK;
     OWNED(buf_free) struct buf statement = {0};
     struct view rest = view_skip_bom(buf_view(text));
     while (view_trim(rest).size > 0 && statement_take(&rest, at_end, &statement))

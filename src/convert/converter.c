@@ -272,5 +272,10 @@ enum status converter_warnings(struct converter *converter, const struct table *
     OWNED(inference_free) struct inference inference = {0};
     TRY(binding_load_inference(converter->options.meta, table, columns_max, &inference, err));
     inference_warn(&inference, warnings);
+    if (topic != NULL && topic_options(topic).table_partition_by != table->spec.transform)
+        json_append_text(
+            warnings,
+            "table.partition.by has no effect, as the table was made earlier with another unit",
+            transform_name(table->spec.transform));
     return OK;
 }

@@ -168,6 +168,21 @@ def test_a_topic_made_again_appends_to_its_table(server):
     assert_replays(server, "t", [{"n": 3, "more": True}])
 
 
+def test_a_topic_made_again_is_warned_that_its_table_keeps_its_partitioning(server):
+    fill(server, "t", numbered(1))
+    server.cli("topic", "delete", "t")
+    fill(server, "t", numbered(2), settings={"table.partition.by": "hour(_ingested)"})
+    [warning] = server.describe("t")["warnings"]
+    assert warning.startswith("table.partition.by has no effect") and warning.endswith("day")
+
+
+def test_a_restart_converts_what_was_waiting(server):
+    server.create_table_topic("t", settings=NEVER)
+    send(server, "t", numbered(1))
+    server.restart()
+    await_rows(server, "t", 1)
+
+
 def test_table_names(server):
     fill(server, "web.access-log", numbered(1))
     fill(server, "named", numbered(2), settings={"table.name": "logs.events"})

@@ -3,11 +3,12 @@
 import csv
 import io
 import json
+import os
 import random
 
 import pytest
 
-from harness import Server
+from harness import Server, problem_of, run
 from table_tools import assert_sql_agrees, duckdb_rows, fill, load, plain_duckdb, read_files, send
 
 
@@ -225,6 +226,18 @@ def test_the_shell_reads_standard_input_and_stops_at_an_error(lake):
     assert (result.returncode, result.stdout) == (1, b"a\n1\n")
 
 
+def test_on_a_terminal_the_shell_prompts_and_goes_on_after_an_error(lake):
+    keyboard, terminal = os.openpty()
+    try:
+        os.write(keyboard, b"select name::int from t;\nselect count(*) a\nfrom t;\n\x04")
+        result = run("sql", "--format", "csv", "--server", lake.url, input=None, stdin=terminal)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+    assert (result.returncode, result.stdout) == (0, b"a\n40\n")
+    assert b"streamlake> " in result.stderr and b"Could not convert" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("statement", "complaint"),
     [
@@ -244,6 +257,4 @@ def test_the_shell_reads_standard_input_and_stops_at_an_error(lake):
 )
 def test_a_failure_is_one_line_that_names_the_cause(lake, statement, complaint):
     result = lake.cli("sql", statement, check=False)
-    [line] = result.stderr.decode().splitlines()
-    assert (result.returncode, result.stdout) == (1, b"")
-    assert complaint in line and "_streamlake" not in line
+    assert complaint in problem_of(result) and result.stdout == b""
