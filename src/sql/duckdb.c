@@ -17,6 +17,16 @@ struct query {
     VEC(struct view) cells;
 };
 
+#ifdef __SANITIZE_ADDRESS__
+/* When a statement fails as it runs, DuckDB 1.5.1 compares its message after freeing it. We have a
+ * copy by then, and do not use the status that the comparison picks. */
+const char *__asan_default_suppressions(void); // NOLINT
+const char *__asan_default_suppressions(void)  // NOLINT
+{
+    return "interceptor_via_fun:duckdb_adbc::StatementExecuteQuery";
+}
+#endif
+
 /* DuckDB goes on to quote the statement, which is ours and not what the user typed. */
 static enum status fail(const char *message, struct error *err)
 {
