@@ -175,7 +175,8 @@ static inline void buf_put_varint(struct buf *buf, int64_t value)
 static inline void buf_put_sized(struct buf *buf, struct view view)
 {
     buf_put_varint(buf, view.data ? (int64_t)view.size : -1);
-    buf_put_view(buf, view);
+    if (view.data != NULL)
+        buf_put(buf, view.data, view.size);
 }
 
 /* How many bytes buf_put_sized writes. */

@@ -47,7 +47,7 @@ __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *capacity, s
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 /* Also walks any other struct of `items` and `count`.
  * NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here. */
-#define vec_each(item, vec)                                \
+#define vec_each(item, vec)                              \
     for (__typeof__(*(vec)->items) *item = (vec)->items; \
          (item) != NULL && (item) < (vec)->items + (vec)->count; (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -16,7 +16,7 @@ void check_status(enum status got, enum status expected, const struct error *err
 
 bool views_identical(struct view a, struct view b)
 {
-    return (a.data == NULL) == (b.data == NULL) && view_equal(a, b);
+    return a.data && b.data ? view_equal(a, b) : a.data == b.data;
 }
 
 void check_view(struct view got, struct view expected, const char *file, int line)

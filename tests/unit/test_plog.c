@@ -1,7 +1,7 @@
 /* PLogs: entries, checksums, and where recovery seals one. */
 #include "rig.h"
 
-static const size_t entry_sizes[] = {0, 1, DISK_BLOCK_BYTES - 2 * PLOG_ENTRY_HEADER_BYTES,
+static const size_t entry_sizes[] = {0, 1, DISK_BLOCK_BYTES - (size_t)2 * PLOG_ENTRY_HEADER_BYTES,
                                      200 * KIB};
 
 /* Writes and syncs a group of one entry, whose bytes follow from its size. */

@@ -187,7 +187,8 @@ static void a_group_offset_outlives_the_log_that_carried_it(void **state)
     assert_int_equal(rig_committed_offset(rig, "group", "t"), 3);
 }
 
-struct follower {
+/* What a second thread does to a stream. */
+struct side_job {
     struct stream *stream;
     _Atomic bool stopping;
     struct error failure;
@@ -195,19 +196,19 @@ struct follower {
 
 static void *read_again_and_again(void *argument)
 {
-    struct follower *follower = argument;
+    struct side_job *side = argument;
     struct error err;
     do {
-        if (check_samples(follower->stream, series, &err) != OK)
-            follower->failure = err;
-    } while (!follower->stopping);
+        if (check_samples(side->stream, series, &err) != OK)
+            side->failure = err;
+    } while (!side->stopping);
     return NULL;
 }
 
 static void a_reader_follows_records_as_they_move(void **state)
 {
     struct rig *rig = *state;
-    struct follower follower = {new_stream(rig, "t", "table.enable=true,table.buffer.ms=30000")};
+    struct side_job follower = {new_stream(rig, "t", "table.enable=true,table.buffer.ms=30000")};
     struct stream *brief = new_stream(rig, "brief", "retention.ms=0");
     pthread_t thread = thread_start("follower", read_again_and_again, &follower);
     for (int round = 0; round < 25; round++) {
@@ -223,6 +224,29 @@ static void a_reader_follows_records_as_they_move(void **state)
     expect_bounds(rig, 0, 230, 250);
 }
 
+static void *append_many(void *argument)
+{
+    struct side_job *side = argument;
+    for (int i = 0; i < 500 && side->failure.code == OK; i++)
+        side->failure.code = append_samples(side->stream, series, 1, &side->failure);
+    side->stopping = true;
+    return NULL;
+}
+
+/* A PLog that is written and sealed after a pass's checkpoint has no slices, but is not dead. */
+static void maintenance_spares_what_no_checkpoint_covers_yet(void **state)
+{
+    struct rig *rig = *state;
+    rig->lake.pool.plog_size_bytes = DISK_BLOCK_BYTES;
+    struct side_job writer = {new_stream(rig, "t", NULL)};
+    pthread_t thread = thread_start("writer", append_many, &writer);
+    while (!writer.stopping)
+        assert_ok(lake_maintain(&rig->lake, &err));
+    pthread_join(thread, NULL);
+    assert_ok((err = writer.failure).code);
+    expect_bounds(rig, 0, 0, 500);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +258,7 @@ int main(void)
         RIG_TEST(a_deleted_topic_leaves_nothing_to_its_successor),
         RIG_TEST(a_group_offset_outlives_the_log_that_carried_it),
         RIG_TEST(a_reader_follows_records_as_they_move),
+        RIG_TEST(maintenance_spares_what_no_checkpoint_covers_yet),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
