@@ -83,7 +83,9 @@ bool batch_reader_next(struct batch_reader *reader, struct record *out)
     if (cursor_left(&reader->records) == 0)
         return false;
     struct cursor in = cursor_of(cursor_sized(&reader->records));
-    cursor_u8(&in); /* attributes, which no client uses */
+    /* Every client writes no attributes, and some cannot read past a record that has any. */
+    if (cursor_u8(&in) != 0)
+        cursor_fail(&in);
     /* The sums wrap, as they do in Java. */
     out->timestamp =
         (int64_t)((uint64_t)reader->header.base_timestamp + (uint64_t)cursor_varint(&in));
