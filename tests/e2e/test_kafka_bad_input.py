@@ -138,6 +138,34 @@ def test_mutated_requests(start_server, connect):
     assert server.cli("consume", "fresh").stdout == b"still served\n"
 
 
+def test_whatever_mutated_batch_is_accepted_can_be_read(server, connect):
+    server.create_topic("t")
+    client = connect(server)
+    chance = random.Random(2)
+    values = [b'{"n":%d}' % n for n in range(3)]
+    plain = b"".join(record(n, value) for n, value in enumerate(values))
+    accepted = 0
+    for n in range(1500):
+        compress = wire.COMPRESSORS[n % 5]
+        body = compress(mutate(chance, plain)) if n % 2 else mutate(chance, compress(plain))
+        accepted += client.produce("t", batch(values, records=body, attributes=n % 5)).error == 0
+    assert 100 < accepted < 1400
+
+    def read():
+        records = []
+        while fetched := wire.records_of(client.fetch("t", len(records))[0]):
+            records += [(r.offset, r.key, r.value, r.timestamp) for r in fetched]
+        by_librdkafka = [(m.offset(), m.key(), m.value()) for m in server.read_all("t")]
+        assert by_librdkafka == [each[:3] for each in records]
+        return records
+
+    from_log = read()
+    assert [offset for offset, *_ in from_log] == list(range(accepted * len(values)))
+    server.cli("topic", "alter", "t", "--table", "--set", "table.buffer.ms=0")
+    server.await_only_parquet("t")
+    assert read() == from_log
+
+
 def test_stalled_clients_hold_nobody_up(server, bystander, connect):
     for large in [batch([bytes(1 << 20)])] * 8:
         bystander.produce("t", large)
