@@ -65,6 +65,7 @@ struct streams {
     struct streams_options options;
     struct meta *meta;
     struct tail_cache *cache;
+    struct read_ahead *read_ahead;
     VEC(struct executor *) workers;
 
     pthread_mutex_t producer_ids_lock;
@@ -103,6 +104,11 @@ struct frame {
 
 struct extent frame_add(struct plog_group *group, const struct frame *frame);
 MUST_USE enum status frame_parse(struct view payload, struct frame *out, struct error *err);
+
+/* read_ahead.c */
+struct read_ahead *read_ahead_new(void);
+void read_ahead_drop_unclaimed(struct read_ahead *ahead);
+void read_ahead_free(struct read_ahead *ahead);
 
 /* dispatcher.c */
 MUST_USE enum status dispatcher_load(struct streams *streams, struct error *err);

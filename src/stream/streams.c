@@ -33,6 +33,7 @@ enum status streams_open(const struct streams_options *options, struct streams *
     streams->options = *options;
     streams->meta = options->pool->meta;
     streams->cache = tail_cache_new(options->cache_bytes);
+    streams->read_ahead = read_ahead_new();
     pthread_mutex_init(&streams->admin_lock, NULL);
     pthread_mutex_init(&streams->producer_ids_lock, NULL);
     pthread_mutex_init(&streams->lock, NULL);
@@ -51,6 +52,7 @@ void streams_close(struct streams *streams)
 {
     if (streams == NULL)
         return;
+    read_ahead_free(streams->read_ahead);
     vec_each(worker, &streams->workers)
         executor_stop(*worker);
     vec_free(&streams->workers);
@@ -64,6 +66,7 @@ void streams_close(struct streams *streams)
 
 enum status streams_maintain(struct streams *streams, struct error *err)
 {
+    read_ahead_drop_unclaimed(streams->read_ahead);
     LOCKED(&streams->admin_lock);
     TRY(checkpoint_write(streams, err));
     TRY(retention_apply(streams, err));

@@ -42,10 +42,10 @@ static bool holds_zstd(struct view batches)
 }
 
 static int16_t read_records(const struct request *request, const struct wanted_partition *wanted,
-                            struct stream_read read, struct buf *records)
+                            struct stream_read read, struct buf *records, int64_t *next_offset)
 {
     struct error err;
-    enum status status = stream_read(wanted->stream, read, records, &err);
+    enum status status = stream_fetch(wanted->stream, read, records, next_offset, &err);
     int16_t error = kafka_error_of(status, KAFKA_READING);
     if (error == KAFKA_STORAGE_ERROR || error == KAFKA_CORRUPT_MESSAGE)
         log_warn("fetch: %s", err.message);
@@ -64,10 +64,10 @@ static bool fetch_partition(const struct request *request, const struct wanted_p
     struct stream_bounds before;
     *result = (struct kafka_fetched_partition){wanted->asked->index,   0, -1, -1, -1,
                                                .preferred_replica = -1};
-    records->size = 0;
+    int64_t next_offset = read.offset;
     result->error = request_check_stream(wanted->stream, wanted->asked->leader_epoch, &before);
     if (result->error == KAFKA_NONE)
-        result->error = read_records(request, wanted, read, records);
+        result->error = read_records(request, wanted, read, records, &next_offset);
     if (result->error != KAFKA_NONE)
         return false;
     /* Taken after the read, so that the watermark is never below a record that we send. */
@@ -75,11 +75,7 @@ static bool fetch_partition(const struct request *request, const struct wanted_p
     result->high_watermark = result->last_stable_offset = bounds.end;
     result->log_start_offset = bounds.start;
     result->records = buf_view(records);
-
-    struct batch_header last = {.last_offset = read.offset - 1};
-    for (struct view rest = result->records; rest.size > 0 && batch_parse_header(rest, &last);)
-        rest = view_from(rest, last.size);
-    return last.last_offset + 1 < bounds.end;
+    return next_offset < bounds.end;
 }
 
 /* Returns whether there is no reason to wait. */

@@ -1,0 +1,165 @@
+/* A consumer that is catching up asks for the next records as soon as it has these. Reading them
+ * meanwhile hides the disk, or the rebuilding from Parquet, behind the network.
+ *
+ * 1. An offset's records never change, so what was read ahead only has to be still in bounds.
+ * 2. A reading is owned by the map until it is taken or dropped, and by its task until that has
+ * run.
+ */
+#include "stream/internal.h"
+
+#define READING_MAX_BYTES (8 * MIB)
+#define ALL_READINGS_MAX_BYTES (128 * MIB)
+#define UNCLAIMED_MAX_MS (5 * SECOND_MS)
+
+enum {
+    THREADS = 4
+};
+
+struct place {
+    uint64_t stream;
+    int64_t offset;
+};
+
+struct reading {
+    struct task task;
+    struct stream *stream; /* it holds a reference to the topic */
+    struct stream_read wanted;
+    int64_t began_ms;
+    enum {
+        QUEUED,
+        CANCELLED,
+        RUNNING,
+        DONE
+    } state;
+    struct buf batches; /* empty if the read failed */
+};
+
+struct read_ahead {
+    struct executor *executor;
+    pthread_mutex_t lock;
+    pthread_cond_t done;
+    struct map readings; /* by place */
+    size_t reserved_bytes;
+};
+
+static void reading_free(void *value)
+{
+    struct reading *reading = value;
+    topic_release(&(struct topic *){reading->stream->topic});
+    buf_free(&reading->batches);
+    free(reading);
+}
+
+struct read_ahead *read_ahead_new(void)
+{
+    struct read_ahead *ahead = mem_zeroed(sizeof *ahead);
+    pthread_mutex_init(&ahead->lock, NULL);
+    pthread_cond_init(&ahead->done, NULL);
+    ahead->executor = executor_start("read-ahead", THREADS);
+    return ahead;
+}
+
+void read_ahead_free(struct read_ahead *ahead)
+{
+    executor_stop(ahead->executor);
+    map_free_with(&ahead->readings, reading_free);
+    free(ahead);
+}
+
+static struct reading *withdraw(struct read_ahead *ahead, struct view place)
+{
+    struct reading *reading = map_remove(&ahead->readings, place);
+    if (reading != NULL)
+        ahead->reserved_bytes -= reading->wanted.max_bytes;
+    return reading;
+}
+
+void read_ahead_drop_unclaimed(struct read_ahead *ahead)
+{
+    LOCKED(&ahead->lock);
+    for (struct map_walk walk = {0}; map_next(&ahead->readings, &walk);) {
+        const struct reading *reading = walk.value;
+        if (reading->state == DONE && steady_ms() - reading->began_ms > UNCLAIMED_MAX_MS)
+            reading_free(withdraw(ahead, walk.key));
+    }
+}
+
+static void run_reading(struct task *task)
+{
+    struct reading *reading = CONTAINER_OF(task, struct reading, task);
+    struct read_ahead *ahead = reading->stream->topic->owner->read_ahead;
+    {
+        LOCKED(&ahead->lock);
+        if (reading->state == CANCELLED) {
+            reading_free(reading);
+            return;
+        }
+        reading->state = RUNNING;
+    }
+    /* The consumer's own read meets the failure again, and reports it. */
+    if (stream_read(reading->stream, reading->wanted, &reading->batches, &(struct error){0}) != OK)
+        reading->batches.size = 0;
+    LOCKED(&ahead->lock);
+    reading->state = DONE;
+    pthread_cond_broadcast(&ahead->done);
+}
+
+static void start_reading(struct read_ahead *ahead, struct stream *stream,
+                          struct stream_read wanted)
+{
+    struct place place = {stream->id, wanted.offset};
+    LOCKED(&ahead->lock);
+    if (ahead->reserved_bytes + wanted.max_bytes > ALL_READINGS_MAX_BYTES ||
+        map_get(&ahead->readings, MAP_KEY(place)) != NULL)
+        return;
+    struct reading *reading = mem_zeroed(sizeof *reading);
+    *reading = (struct reading){{run_reading}, stream, wanted, steady_ms()};
+    topic_retain(stream->topic);
+    ahead->reserved_bytes += wanted.max_bytes;
+    map_put(&ahead->readings, MAP_KEY(place), reading);
+    executor_submit(ahead->executor, &reading->task);
+}
+
+/* Returns whether it could swap batches into the empty `out`. */
+static bool take_reading(struct read_ahead *ahead, struct stream *stream, struct stream_read wanted,
+                         struct buf *out)
+{
+    struct place place = {stream->id, wanted.offset};
+    LOCKED(&ahead->lock);
+    struct reading *reading = map_get(&ahead->readings, MAP_KEY(place));
+    if (reading == NULL || reading->wanted.max_bytes > wanted.max_bytes)
+        return false;
+    withdraw(ahead, MAP_KEY(place));
+    /* It may be queued behind other consumers' slow reads. */
+    if (reading->state == QUEUED) {
+        reading->state = CANCELLED;
+        return false;
+    }
+    while (reading->state != DONE)
+        pthread_cond_wait(&ahead->done, &ahead->lock);
+    struct buf empty = *out;
+    *out = reading->batches;
+    reading->batches = empty;
+    reading_free(reading);
+    return out->size > 0;
+}
+
+enum status stream_fetch(struct stream *stream, struct stream_read wanted, struct buf *out,
+                         int64_t *next_offset, struct error *err)
+{
+    struct read_ahead *ahead = stream->topic->owner->read_ahead;
+    struct stream_bounds bounds = stream_bounds(stream);
+    out->size = 0;
+    *next_offset = wanted.offset;
+    if (wanted.offset < bounds.start || !take_reading(ahead, stream, wanted, out))
+        TRY(stream_read(stream, wanted, out, err));
+
+    struct batch_header last;
+    for (struct view rest = buf_view(out); batch_parse_header(rest, &last);
+         rest = view_from(rest, last.size))
+        *next_offset = last.last_offset + 1;
+    if (out->size > 0 && out->size <= wanted.max_bytes && *next_offset < bounds.end)
+        start_reading(ahead, stream,
+                      (struct stream_read){*next_offset, MIN(wanted.max_bytes, READING_MAX_BYTES)});
+    return OK;
+}
