@@ -32,6 +32,15 @@ PRINTF_LIKE(3) enum status error_set(struct error *err, enum status code, const 
 PRINTF_LIKE(2) enum status error_prefix(struct error *err, const char *format, ...);
 PRINTF_LIKE(3) enum status error_from_errno(struct error *err, int number, const char *format, ...);
 
+/* For work that goes on after a failure: returns the first so far, which it keeps in `err`. */
+static inline enum status error_keep_first(enum status so_far, enum status next,
+                                           const struct error *next_err, struct error *err)
+{
+    if (so_far == OK && next != OK)
+        *err = *next_err;
+    return so_far != OK ? so_far : next;
+}
+
 /* Returns a failure to the caller. What the function owns must be OWNED, or released by then. */
 #define TRY(call)                   \
     do {                            \

@@ -32,6 +32,7 @@ struct conversion {
     int32_t period; /* the table partition that the file is for; INT32_MAX until it is known */
     bool verbatim;
     int attempts;
+    struct error damage; /* a partition whose log cannot be read stops there; the others go on */
 
     /* Of the attempt under way. */
     struct blob_writer *blob;
@@ -139,8 +140,12 @@ static enum status attempt(struct conversion *conversion)
         source->hold = (struct hold){source->from, source->from - 1, NO_TIMESTAMP};
         if (conversion->builder.cost_bytes > 2 * conversion->options->file_input_bytes)
             continue;
-        TRY(stream_scan_log(source->stream, source->from, source->end, add_batch, conversion,
-                            conversion->err));
+        enum status status = stream_scan_log(source->stream, source->from, source->end, add_batch,
+                                             conversion, conversion->err);
+        if (status == ERR_CORRUPT)
+            conversion->damage = *conversion->err;
+        else
+            TRY(status);
         TRY(conversion->status);
         if (conversion->start_over)
             break;
@@ -228,11 +233,11 @@ enum status convert_step(const struct conversion_options *options, struct topic 
                                err));
     layout_add_hidden(&conversion.inference.schema);
     TRY(build_file(&conversion));
-    enum status status = commit(&conversion, more);
+    enum status status = conversion.builder.records > 0 ? commit(&conversion, more) : OK;
     /* After a failure too: the commit may have landed, or another may have come first. */
     struct error refresh_err;
     vec_each(source, &conversion.sources)
         if (hold_refresh_converted(source->stream, status == OK ? err : &refresh_err) != OK)
             return err->code;
-    return status;
+    return error_keep_first(status, conversion.damage.code, &conversion.damage, err);
 }

@@ -48,7 +48,7 @@ static inline bool starts_with_literal(const uint8_t *at, const uint8_t *end, st
 static const uint8_t *match_escaped(const struct slot *slot, const uint8_t *at, const uint8_t *end)
 {
     struct match *match = slot->match;
-    const uint8_t *quote = json_string_end(at + 1, end, &(bool){0});
+    const uint8_t *quote = json_string_end(at + 1, end);
     if (quote == NULL)
         return NULL;
     struct view contents = view_of(at + 1, (size_t)(quote - at - 1));

@@ -19,11 +19,9 @@ enum {
 static const char short_escapes[] = "\"\\/bfnrt";
 static const char short_meanings[] = "\"\\/\b\f\n\r\t";
 
-const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end, bool *escaped)
+const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end)
 {
-    *escaped = false;
     while ((at = json_find_special(at, end)) < end && *at == '\\') {
-        *escaped = true;
         if (end - at >= 2 && at[1] != 0 && strchr(short_escapes, at[1]) != NULL)
             at += 2;
         else if (end - at >= 6 && at[1] == 'u' && isxdigit(at[2]) && isxdigit(at[3]) &&

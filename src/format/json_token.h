@@ -52,7 +52,7 @@ static inline const uint8_t *json_find_special(const uint8_t *at, const uint8_t 
 }
 
 /* From just after an opening quote, finds the closing one. NULL if the string is malformed. */
-const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end, bool *escaped);
+const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end);
 /* Appends what a well-formed string's contents mean, and guesses their style. False for a lone
  * surrogate, which UTF-8 cannot hold. */
 MUST_USE bool json_unescape(struct view contents, struct buf *out, unsigned *style);

@@ -35,7 +35,7 @@ static bool take_mark(struct parser *parser, char mark)
 
 static bool parse_string_rest(struct parser *parser, struct view *contents)
 {
-    const uint8_t *quote = json_string_end(parser->at, parser->end, &(bool){0});
+    const uint8_t *quote = json_string_end(parser->at, parser->end);
     if (quote == NULL)
         return false;
     *contents = view_of(parser->at, (size_t)(quote - parser->at));

@@ -135,6 +135,9 @@ enum status batch_admit(uint8_t *batch, size_t size, struct batch_header *out, s
     for (struct record record; batch_reader_next(&reader, &record); count++) {
         if (record.offset != count)
             return error_set(err, ERR_INVALID, "the offsets in a batch do not count up from 0");
+        if (record.key.size + record.value.size + record.headers.size > RECORD_MAX_BYTES)
+            return error_set(err, ERR_TOO_LARGE,
+                             "a record is larger than 64 MiB once decompressed");
         max_timestamp = MAX(max_timestamp, record.timestamp);
     }
     if (reader.records.failed)

@@ -7,6 +7,9 @@
 
 #define BATCH_DECOMPRESSED_MAX_BYTES (128 * MIB)
 
+/* A replay is not compressed, and clients refuse a response of 100 MB. */
+#define RECORD_MAX_BYTES (64 * MIB)
+
 enum {
     BATCH_HEADER_BYTES = 61,
     NO_TIMESTAMP = -1,

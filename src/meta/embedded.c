@@ -3,7 +3,6 @@
  */
 #include "meta/embedded.h"
 
-#include "base/log.h"
 #include "base/thread.h"
 #include "meta/journal.h"
 
@@ -190,8 +189,9 @@ static enum status write_dump(struct embedded *store, MDB_txn *txn, struct dump 
 }
 
 /* Other threads go on committing while this one writes the state out. */
-static enum status checkpoint_if_due(struct embedded *store, struct error *err)
+static enum status checkpoint_if_due(struct meta *meta, struct error *err)
 {
+    struct embedded *store = embedded_of(meta);
     OWNED(checkpoint_free) struct checkpoint *checkpoint = NULL;
     OWNED(txn_abort) MDB_txn *txn = NULL;
     {
@@ -225,12 +225,7 @@ static enum status embedded_commit(struct meta *meta, const struct meta_batch *b
     }
     if (record.size > COMMIT_MAX_BYTES)
         return error_set(err, ERR_TOO_LARGE, "a metadata commit is larger than 1 GiB");
-    TRY(commit_record(store, batch, buf_view(&record), err));
-
-    struct error failure;
-    if (checkpoint_if_due(store, &failure) != OK)
-        log_warn("metadata checkpoint put off: %s", failure.message);
-    return OK;
+    return commit_record(store, batch, buf_view(&record), err);
 }
 
 static void embedded_close(struct meta *meta)
@@ -246,6 +241,7 @@ static const struct meta_ops embedded_ops = {
     .scan = embedded_scan,
     .get = embedded_get,
     .commit = embedded_commit,
+    .maintain = checkpoint_if_due,
     .close = embedded_close,
 };
 

@@ -75,6 +75,11 @@ enum status meta_has_prefix(struct meta *meta, struct key prefix, bool *out, str
     return meta_scan(meta, prefix, note_found, out, err);
 }
 
+enum status meta_maintain(struct meta *meta, struct error *err)
+{
+    return meta->ops->maintain(meta, err);
+}
+
 void meta_close(struct meta *meta)
 {
     if (meta != NULL)

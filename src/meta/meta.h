@@ -35,6 +35,7 @@ struct meta_ops {
                         void *context, struct error *err);
     enum status (*get)(struct meta *meta, struct view key, struct buf *value, struct error *err);
     enum status (*commit)(struct meta *meta, const struct meta_batch *batch, struct error *err);
+    enum status (*maintain)(struct meta *meta, struct error *err);
     void (*close)(struct meta *meta);
 };
 
@@ -49,6 +50,8 @@ MUST_USE enum status meta_scan_from(struct meta *meta, struct key prefix, struct
                                     meta_visit *visit, void *context, struct error *err);
 MUST_USE enum status meta_has_prefix(struct meta *meta, struct key prefix, bool *out,
                                      struct error *err);
+/* Housekeeping that is too slow for a commit's path. Call it about once a second. */
+MUST_USE enum status meta_maintain(struct meta *meta, struct error *err);
 void meta_close(struct meta *meta); /* Accepts NULL. */
 /* The error for a stored value that its owner cannot decode. */
 enum status meta_damaged(struct error *err, const char *what);

@@ -46,13 +46,10 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
 enum status lake_maintain(struct lake *lake, struct error *err)
 {
     replay_trim(lake->replay);
-    /* Freeing blobs goes ahead even if the streams fail, as that may be for want of space. */
-    struct error blobs_err;
+    struct error failure;
     enum status status = streams_maintain(lake->streams, err);
-    if (blobs_reclaim(lake->blobs, &blobs_err) == OK || status != OK)
-        return status;
-    *err = blobs_err;
-    return err->code;
+    status = error_keep_first(status, blobs_reclaim(lake->blobs, &failure), &failure, err);
+    return error_keep_first(status, meta_maintain(lake->meta, &failure), &failure, err);
 }
 
 void lake_close(struct lake *lake)

@@ -26,7 +26,7 @@ static void checkpoint_free(struct checkpoint *checkpoint)
     batch_free(&checkpoint->batch);
 }
 
-static void capture_stream(struct checkpoint *checkpoint, struct stream *stream, int64_t now_ms)
+static void capture_stream(struct checkpoint *checkpoint, struct stream *stream)
 {
     struct covered covered = {.stream = stream};
     vec_each(frame, &stream->tail)
@@ -38,21 +38,20 @@ static void capture_stream(struct checkpoint *checkpoint, struct stream *stream,
     buf_put_varint(&value, stream->bounds.end);
     buf_put_varint(&value, stream->last_arrival_ms);
     batch_put(&checkpoint->batch, key_of_u64(KEY_STREAM, stream->id), buf_view(&value));
-    producers_stage(&stream->producers, stream->id, stream->tail.items[0].first_offset, now_ms,
+    producers_stage(&stream->producers, stream->id, stream->tail.items[0].first_offset,
                     &checkpoint->batch);
 }
 
 /* Returns whether the log has moved since the last checkpoint. */
 static bool capture(struct streams *streams, struct checkpoint *checkpoint)
 {
-    int64_t now_ms = streams_now_ms(streams);
     LOCKED(&streams->lock);
     checkpoint->position = streams->log.applied;
     if (view_equal(MAP_KEY(checkpoint->position), MAP_KEY(streams->checkpointed)))
         return false;
     for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
         if (((struct stream *)walk.value)->tail.count > 0)
-            capture_stream(checkpoint, walk.value, now_ms);
+            capture_stream(checkpoint, walk.value);
     group_offsets_stage(streams, &checkpoint->batch);
     return true;
 }

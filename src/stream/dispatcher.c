@@ -195,15 +195,17 @@ static enum status topic_gone(const struct topic *topic, struct error *err)
 }
 
 static enum status check_table_unmoved(struct topic *topic, const struct topic_options *options,
-                                       struct error *err)
+                                       struct meta_batch *batch, struct error *err)
 {
-    bool bound;
-    TRY(meta_has_prefix(topic->owner->meta, key_of_uuid(KEY_BINDING, topic->id), &bound, err));
-    if (bound && (!table_name_equal(&options->table_name, &topic->options.table_name) ||
-                  options->table_partition_by != topic->options.table_partition_by))
+    if (table_name_equal(&options->table_name, &topic->options.table_name) &&
+        options->table_partition_by == topic->options.table_partition_by)
+        return OK;
+    OWNED(buf_free) struct buf binding = {0};
+    enum status status = batch_get(batch, key_of_uuid(KEY_BINDING, topic->id), &binding, err);
+    if (status == OK)
         return error_set(err, ERR_UNSUPPORTED,
                          "table.name and table.partition.by cannot change once the table exists");
-    return OK;
+    return status == ERR_NOT_FOUND ? OK : status;
 }
 
 enum status topic_alter(struct topic *topic, const json_t *changes, bool replace, bool check_only,
@@ -225,10 +227,10 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
     struct topic_options options;
     TRY(topic_options_parse(topic->name, settings, &options, err));
     TRY(check_table_is_free(topic, &options, err));
-    TRY(check_table_unmoved(topic, &options, err));
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    TRY(check_table_unmoved(topic, &options, &batch, err));
     if (check_only)
         return OK;
-    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
     stage_topic(&batch, topic, settings);
     TRY(batch_commit(&batch, err));
     {
@@ -270,6 +272,8 @@ enum status topic_delete(struct topic *topic, struct error *err)
 
 enum status topic_require(struct topic *topic, struct meta_batch *batch, struct error *err)
 {
+    /* So that no change is in metadata but not yet in the topic's options. */
+    LOCKED(&topic->owner->admin_lock);
     OWNED(buf_free) struct buf value = {0};
     enum status status = batch_get(batch, topic_key(topic->name), &value, err);
     if (status == ERR_NOT_FOUND ||

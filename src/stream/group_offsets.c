@@ -2,6 +2,10 @@
 
 #include "stream/internal.h"
 
+/* They are all in memory, and one checkpoint must be able to take them all. */
+#define ALL_OFFSETS_MAX_BYTES (256 * MIB)
+#define ENTRY_OVERHEAD_BYTES ((size_t)100)
+
 /* A group is a map of these by stream id. */
 struct committed {
     uint64_t stream;
@@ -20,6 +24,17 @@ void group_offsets_free(void *group)
     free(group);
 }
 
+static size_t cost_of(struct view group, const struct committed *committed)
+{
+    return committed ? ENTRY_OVERHEAD_BYTES + group.size + committed->size : 0;
+}
+
+static void discard(struct streams *streams, struct view group, struct committed *committed)
+{
+    streams->group_offsets_bytes -= cost_of(group, committed);
+    free(committed);
+}
+
 static struct committed *store(struct streams *streams, struct view name, uint64_t stream,
                                struct view value)
 {
@@ -34,7 +49,8 @@ static struct committed *store(struct streams *streams, struct view name, uint64
     committed->stream = stream;
     committed->size = value.size;
     memcpy(committed->value, value.data, value.size);
-    free(map_put(group, MAP_KEY(stream), committed));
+    streams->group_offsets_bytes += cost_of(name, committed);
+    discard(streams, name, map_put(group, MAP_KEY(stream), committed));
     return committed;
 }
 
@@ -43,8 +59,9 @@ static struct stream *stream_of(struct streams *streams, const struct group_offs
     return topic_stream(map_get(&streams->topics, offset->topic), offset->partition);
 }
 
-void group_offsets_commit(struct streams *streams, struct view group,
-                          const struct group_offset_list *offsets, struct log_write *write)
+enum status group_offsets_commit(struct streams *streams, struct view group,
+                                 const struct group_offset_list *offsets, struct log_write *write,
+                                 struct error *err)
 {
     ASSERT(group.size <= GROUP_NAME_MAX_BYTES);
     OWNED(buf_free) struct buf body = {0};
@@ -53,6 +70,8 @@ void group_offsets_commit(struct streams *streams, struct view group,
     size_t empty_size = body.size;
     int64_t now_ms = streams_now_ms(streams);
     LOCKED(&streams->lock);
+    struct map *known = map_get(&streams->group_offsets, group);
+    size_t added_bytes = 0;
     vec_each(offset, offsets) {
         struct stream *stream = stream_of(streams, offset);
         if (stream == NULL)
@@ -64,10 +83,17 @@ void group_offsets_commit(struct streams *streams, struct view group,
         buf_put_varint(&value, now_ms);
         buf_put_uvarint(&body, stream->id);
         buf_put_sized(&body, buf_view(&value));
+        /* An offset that only moves on is always accepted, though its number may be longer. */
+        const struct committed *old = known ? map_get(known, MAP_KEY(stream->id)) : NULL;
+        if (old == NULL || value.size > old->size + VARINT_MAX_BYTES)
+            added_bytes += ENTRY_OVERHEAD_BYTES + group.size + value.size;
     }
+    if (added_bytes > 0 && streams->group_offsets_bytes + added_bytes > ALL_OFFSETS_MAX_BYTES)
+        return error_set(err, ERR_TOO_LARGE, "committed offsets are limited to 256 MiB in all");
     write->stream = NULL;
     struct frame frame = {FRAME_GROUP_OFFSETS, 0, 0, now_ms, buf_view(&body)};
     commit_log_add(streams, write, body.size > empty_size ? &frame : NULL);
+    return OK;
 }
 
 enum status group_offsets_apply(struct streams *streams, const struct frame *frame,
@@ -116,7 +142,7 @@ void group_offsets_forget_deleted(struct streams *streams)
         struct map *offsets = group.value;
         for (struct map_walk walk = {0}; map_next(offsets, &walk);)
             if (map_get(&streams->by_id, walk.key) == NULL)
-                free(map_remove(offsets, walk.key));
+                discard(streams, group.key, map_remove(offsets, walk.key));
         if (offsets->count == 0)
             group_offsets_free(map_remove(&streams->group_offsets, group.key));
     }

@@ -23,9 +23,11 @@ struct group_offset_list {
     size_t capacity;
 };
 
-/* Offsets of partitions that do not exist are left out. It does not block. */
-void group_offsets_commit(struct streams *streams, struct view group,
-                          const struct group_offset_list *offsets, struct log_write *write);
+/* Offsets of partitions that do not exist are left out. It does not block. If it refuses them,
+ * `write` is not used. */
+MUST_USE enum status group_offsets_commit(struct streams *streams, struct view group,
+                                          const struct group_offset_list *offsets,
+                                          struct log_write *write, struct error *err);
 /* Fills in the offset of `wanted`'s topic and partition, if there is one. */
 bool group_offsets_get(struct streams *streams, struct view group, struct arena *arena,
                        struct group_offset *wanted);

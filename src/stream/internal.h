@@ -80,6 +80,7 @@ struct streams {
     struct map topics; /* by name; these two change under both locks */
     struct map by_id;  /* of streams */
     struct map group_offsets;
+    size_t group_offsets_bytes;
     struct commit_log log;
 };
 

@@ -127,30 +127,44 @@ void producers_forget_accepted(struct map *producers, int64_t producer_id)
         producer->accepted = producer->durable;
 }
 
-void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset, int64_t now_ms,
+static struct key producer_key(uint64_t stream, const struct map_walk *walk)
+{
+    uint64_t id;
+    memcpy(&id, walk->key.data, sizeof id);
+    return key_of_pair(KEY_PRODUCER, stream, id);
+}
+
+void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset,
                      struct meta_batch *batch)
 {
     OWNED(buf_free) struct buf value = {0};
     for (struct map_walk walk = {0}; map_next(producers, &walk);) {
+        const struct producer *producer = walk.value;
+        if (vec_last(&producer->durable)->first_offset < from_offset)
+            continue;
+        value.size = 0;
+        buf_put_varint(&value, producer->last_arrival_ms);
+        buf_put_varint(&value, producer->durable.epoch);
+        vec_each(sent, &producer->durable) {
+            buf_put_varint(&value, sent->first_sequence);
+            buf_put_varint(&value, sent->last_sequence);
+            buf_put_varint(&value, sent->first_offset);
+        }
+        batch_put(batch, producer_key(stream, &walk), buf_view(&value));
+    }
+}
+
+void producers_expire(struct map *producers, uint64_t stream, int64_t durable_end, int64_t now_ms,
+                      struct meta_batch *batch)
+{
+    for (struct map_walk walk = {0}; map_next(producers, &walk);) {
         struct producer *producer = walk.value;
-        uint64_t id;
-        memcpy(&id, walk.key.data, sizeof id);
         if (producer->last_arrival_ms == 0) /* none of its batches has become durable */
             producer->last_arrival_ms = now_ms;
-        if (vec_last(&producer->durable)->first_offset >= from_offset) {
-            value.size = 0;
-            buf_put_varint(&value, producer->last_arrival_ms);
-            buf_put_varint(&value, producer->durable.epoch);
-            vec_each(sent, &producer->durable) {
-                buf_put_varint(&value, sent->first_sequence);
-                buf_put_varint(&value, sent->last_sequence);
-                buf_put_varint(&value, sent->first_offset);
-            }
-            batch_put(batch, key_of_pair(KEY_PRODUCER, stream, id), buf_view(&value));
-        } else if (vec_last(&producer->accepted)->first_offset < from_offset &&
-                   now_ms - producer->last_arrival_ms > IDLE_EXPIRY_MS) {
-            batch_delete(batch, key_of_pair(KEY_PRODUCER, stream, id));
-            free(map_remove(producers, MAP_KEY(id)));
+        if (vec_last(&producer->accepted)->first_offset < durable_end &&
+            now_ms - producer->last_arrival_ms > IDLE_EXPIRY_MS) {
+            batch_delete(batch, producer_key(stream, &walk));
+            free(map_remove(producers, walk.key));
         }
     }
 }

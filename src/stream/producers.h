@@ -12,7 +12,10 @@ MUST_USE enum status producers_accept(struct map *producers, const struct batch_
 void producers_apply(struct map *producers, const struct batch_header *header, int64_t arrival_ms);
 void producers_forget_accepted(struct map *producers, int64_t producer_id);
 
-/* Stores the producers that wrote at `from_offset` or later, and drops the long idle ones. */
-void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset, int64_t now_ms,
+/* Stores the producers that wrote at `from_offset` or later. */
+void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset,
                      struct meta_batch *batch);
+/* Forgets those that have been idle for a day. */
+void producers_expire(struct map *producers, uint64_t stream, int64_t durable_end, int64_t now_ms,
+                      struct meta_batch *batch);
 MUST_USE bool producers_load(struct map *producers, int64_t producer_id, struct view value);

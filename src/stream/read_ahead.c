@@ -12,7 +12,8 @@
 #define UNCLAIMED_MAX_MS (5 * SECOND_MS)
 
 enum {
-    THREADS = 4
+    THREADS = 4,
+    DEPTH = 4, /* fetches to stay ahead by, which rides out a slow read */
 };
 
 struct place {
@@ -31,7 +32,9 @@ struct reading {
         RUNNING,
         DONE
     } state;
-    struct buf batches; /* empty if the read failed */
+    int depth;           /* how many more to read after it */
+    struct buf batches;  /* empty if the read failed */
+    int64_t next_offset; /* once done; -1 if there is no reason to read on */
 };
 
 struct read_ahead {
@@ -40,6 +43,7 @@ struct read_ahead {
     pthread_cond_t done;
     struct map readings; /* by place */
     size_t reserved_bytes;
+    bool stopping;
 };
 
 static void reading_free(void *value)
@@ -61,6 +65,10 @@ struct read_ahead *read_ahead_new(void)
 
 void read_ahead_free(struct read_ahead *ahead)
 {
+    {
+        LOCKED(&ahead->lock);
+        ahead->stopping = true;
+    }
     executor_stop(ahead->executor);
     map_free_with(&ahead->readings, reading_free);
     free(ahead);
@@ -84,10 +92,49 @@ void read_ahead_drop_unclaimed(struct read_ahead *ahead)
     }
 }
 
+static int64_t offset_after(const struct buf *batches, int64_t offset)
+{
+    struct batch_header last;
+    for (struct view rest = buf_view(batches); batch_parse_header(rest, &last);
+         rest = view_from(rest, last.size))
+        offset = last.last_offset + 1;
+    return offset;
+}
+
+static void run_reading(struct task *task);
+
+/* Sees to it that `depth` readings follow one another from `wanted`. Needs the lock. */
+static void keep_ahead(struct read_ahead *ahead, struct stream *stream, struct stream_read wanted,
+                       int depth)
+{
+    struct place place = {stream->id, wanted.offset};
+    if (depth == 0 || wanted.offset < 0 || ahead->stopping)
+        return;
+    struct reading *reading = map_get(&ahead->readings, MAP_KEY(place));
+    if (reading != NULL) {
+        reading->depth = depth - 1;
+        wanted.offset = reading->next_offset;
+        keep_ahead(ahead, stream, wanted, depth - 1);
+        return;
+    }
+    /* Going deep must leave room for other streams' first. */
+    size_t room = depth == DEPTH ? ALL_READINGS_MAX_BYTES : ALL_READINGS_MAX_BYTES / 2;
+    if (ahead->reserved_bytes + wanted.max_bytes > room)
+        return;
+    reading = mem_zeroed(sizeof *reading);
+    *reading = (struct reading){{run_reading},      stream,           wanted, steady_ms(),
+                                .depth = depth - 1, .next_offset = -1};
+    topic_retain(stream->topic);
+    ahead->reserved_bytes += wanted.max_bytes;
+    map_put(&ahead->readings, MAP_KEY(place), reading);
+    executor_submit(ahead->executor, &reading->task);
+}
+
 static void run_reading(struct task *task)
 {
     struct reading *reading = CONTAINER_OF(task, struct reading, task);
-    struct read_ahead *ahead = reading->stream->topic->owner->read_ahead;
+    struct stream *stream = reading->stream;
+    struct read_ahead *ahead = stream->topic->owner->read_ahead;
     {
         LOCKED(&ahead->lock);
         if (reading->state == CANCELLED) {
@@ -97,27 +144,17 @@ static void run_reading(struct task *task)
         reading->state = RUNNING;
     }
     /* The consumer's own read meets the failure again, and reports it. */
-    if (stream_read(reading->stream, reading->wanted, &reading->batches, &(struct error){0}) != OK)
+    if (stream_read(stream, reading->wanted, &reading->batches, &(struct error){0}) != OK)
         reading->batches.size = 0;
+    struct stream_read next = reading->wanted;
+    next.offset = offset_after(&reading->batches, -1);
+    if (next.offset >= stream_bounds(stream).end)
+        next.offset = -1;
     LOCKED(&ahead->lock);
     reading->state = DONE;
+    reading->next_offset = next.offset;
+    keep_ahead(ahead, stream, next, reading->depth);
     pthread_cond_broadcast(&ahead->done);
-}
-
-static void start_reading(struct read_ahead *ahead, struct stream *stream,
-                          struct stream_read wanted)
-{
-    struct place place = {stream->id, wanted.offset};
-    LOCKED(&ahead->lock);
-    if (ahead->reserved_bytes + wanted.max_bytes > ALL_READINGS_MAX_BYTES ||
-        map_get(&ahead->readings, MAP_KEY(place)) != NULL)
-        return;
-    struct reading *reading = mem_zeroed(sizeof *reading);
-    *reading = (struct reading){{run_reading}, stream, wanted, steady_ms()};
-    topic_retain(stream->topic);
-    ahead->reserved_bytes += wanted.max_bytes;
-    map_put(&ahead->readings, MAP_KEY(place), reading);
-    executor_submit(ahead->executor, &reading->task);
 }
 
 /* Returns whether it could swap batches into the empty `out`. */
@@ -153,13 +190,11 @@ enum status stream_fetch(struct stream *stream, struct stream_read wanted, struc
     *next_offset = wanted.offset;
     if (wanted.offset < bounds.start || !take_reading(ahead, stream, wanted, out))
         TRY(stream_read(stream, wanted, out, err));
-
-    struct batch_header last;
-    for (struct view rest = buf_view(out); batch_parse_header(rest, &last);
-         rest = view_from(rest, last.size))
-        *next_offset = last.last_offset + 1;
-    if (out->size > 0 && out->size <= wanted.max_bytes && *next_offset < bounds.end)
-        start_reading(ahead, stream,
-                      (struct stream_read){*next_offset, MIN(wanted.max_bytes, READING_MAX_BYTES)});
+    *next_offset = offset_after(out, wanted.offset);
+    if (out->size > 0 && out->size <= wanted.max_bytes && *next_offset < bounds.end) {
+        struct stream_read next = {*next_offset, MIN(wanted.max_bytes, READING_MAX_BYTES)};
+        LOCKED(&ahead->lock);
+        keep_ahead(ahead, stream, next, DEPTH);
+    }
     return OK;
 }

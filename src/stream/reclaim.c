@@ -133,6 +133,8 @@ static enum status reclaim_plog(struct streams *streams, const struct plog_info 
     if (live > 0) {
         if (!sparse || !has_stayed_sparse(streams, info->id) || *regrouped)
             return OK;
+        /* Should it fail, it waits its time again, and others get their turn. */
+        free(map_remove(&streams->sparse_since, MAP_KEY(info->id)));
         *regrouped = true;
         TRY(copy_live_slices(streams, info->id, &shares, &batch, err));
     }
@@ -151,10 +153,9 @@ enum status reclaim_log(struct streams *streams, struct error *err)
     /* One PLog that cannot be read must not keep the others. */
     vec_each(info, &plogs) {
         struct error failure;
-        if (info->kind != PLOG_BLOBS && reclaim_plog(streams, info, &regrouped, &failure) != OK) {
-            *err = failure;
-            status = failure.code;
-        }
+        if (info->kind != PLOG_BLOBS)
+            status = error_keep_first(status, reclaim_plog(streams, info, &regrouped, &failure),
+                                      &failure, err);
     }
     return status;
 }

@@ -1,5 +1,5 @@
 /* Lets go of what streams no longer need: holds and slices past retention, slices that a held file
- * replaces, and everything of deleted streams.
+ * replaces, idle producers, and everything of deleted streams.
  *
  * 1. Only slices go, never the tail, so a durable checkpoint covers every frame that is freed.
  * 2. While conversion is on, an unconverted record stays, however old it is.
@@ -67,7 +67,9 @@ static enum status run_trim(struct meta *meta, struct trim *trim, int64_t log_st
     trim->first_held = trim->first_logged = INT64_MAX;
     TRY(holds_scan(meta, trim->stream, 0, trim_hold, trim, trim->err));
     TRY(trim->status);
-    TRY(holds_scan(meta, trim->stream, log_start, extend_replaced, trim, trim->err));
+    /* A first hold that conversion adds between the two scans must wait for the next pass. */
+    if (trim->first_held != INT64_MAX)
+        TRY(holds_scan(meta, trim->stream, log_start, extend_replaced, trim, trim->err));
     return slices_scan(meta, trim->stream, 0, trim_slice, trim, trim->err);
 }
 
@@ -93,6 +95,12 @@ static int64_t before_ms(int64_t now_ms, int64_t age_ms)
     return age_ms < 0 ? INT64_MIN : now_ms - age_ms;
 }
 
+static void expire_producers(struct stream *stream, int64_t now_ms, struct meta_batch *batch)
+{
+    LOCKED(&stream->topic->owner->lock);
+    producers_expire(&stream->producers, stream->id, stream->bounds.end, now_ms, batch);
+}
+
 struct trimmed {
     struct stream *stream;
     struct trim trim;
@@ -105,6 +113,7 @@ static enum status trim_live_streams(struct streams *streams, struct error *err)
     int64_t now_ms = streams_now_ms(streams);
     for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);) {
         struct stream *stream = walk.value;
+        expire_producers(stream, now_ms, &batch);
         struct stream_bounds bounds = stream_bounds(stream);
         if (bounds.start == bounds.end)
             continue;

@@ -68,9 +68,15 @@ enum status streams_maintain(struct streams *streams, struct error *err)
 {
     read_ahead_drop_unclaimed(streams->read_ahead);
     LOCKED(&streams->admin_lock);
-    TRY(checkpoint_write(streams, err));
-    TRY(retention_apply(streams, err));
-    return reclaim_log(streams, err);
+    /* Each goes ahead even if the one before failed, as that may be for want of space. */
+    enum status (*const steps[])(struct streams *, struct error *) = {checkpoint_write,
+                                                                      retention_apply, reclaim_log};
+    enum status status = OK;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        struct error failure;
+        status = error_keep_first(status, steps[i](streams, &failure), &failure, err);
+    }
+    return status;
 }
 
 enum status streams_health(struct streams *streams, struct error *err)

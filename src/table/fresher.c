@@ -313,19 +313,27 @@ static bool collect_id(void *ids, struct view key, struct view value)
     return true;
 }
 
+static enum status refresh_table(struct fresher *fresher, struct uuid id, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch reading = {.meta = fresher->meta};
+    struct table table;
+    TRY(table_get(&reading, id, &table, err));
+    OWNED(publishing_free) struct publishing job = {.fresher = fresher, .table = &table};
+    if (publish(&job, err) != OK)
+        return error_prefix(err, "write out table %s.%s", table.name.space, table.name.name);
+    return OK;
+}
+
 enum status fresher_run(struct fresher *fresher, struct error *err)
 {
     OWNED(buf_free) struct buf ids = {0};
     TRY(meta_scan(fresher->meta, key_of(KEY_TABLE), collect_id, &ids, err));
+    enum status status = OK;
     for (struct cursor in = cursor_of(buf_view(&ids)); cursor_left(&in) > 0;) {
         struct uuid id;
         cursor_copy(&in, &id, sizeof id);
-        OWNED(batch_free) struct meta_batch reading = {.meta = fresher->meta};
-        struct table table;
-        TRY(table_get(&reading, id, &table, err));
-        OWNED(publishing_free) struct publishing job = {.fresher = fresher, .table = &table};
-        if (publish(&job, err) != OK)
-            return error_prefix(err, "write out table %s.%s", table.name.space, table.name.name);
+        struct error failure;
+        status = error_keep_first(status, refresh_table(fresher, id, &failure), &failure, err);
     }
-    return OK;
+    return status;
 }

@@ -112,8 +112,8 @@ enum status rig_maintain(struct rig *rig, int64_t after_ms, struct error *err)
     TRY(lake_maintain(&rig->lake, err));
     struct pending pending;
     pending_init(&pending);
-    group_offsets_commit(rig->lake.streams, view_text(""), &(struct group_offset_list){0},
-                         &pending.append.write);
+    TRY(group_offsets_commit(rig->lake.streams, view_text(""), &(struct group_offset_list){0},
+                             &pending.append.write, err));
     TRY(pending_finish(&pending, NULL, err));
     return lake_maintain(&rig->lake, err);
 }
@@ -207,8 +207,8 @@ enum status rig_commit_offset(struct rig *rig, const char *group, const char *to
     struct pending pending;
     pending_init(&pending);
     struct group_offset item = {.topic = view_text(topic), .offset = offset};
-    group_offsets_commit(rig->lake.streams, view_text(group), &(struct group_offset_list){&item, 1},
-                         &pending.append.write);
+    TRY(group_offsets_commit(rig->lake.streams, view_text(group),
+                             &(struct group_offset_list){&item, 1}, &pending.append.write, err));
     return pending_finish(&pending, NULL, err);
 }
 

@@ -197,6 +197,20 @@ static void a_log_that_lost_converted_records_is_refused(void **state)
     assert_status(rig_open(rig, &err), ERR_CORRUPT);
 }
 
+static void rot_in_the_log_stops_only_its_own_partition(void **state)
+{
+    struct rig *rig = *state;
+    assert_ok(rig_create_topic(rig, "t", 2, AS_TABLE, &err));
+    append_to(rig, 0, 3);
+    append_to(rig, 1, 5);
+    sim_disk_flip_bit(rig->disk, rig_newest_file(rig, PLOG_FILES).text, PLOG_FIRST_POSITION + 50);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        assert_status(rig_convert(rig, "t", &err), ERR_CORRUPT);
+        assert_int_equal(stream_bounds(rig_stream(rig, "t", 0)).converted, 0);
+        assert_int_equal(stream_bounds(rig_stream(rig, "t", 1)).converted, 5);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -209,6 +223,7 @@ int main(void)
         RIG_TEST(a_stale_converter_is_fenced),
         RIG_TEST(a_deleted_topic_converts_nothing_and_its_successor_appends),
         RIG_TEST(rot_in_a_file_is_an_error_for_its_readers),
+        RIG_TEST(rot_in_the_log_stops_only_its_own_partition),
         RIG_TEST(a_log_that_lost_converted_records_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

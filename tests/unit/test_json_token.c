@@ -120,15 +120,12 @@ static void escapes_are_read_and_written_in_their_style(void **state)
 static void a_string_ends_at_its_first_bare_quote(void **state)
 {
     (void)state;
-    bool escaped;
     struct view sound = view_text("0123456789abcde\\\"\\\\\" rest\"");
-    assert_ptr_equal(json_string_end(sound.data, sound.data + sound.size, &escaped),
-                     sound.data + 19);
-    assert_true(escaped);
+    assert_ptr_equal(json_string_end(sound.data, sound.data + sound.size), sound.data + 19);
     const char *const malformed[] = {"open", "\\\"", "\\x\"", "\\u12\"", "\\u12g4\"", "\n\"", "\\"};
     for (size_t i = 0; i < COUNT_OF(malformed); i++) {
         struct view text = view_text(malformed[i]);
-        assert_null(json_string_end(text.data, text.data + text.size, &escaped));
+        assert_null(json_string_end(text.data, text.data + text.size));
     }
 }
 

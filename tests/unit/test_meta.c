@@ -20,6 +20,7 @@ static enum status try_put(struct rig *rig, const char *name, const char *value,
 static void put(struct rig *rig, const char *name, const char *value)
 {
     assert_ok(try_put(rig, name, value, &err));
+    assert_ok(meta_maintain(rig->lake.meta, &err));
 }
 
 /* NULL expects the key to be absent. */

@@ -92,10 +92,9 @@ static void an_idle_producer_is_forgotten_after_a_day(void **state)
     assert_int_equal(send_as(rig, UNMARKED, 1), 1);
     assert_ok(rig_maintain(rig, DAY_MS, &err));
     assert_int_equal(send_batch(rig, 0, 50, 1), -ERR_SEQUENCE);
-    assert_int_equal(send_as(rig, UNMARKED, 1), 2);
-    assert_ok(rig_maintain(rig, 1, &err));
+    assert_ok(rig_maintain(rig, 1, &err)); /* though nothing has been appended since */
     rig_restart(rig);
-    assert_int_equal(send_batch(rig, 0, 50, 1), 3);
+    assert_int_equal(send_batch(rig, 0, 50, 1), 2);
 }
 
 /* They count towards a partition's limit on producers. */

@@ -111,6 +111,11 @@ static void on_finished(struct task *task)
 {
     struct request *request = CONTAINER_OF(task, struct request, task);
     request->stage = REQUEST_FINISHED;
+    vec_each(payload, &request->payloads) {
+        request->received_bytes += payload->size;
+        request->connection->queued_bytes += payload->size;
+        request->connection->server->received_bytes += payload->size;
+    }
     advance(request->connection);
 }
 
@@ -130,6 +135,7 @@ static void handle_on_pool(struct task *task)
 static void start(struct request *request)
 {
     request->stage = REQUEST_RUNNING;
+    request->frugal = request->connection->server->received_bytes > ALL_REQUESTS_MAX_BYTES / 2;
     enum kafka_handling handling = request->api->handling;
     /* Records that came just before a close still count: with acks=0 nobody waits for them. */
     if (request->connection->closed && handling != PIPELINED) {

@@ -83,7 +83,7 @@ static bool fetch_all(struct fetching *fetching)
 {
     struct request *request = fetching->request;
     const struct kafka_fetch_request *body = request->body;
-    size_t limit = MIN((size_t)MAX(body->max_bytes, 0), RESPONSE_MAX_BYTES);
+    size_t limit = request->frugal ? 0 : MIN((size_t)MAX(body->max_bytes, 0), RESPONSE_MAX_BYTES);
     size_t total = 0;
     bool more = false;
     bool failed = false;
@@ -94,7 +94,11 @@ static bool fetch_all(struct fetching *fetching)
             .max_bytes = MIN((size_t)MAX(wanted->asked->max_bytes, 0), limit - MIN(total, limit)),
             .at_least_one = total == 0,
         };
-        more |= fetch_partition(request, wanted, read, &request->payloads.items[i]);
+        bool has_more = fetch_partition(request, wanted, read, &request->payloads.items[i]);
+        /* The response is full. What room is left is not worth a read of each later partition. */
+        if (has_more && read.max_bytes < (size_t)MAX(wanted->asked->max_bytes, 0))
+            limit = 0;
+        more |= has_more;
         total += wanted->result->records.size;
         failed |= wanted->result->error != KAFKA_NONE;
     }

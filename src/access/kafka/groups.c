@@ -186,19 +186,24 @@ void handle_describe_groups(struct request *request)
 
 struct listing {
     struct request *request;
+    bool wanted[GROUP_STABLE + 1];
     VEC(struct kafka_listed_group) groups;
 };
+
+static bool asks_for(const struct kafka_list_groups_request *body, struct view state)
+{
+    vec_each(asked, &body->states)
+        if (asked->size == state.size && state.data != NULL &&
+            strncasecmp((const char *)asked->data, (const char *)state.data, state.size) == 0)
+            return true;
+    return body->states.count == 0;
+}
 
 static void list_group(struct listing *listing, struct view name, const struct group *group)
 {
     struct request *request = listing->request;
-    const struct kafka_list_groups_request *body = request->body;
     struct view state = state_name(group);
-    bool wanted = body->states.count == 0;
-    vec_each(asked, &body->states)
-        wanted |= asked->size == state.size && state.data != NULL &&
-                  strncasecmp((const char *)asked->data, (const char *)state.data, state.size) == 0;
-    if (wanted)
+    if (listing->wanted[group ? group->state : GROUP_EMPTY])
         vec_push(&listing->groups,
                  (struct kafka_listed_group){arena_copy(&request->arena, name),
                                              protocol_type(request, group), state});
@@ -215,6 +220,8 @@ void handle_list_groups(struct request *request)
 {
     struct kafka_list_groups_response *response = request->response;
     struct listing listing = {.request = request};
+    for (enum group_state state = GROUP_EMPTY; state <= GROUP_STABLE; state++)
+        listing.wanted[state] = asks_for(request->body, state_name(&(struct group){state}));
     for (struct map_walk walk = {0}; map_next(&request->coordinator->groups, &walk);)
         list_group(&listing, walk.key, walk.value);
     group_offsets_each_group(request->options->streams, list_if_memberless, &listing);

@@ -9,7 +9,7 @@ enum {
 };
 
 static void list_partition(struct topic *topic, const struct kafka_list_offsets_partition *asked,
-                           struct kafka_listed_partition *result)
+                           struct map *seen, struct kafka_listed_partition *result)
 {
     *result = (struct kafka_listed_partition){asked->index, KAFKA_NONE, -1, -1, -1};
     struct stream *stream = topic_stream(topic, asked->index);
@@ -17,6 +17,10 @@ static void list_partition(struct topic *topic, const struct kafka_list_offsets_
     result->error = request_check_stream(stream, asked->leader_epoch, &bounds);
     if (result->error == KAFKA_NONE && asked->timestamp < GREATEST_TIMESTAMP)
         result->error = KAFKA_UNSUPPORTED_VERSION;
+    /* As in Kafka. A search is costly, and a small request could ask for very many. */
+    uintptr_t key = (uintptr_t)stream;
+    if (result->error == KAFKA_NONE && map_put(seen, MAP_KEY(key), stream) != NULL)
+        result->error = KAFKA_INVALID_REQUEST;
     if (result->error != KAFKA_NONE)
         return;
 
@@ -41,13 +45,15 @@ void handle_list_offsets(struct request *request)
     const struct kafka_list_offsets_request *body = request->body;
     struct kafka_list_offsets_response *response = request->response;
     arena_array(&request->arena, &response->topics, body->topics.count);
+    OWNED(map_free) struct map seen = {0};
     struct kafka_listed_topic *results = response->topics.items;
     vec_each(asked, &body->topics) {
         struct topic *topic = request_topic(request, asked->name);
         results->name = asked->name;
         arena_array(&request->arena, &results->partitions, asked->partitions.count);
         for (size_t i = 0; i < asked->partitions.count; i++)
-            list_partition(topic, &asked->partitions.items[i], &results->partitions.items[i]);
+            list_partition(topic, &asked->partitions.items[i], &seen,
+                           &results->partitions.items[i]);
         results++;
     }
 }

@@ -1,5 +1,6 @@
 /* Committing and fetching a group's offsets. */
 #include "access/kafka/handlers.h"
+#include "base/log.h"
 #include "stream/group_offsets.h"
 
 enum {
@@ -11,15 +12,21 @@ struct committing {
     struct request *request;
 };
 
+static void finish_commit(struct request *request, int16_t outcome)
+{
+    struct kafka_offset_commit_response *response = request->response;
+    vec_each(topic, &response->topics)
+        vec_each(partition, &topic->partitions)
+            if (partition->error == KAFKA_NONE)
+                partition->error = outcome;
+    request_finish(request);
+}
+
 static void on_committed(struct task *task)
 {
     struct committing *committing = CONTAINER_OF(task, struct committing, write.done);
-    struct kafka_offset_commit_response *response = committing->request->response;
-    vec_each(topic, &response->topics)
-        vec_each(partition, &topic->partitions)
-            if (partition->error == KAFKA_NONE && committing->write.result.code != OK)
-                partition->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
-    request_finish(committing->request);
+    bool durable = committing->write.result.code == OK;
+    finish_commit(committing->request, durable ? KAFKA_NONE : KAFKA_COORDINATOR_NOT_AVAILABLE);
 }
 
 static void check_topic(struct request *request, const struct kafka_commit_topic *sent,
@@ -62,7 +69,12 @@ void handle_offset_commit(struct request *request)
     struct committing *committing = arena_alloc(&request->arena, sizeof *committing);
     committing->write.done.run = on_committed;
     committing->request = request;
-    group_offsets_commit(request->options->streams, body->group, &accepted, &committing->write);
+    struct error err;
+    if (group_offsets_commit(request->options->streams, body->group, &accepted, &committing->write,
+                             &err) != OK) {
+        log_warn("offset commit: %s", err.message);
+        finish_commit(request, KAFKA_INVALID_COMMIT_OFFSET_SIZE);
+    }
 }
 
 static struct kafka_committed_partition committed_partition(const struct group_offset *offset)

@@ -55,6 +55,7 @@ struct request {
     struct arena arena;
     struct topics topics;     /* released with the request */
     VEC(struct buf) payloads; /* freed with it */
+    bool frugal;              /* the server holds much already, so send the least that is of use */
     bool silent;              /* send no response */
     bool hang_up;             /* close the connection instead */
 
@@ -65,7 +66,7 @@ struct request {
     struct request *next;
     int32_t correlation_id;
     struct buf frame;
-    size_t received_bytes; /* the frame, and what it was decoded into */
+    size_t received_bytes; /* the frame, what it was decoded into, and its payloads */
     struct kafka_output output;
     enum {
         REQUEST_WAITING,
