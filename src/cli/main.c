@@ -23,7 +23,7 @@ static const struct command commands[] = {
            {"table", NULL, "keep it as a table too"},
            {"partitions", "N", "not supported in this version"}),
      run_topic_alter},
-    {"topic delete", "NAME", 1, 1, "Delete a topic. Its table stays.",
+    {"topic delete", "NAME", 1, 1, "Delete a topic. Its table is brought up to date, and stays.",
      FLAGS({"drop-table", NULL, "not supported in this version"}), run_topic_delete},
     {"table list", "", 0, 0, "List the tables.", NULL, run_table_list},
     {"produce", "TOPIC [FILE]...", 1, SIZE_MAX,

@@ -5,6 +5,8 @@
 #include "convert/binding.h"
 #include "stream/stream.h"
 
+#include <inttypes.h>
+
 #define SYNC_WAIT_MS (5 * SECOND_MS)
 #define RETRY_MS SECOND_MS
 
@@ -219,6 +221,32 @@ static bool catch_up(struct converter *converter, struct topic *topic)
                         MIN(deadline_ms, steady_ms() + RETRY_MS));
     }
     return true;
+}
+
+static void explain_lag(struct converter *converter, struct topic *topic, int64_t lag,
+                        struct buf *out)
+{
+    struct error cause;
+    bool failing = converter_health(converter, topic, &cause) != OK;
+    buf_printf(out, "the table lacks %" PRId64 " record%s of topic %s (%s)", lag,
+               lag == 1 ? "" : "s", topic_name(topic),
+               failing ? cause.message : "conversion is under way");
+}
+
+enum status converter_delete_topic(struct converter *converter, struct topic *topic,
+                                   struct error *err)
+{
+    catch_up(converter, topic);
+    /* Counted afresh, since producers may have added more meanwhile. */
+    int64_t lag = is_converting(topic) ? waiting_records(topic) : 0;
+    if (lag == 0)
+        return topic_delete(topic, err);
+    OWNED(buf_free) struct buf why = {0};
+    explain_lag(converter, topic, lag, &why);
+    return error_set(err, ERR_UNAVAILABLE,
+                     "nothing was deleted; try again, or set table.enable=false to discard what "
+                     "is not converted: %s",
+                     buf_text(&why));
 }
 
 enum status converter_load_table(struct converter *converter, const struct table_name *name,

@@ -16,6 +16,10 @@ void converter_stop(struct converter *converter);
 MUST_USE enum status converter_load_table(struct converter *converter,
                                           const struct table_name *name, struct table *out,
                                           struct error *err);
+/* Deletes any topic, after converting what its table lacks. ERR_UNAVAILABLE means that the table is
+ * still behind, and the topic stays. */
+MUST_USE enum status converter_delete_topic(struct converter *converter, struct topic *topic,
+                                            struct error *err);
 /* Makes sure that every table topic has its table, so that a listing shows them all. */
 void converter_create_tables(struct converter *converter);
 /* ERR_NOT_FOUND if the topic has no table. */

@@ -187,6 +187,7 @@ static void start_kafka(struct server *server)
     size_t open_files = raise_open_files_limit();
     server->kafka_server = kafka_server_start(&(struct kafka_options){
         .streams = server->lake.streams,
+        .converter = server->converter,
         .listeners = server->kafka_listeners.items,
         .listener_count = server->kafka_listeners.count,
         .cluster_id = arena_printf(&server->arena, "%s", uuid_format(server->lake.cluster_id).text),

@@ -1,13 +1,15 @@
 """When records reach the table, and how a topic and its table are tied."""
 
+import contextlib
 import resource
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 import requests
+from confluent_kafka import KafkaException
 
-from harness import Server, wait_until
+from harness import Server, problem_of, wait_until
 from table_tools import assert_replays, convert, fill, load, rows, scan, send, send_records
 
 NEVER = {"table.freshness.ms": "3600000"}
@@ -150,6 +152,49 @@ def test_retention_takes_no_record_from_the_table(server):
     assert server.describe("t")["records"] == 0
     server.restart()
     assert rows(server, "t") == numbered(1, 2)
+
+
+def delete_by_kafka(server, topic):
+    admin = server.admin_client()
+    admin.delete_topics([topic])[topic].result(60)
+
+
+@contextlib.contextmanager
+def failing_writes(server):
+    limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, limits[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
+
+
+def test_deleting_a_topic_converts_its_tail_unless_the_table_is_off(server):
+    for topic in ("cli", "kafka", "off"):
+        fill(server, topic, numbered(1))
+        alter(server, topic, {"table.sync.on.read": "off"})
+        send(server, topic, numbered(2, 3))
+    server.cli("topic", "delete", "cli")
+    delete_by_kafka(server, "kafka")
+    alter(server, "off", {"table.enable": "false"})
+    server.cli("topic", "delete", "off")
+    assert server.admin("GET", "topics")["topics"] == []
+    assert rows(server, "cli") == rows(server, "kafka") == numbered(1, 2, 3)
+    assert rows(server, "off") == numbered(1)
+
+
+def test_a_topic_whose_table_stays_behind_is_not_deleted(server):
+    fill(server, "t", numbered(1))
+    send(server, "t", numbered(2, 3))
+    with failing_writes(server), ThreadPoolExecutor() as pool:
+        by_kafka = pool.submit(delete_by_kafka, server, "t")
+        problem = problem_of(server.cli("topic", "delete", "t", check=False))
+        assert isinstance(by_kafka.exception(), KafkaException)
+    for part in ("lacks 2 records", "File too large", "table.enable=false"):
+        assert part in problem
+    convert(server, "t")
+    server.cli("topic", "delete", "t")
+    assert rows(server, "t") == numbered(1, 2, 3)
 
 
 def test_a_topic_made_again_appends_to_its_table(server):

@@ -153,8 +153,9 @@ enum status admin_alter_topic(struct http_request *request, struct error *err)
 
 enum status admin_delete_topic(struct http_request *request, struct error *err)
 {
+    const struct admin_service *service = request->service;
     OWNED(topic_release) struct topic *topic = NULL;
     TRY(find_topic(request, &topic, err));
-    TRY(topic_delete(topic, err));
+    TRY(converter_delete_topic(service->converter, topic, err));
     return http_reply_json(request, json_pack("{ss}", "deleted", topic_name(topic)));
 }

@@ -1,5 +1,7 @@
 /* Creating and deleting topics, and their settings. */
 #include "access/kafka/handlers.h"
+#include "base/log.h"
+#include "convert/converter.h"
 
 enum {
     RESOURCE_TOPIC = 2,
@@ -241,7 +243,10 @@ static struct kafka_deleted_topic delete_topic(struct request *request,
                                             view_text("there is no such topic")};
     vec_push(&request->topics, topic);
     struct error err;
-    enum status status = topic_delete(topic, &err);
+    enum status status = converter_delete_topic(request->options->converter, topic, &err);
+    /* Before version 5, the response has no room for a message. */
+    if (status == ERR_UNAVAILABLE)
+        log_warn("DeleteTopics: %s", err.message);
     return (struct kafka_deleted_topic){view_text(topic_name(topic)), topic_id(topic),
                                         kafka_error_of(status, KAFKA_ADMINISTERING),
                                         request_message(request, status, &err)};

@@ -5,6 +5,8 @@
 #include "base/settings.h"
 #include "stream/streams.h"
 
+struct converter;
+
 struct kafka_listener {
     int socket; /* listening; the server takes it over */
     struct address advertised;
@@ -12,6 +14,7 @@ struct kafka_listener {
 
 struct kafka_options {
     struct streams *streams;
+    struct converter *converter;
     const struct kafka_listener *listeners;
     size_t listener_count;
     const char *cluster_id;
