@@ -200,27 +200,33 @@ static enum status bind_now(struct converter *converter, struct topic *topic, st
     return status;
 }
 
-/* Returns whether everything that was acknowledged before the call got into the table in time. */
-static bool catch_up(struct converter *converter, struct topic *topic)
+static int64_t waiting_before(struct topic *topic, const int64_t *ends, size_t count)
+{
+    int64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct stream_bounds bounds = stream_bounds(topic_stream(topic, (int32_t)i));
+        total += MAX(ends[i] - (bounds.end - stream_unconverted(bounds)), 0);
+    }
+    return total;
+}
+
+/* Returns how many of the records acknowledged before the call were not converted in time. */
+static int64_t catch_up(struct converter *converter, struct topic *topic)
 {
     OWNED(vec_free) VEC(int64_t) ends = {0};
     for (int32_t i = 0; i < topic_partitions(topic); i++)
         vec_push(&ends, stream_bounds(topic_stream(topic, i)).end);
     int64_t deadline_ms = steady_ms() + SYNC_WAIT_MS;
     LOCKED(&converter->lock);
-    for (size_t i = 0; i < ends.count && is_converting(topic);) {
-        struct stream_bounds bounds = stream_bounds(topic_stream(topic, (int32_t)i));
-        if (bounds.end - stream_unconverted(bounds) >= ends.items[i]) {
-            i++;
-            continue;
-        }
-        if (steady_ms() >= deadline_ms)
-            return false;
+    while (is_converting(topic)) {
+        int64_t lag = waiting_before(topic, ends.items, ends.count);
+        if (lag == 0 || steady_ms() >= deadline_ms)
+            return lag;
         queue(job_for(converter, topic));
         cond_wait_until(&converter->progress, &converter->lock,
                         MIN(deadline_ms, steady_ms() + RETRY_MS));
     }
-    return true;
+    return 0;
 }
 
 static void explain_lag(struct converter *converter, struct topic *topic, int64_t lag,
@@ -250,15 +256,21 @@ enum status converter_delete_topic(struct converter *converter, struct topic *to
 }
 
 enum status converter_load_table(struct converter *converter, const struct table_name *name,
-                                 struct table *out, struct error *err)
+                                 struct table *out, json_t *warnings, struct error *err)
 {
     OWNED(topic_release) struct topic *topic = topic_of_table(converter, name);
     if (topic != NULL) {
         enum sync_on_read sync = topic_options(topic).table_sync_on_read;
         TRY(bind_now(converter, topic, err));
-        if (sync != SYNC_OFF && !catch_up(converter, topic) && sync == SYNC_STRICT)
+        int64_t lag = sync == SYNC_OFF ? 0 : catch_up(converter, topic);
+        if (lag > 0 && sync == SYNC_STRICT)
             return error_set(err, ERR_UNAVAILABLE, "table %s.%s is more than 5 s behind its topic",
                              name->space, name->name);
+        if (lag > 0 && warnings != NULL) {
+            OWNED(buf_free) struct buf why = {0};
+            explain_lag(converter, topic, lag, &why);
+            json_array_append_new(warnings, json_lossy_string(buf_view(&why)));
+        }
     }
     return table_find(converter->options.meta, name, out, err);
 }

@@ -12,10 +12,11 @@ struct converter *converter_start(struct streams *streams, const struct conversi
 void converter_stop(struct converter *converter);
 
 /* Loads a table, after converting what its topic has acknowledged, as table.sync.on.read says.
- * ERR_UNAVAILABLE means that a strict table is behind. */
+ * ERR_UNAVAILABLE means that a strict table is behind. Any other that fails to catch up adds a
+ * sentence to `warnings`, a JSON array that may be NULL. */
 MUST_USE enum status converter_load_table(struct converter *converter,
                                           const struct table_name *name, struct table *out,
-                                          struct error *err);
+                                          json_t *warnings, struct error *err);
 /* Deletes any topic, after converting what its table lacks. ERR_UNAVAILABLE means that the table is
  * still behind, and the topic stays. */
 MUST_USE enum status converter_delete_topic(struct converter *converter, struct topic *topic,

@@ -197,6 +197,20 @@ def test_a_topic_whose_table_stays_behind_is_not_deleted(server):
     assert rows(server, "t") == numbered(1, 2, 3)
 
 
+def test_sql_warns_when_it_answers_from_a_table_that_is_behind(server):
+    fill(server, "t", numbered(1))
+    send(server, "t", numbered(2, 3))
+    words = ("sql", "select count(*) n from t", "--format", "csv")
+    with failing_writes(server):
+        behind = server.cli(*words)
+    assert behind.stdout == b"n\n1\n"
+    assert b"warning: t: the table lacks 2 records" in behind.stderr
+    assert b"File too large" in behind.stderr
+    convert(server, "t")
+    current = server.cli(*words)
+    assert (current.stdout, current.stderr) == (b"n\n3\n", b"")
+
+
 def test_a_topic_made_again_appends_to_its_table(server):
     fill(server, "t", numbered(1, 2))
     table_id = load(server, "t").metadata.table_uuid

@@ -57,7 +57,7 @@ static enum status get_table(struct http_request *request, struct error *err)
     json_auto_t *schema = NULL;
     json_auto_t *warnings = json_array();
     TRY(rest_table_name(request, &name, err));
-    TRY(converter_load_table(service->converter, &name, &table, err));
+    TRY(converter_load_table(service->converter, &name, &table, warnings, err));
     TRY(table_get_schema(service->meta, &table, table.schema_id, &schema, err));
     TRY(converter_warnings(service->converter, &table, warnings, err));
     return http_reply_json(request,

@@ -89,7 +89,7 @@ static enum status load_table(struct http_request *request, struct error *err)
     struct table_name name;
     struct table table;
     TRY(rest_table_name(request, &name, err));
-    TRY(converter_load_table(service->converter, &name, &table, err));
+    TRY(converter_load_table(service->converter, &name, &table, NULL, err));
     OWNED(buf_free) struct buf location = {0};
     struct buf *reply = &request->reply;
     buf_put_text(reply, "{\"metadata\":");
