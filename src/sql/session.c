@@ -25,6 +25,7 @@ struct run {
     json_t *catalog;
     VEC(struct used_table) tables;
     bool lists_tables;
+    const json_t *confused[2]; /* different tables whose names DuckDB would take for one */
     struct buf sql;
 };
 
@@ -127,11 +128,18 @@ static void note_table(void *context, const json_t *node)
         return;
     used.space = used.space ? used.space : DEFAULT_NAMESPACE;
     used.listed = look_up(run->catalog, used.space, used.name);
-    vec_each(other, &run->tables)
-        if (strcasecmp(other->space, used.space) == 0 && strcasecmp(other->name, used.name) == 0)
-            return;
-    if (used.listed != NULL)
-        vec_push(&run->tables, used);
+    if (used.listed == NULL)
+        return;
+    vec_each(other, &run->tables) {
+        if (strcasecmp(other->space, used.space) != 0 || strcasecmp(other->name, used.name) != 0)
+            continue;
+        if (other->listed != used.listed) {
+            run->confused[0] = other->listed;
+            run->confused[1] = used.listed;
+        }
+        return;
+    }
+    vec_push(&run->tables, used);
 }
 
 static enum status find_tables(struct run *run, struct error *err)
@@ -149,6 +157,13 @@ static enum status find_tables(struct run *run, struct error *err)
     if (run->lists_tables)
         return error_set(err, ERR_UNSUPPORTED,
                          "SHOW is not supported in this version; use 'streamlake table list'");
+    if (run->confused[0] != NULL)
+        return error_set(
+            err, ERR_UNSUPPORTED,
+            "one statement cannot use both %s.%s and %s.%s, as it names them alike but for letter "
+            "case",
+            json_get_text(run->confused[0], "namespace"), json_get_text(run->confused[0], "name"),
+            json_get_text(run->confused[1], "namespace"), json_get_text(run->confused[1], "name"));
     return OK;
 }
 

@@ -177,6 +177,19 @@ def test_table_names(server):
     assert server.sql("describe logs.events")[0]["column_type"] == "BIGINT"
 
 
+def test_tables_whose_names_differ_only_in_case_are_never_confused(server):
+    for number, name in enumerate(["logs.events", "logs.Events", "logs.other"]):
+        fill(server, f"t{number}", [{"id": number}], settings={"table.name": name})
+    assert server.sql("select id from logs.events; select id from logs.Events") == [
+        {"id": 0},
+        {"id": 1},
+    ]
+    both = "select a.id a, b.id b from logs.{} a, logs.{} b"
+    assert server.sql(both.format("other", "OTHER")) == [{"a": 2, "b": 2}]
+    problem = problem_of(server.cli("sql", both.format("events", "Events"), check=False))
+    assert "logs.events and logs.Events" in problem and "letter case" in problem
+
+
 def test_a_table_with_many_schemas(server):
     fill(server, "t")
     for i in range(30):
