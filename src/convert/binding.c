@@ -59,10 +59,12 @@ void binding_stage_schema(struct meta_batch *batch, struct table *table,
                           struct inference *inference)
 {
     struct schema *schema = &inference->schema;
-    if (schema->last_id == table->last_column_id)
+    bool grew = schema->last_id != table->last_column_id;
+    if (grew || inference->sources_changed)
+        batch_put_json(batch, key_of_uuid(KEY_SOURCES, table->id), inference->sources);
+    if (!grew)
         return;
     struct field visible_root = *schema->root;
     visible_root.children.count -= OWN_COLUMNS - COLUMN_SHAPE;
     table_stage_schema(batch, table, &(struct schema){&visible_root, schema->last_id});
-    batch_put_json(batch, key_of_uuid(KEY_SOURCES, table->id), inference->sources);
 }

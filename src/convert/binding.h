@@ -15,6 +15,6 @@ MUST_USE enum status binding_ensure(struct meta *meta, struct topic *topic, int6
 MUST_USE enum status binding_load_inference(struct meta *meta, const struct table *table,
                                             size_t columns_max, struct inference *out,
                                             struct error *err);
-/* Stores the schema without its hidden columns, if it has grown. */
+/* Stores the schema without its hidden columns, if it has grown, and the fields' sources. */
 void binding_stage_schema(struct meta_batch *batch, struct table *table,
                           struct inference *inference);

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <unicase.h>
 
+#define IN_EXTRA "in_extra"
+
 enum {
     COLUMN_DEPTH_MAX = 32,
     COLUMN_LISTS_MAX = 12, /* DuckDB takes twice as long to read each further level */
@@ -341,6 +343,23 @@ static struct field *add_column(struct inference *inference, struct field *paren
     return field;
 }
 
+static bool has_values_in_extra(const struct inference *inference, const struct field *primary)
+{
+    return json_object_get(json_object_get(inference->sources, IN_EXTRA),
+                           id_text(primary->id).text) != NULL;
+}
+
+static void note_value_in_extra(struct inference *inference, const struct field *primary)
+{
+    if (has_values_in_extra(inference, primary))
+        return;
+    if (json_object_get(inference->sources, IN_EXTRA) == NULL)
+        json_object_set_new(inference->sources, IN_EXTRA, json_object());
+    json_object_set_new(json_object_get(inference->sources, IN_EXTRA), id_text(primary->id).text,
+                        json_true());
+    inference->sources_changed = true;
+}
+
 static struct placement choose_column(struct inference *inference, struct field *parent,
                                       const struct json_node *member, const struct lookup *lookup,
                                       const struct primary *primary, struct reach reach)
@@ -354,6 +373,8 @@ static struct placement choose_column(struct inference *inference, struct field 
         field = add_column(inference, parent, lookup->bytes.key, need, primary != NULL);
     if (field != NULL)
         return (struct placement){field, primary ? primary->field : NULL};
+    if (primary != NULL)
+        note_value_in_extra(inference, primary->field);
     /* Beside a column of another type, even `{}` or `[]` would be taken for a null. */
     return (struct placement){.extra = primary != NULL || holds_data(member)};
 }
@@ -418,6 +439,21 @@ enum field_type inference_sibling_type(struct inference *inference, const struct
     return accepts(primary->type, need) ? primary->type : need.type;
 }
 
+/* With no `sibling`, they are in `_extra`. */
+static void warn_of_misfits(const struct field *primary, const struct field *sibling,
+                            json_t *warnings)
+{
+    OWNED(buf_free) struct buf text = {0};
+    buf_put_text(&text, "some values of ");
+    field_path(primary, &text);
+    buf_printf(&text, " do not fit its type, %s, and are in ", type_name(primary->type));
+    if (sibling != NULL)
+        field_path(sibling, &text);
+    else
+        buf_put_text(&text, "_extra");
+    json_array_append_new(warnings, json_lossy_string(buf_view(&text)));
+}
+
 static void warn_below(const struct inference *inference, const struct field *parent,
                        json_t *warnings)
 {
@@ -426,15 +462,10 @@ static void warn_below(const struct inference *inference, const struct field *pa
         if (layout_owns(field->id))
             continue;
         const struct primary *primary = primary_of(inference, field, &(struct lookup){0});
-        if (primary != NULL && primary->field != field) {
-            OWNED(buf_free) struct buf text = {0};
-            buf_put_text(&text, "some values of ");
-            field_path(primary->field, &text);
-            buf_printf(&text, " do not fit its type, %s, and are in ",
-                       type_name(primary->field->type));
-            field_path(field, &text);
-            json_array_append_new(warnings, json_lossy_string(buf_view(&text)));
-        }
+        if (primary != NULL && primary->field != field)
+            warn_of_misfits(primary->field, field, warnings);
+        if (has_values_in_extra(inference, field))
+            warn_of_misfits(field, NULL, warnings);
         warn_below(inference, field, warnings);
     }
 }

@@ -19,7 +19,10 @@ struct placement {
 
 struct inference {
     struct schema schema;
-    json_t *sources; /* the key of each field that is not named for it, by field id */
+    /* By field id, the key of each field that is not named for it. The member "in_extra" has the
+     * ids of the primaries that lost a value to `_extra`. */
+    json_t *sources;
+    bool sources_changed;
     int32_t first_new_id;
     size_t columns_left;
     bool changed;                     /* the schema grew or widened; its user clears this */
@@ -41,7 +44,7 @@ void inference_place(struct inference *inference, const struct json_tree *tree);
 /* The type of column that a scalar's text would be sent to, by a key with this primary. */
 enum field_type inference_sibling_type(struct inference *inference, const struct field *primary,
                                        const struct json_node *scalar);
-/* Appends a sentence to a JSON array for each sibling column. */
+/* Appends a sentence to a JSON array for each place that a primary's misfits went to. */
 void inference_warn(const struct inference *inference, json_t *warnings);
 
 /* The integers that a double holds exactly. */

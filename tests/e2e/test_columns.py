@@ -104,6 +104,25 @@ def test_no_value_is_coerced_with_loss_or_silently_nulled(server):
     ]
 
 
+def test_a_value_in_extra_whose_key_has_a_column_gets_a_warning(server):
+    good = {"s": "x", "o": {"l": [1]}, "n": 1}
+    fill(server, "t", [good, {"never": [1, "x"]}])
+    assert server.describe("t")["warnings"] == []
+    for values in (['{"s":"y"}', '{"s":"\\ud800"}'], [{"o": {"l": [1, "x"]}}], [good]):
+        send(server, "t", values)
+        convert(server, "t")
+    server.restart()
+    assert len(load(server, "t").schemas()) == 2
+    warnings = [
+        "some values of s do not fit its type, string, and are in _extra",
+        "some values of o.l do not fit its type, list, and are in _extra",
+    ]
+    assert server.describe("t")["warnings"] == warnings
+    for warning in warnings:
+        assert warning in server.cli("topic", "describe", "t").stdout.decode()
+        assert warning in server.cli("sql", "select count(*) from t").stderr.decode()
+
+
 def test_clashing_names_get_a_suffix_that_outlasts_a_restart(server):
     taken = RESERVED + OWN_COLUMNS + ["_kafka_headers.key", "_streamlake_shape"]
     value = {"@timestamp": 1, "id": 2, "ID": 3, "Id": 4, "é": 5, "É": 6, "a": {"b": 7}, "a.b": 8}
