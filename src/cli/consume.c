@@ -2,13 +2,15 @@
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "client/kafka.h"
+#include "format/text.h"
 #include "format/timestamp.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
-static const char *const columns[] = {"partition", "offset", "timestamp", "key", "value", NULL};
+static const char *const columns[] = {"partition", "offset",     "timestamp",    "key",
+                                      "value",     "key_base64", "value_base64", NULL};
 
 #define TOPIC_CHECK_MS (2 * SECOND_MS)
 
@@ -26,9 +28,29 @@ static void printing_finish(struct printing *printing)
     printer_finish(&printing->printer);
 }
 
-static json_t *text_or_null(struct view bytes)
+static json_t *base64_of(struct view bytes)
 {
-    return bytes.data ? json_lossy_string(bytes) : json_null();
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    OWNED(buf_free) struct buf text = {0};
+    for (size_t at = 0; at < bytes.size; at += 3) {
+        size_t count = MIN(bytes.size - at, 3);
+        uint32_t group = 0;
+        for (size_t i = 0; i < count; i++)
+            group |= (uint32_t)bytes.data[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            buf_put_u8(&text, (uint8_t)(i <= count ? digits[(group >> (18 - 6 * i)) & 63] : '='));
+    }
+    return json_lossy_string(buf_view(&text));
+}
+
+static void set_bytes(json_t *object, const char *name, const char *base64_name, struct view bytes)
+{
+    if (bytes.data == NULL)
+        json_object_set_new(object, name, json_null());
+    else if (utf8_is_valid(bytes))
+        json_object_set_new(object, name, json_lossy_string(bytes));
+    else
+        json_object_set_new(object, base64_name, base64_of(bytes));
 }
 
 /* librdkafka waits in silence for a deleted topic, and would go on in the middle of a new one of
@@ -63,9 +85,10 @@ static enum status print_record(void *context, int32_t partition, const struct r
         return OK;
     }
     json_auto_t *object =
-        json_pack("{si sI sI so so}", "partition", partition, "offset", (json_int_t)record->offset,
-                  "timestamp", (json_int_t)record->timestamp, "key", text_or_null(record->key),
-                  "value", text_or_null(record->value));
+        json_pack("{si sI sI}", "partition", partition, "offset", (json_int_t)record->offset,
+                  "timestamp", (json_int_t)record->timestamp);
+    set_bytes(object, "key", "key_base64", record->key);
+    set_bytes(object, "value", "value_base64", record->value);
     printer_object(&printing->printer, object, columns);
     return OK;
 }

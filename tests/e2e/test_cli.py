@@ -1,5 +1,6 @@
 """The commands that talk to a server."""
 
+import base64
 import csv
 import io
 import json
@@ -14,6 +15,7 @@ import subprocess
 from confluent_kafka import KafkaError
 
 from harness import BINARY, problem_of, run, wait_until
+from table_tools import send_records
 from wire import batch
 
 COMMANDS = ["serve", "status", "produce", "consume", "sql", "table list", "reference"] + [
@@ -203,14 +205,30 @@ def test_consume_formats(server):
     assert objects(server.cli("consume", "t", "--format", "json")) == [
         {"partition": 0, "offset": 0, "timestamp": 5, "key": "key", "value": 'é,"quoted"\nnext'},
         {"partition": 0, "offset": 1, "timestamp": 6, "key": "", "value": None},
-        {"partition": 0, "offset": 2, "timestamp": 7, "key": None, "value": "not UTF-8: ?"},
+        {
+            "partition": 0,
+            "offset": 2,
+            "timestamp": 7,
+            "key": None,
+            "value_base64": "bm90IFVURi04OiD/",
+        },
     ]
     text = server.cli("consume", "t", "--format", "csv").stdout.decode()
-    assert list(csv.reader(io.StringIO(text)))[:3] == [
-        ["partition", "offset", "timestamp", "key", "value"],
-        ["0", "0", "5", "key", 'é,"quoted"\nnext'],
-        ["0", "1", "6", "", ""],
+    assert list(csv.reader(io.StringIO(text))) == [
+        ["partition", "offset", "timestamp", "key", "value", "key_base64", "value_base64"],
+        ["0", "0", "5", "key", 'é,"quoted"\nnext', "", ""],
+        ["0", "1", "6", "", "", "", ""],
+        ["0", "2", "7", "", "", "", "bm90IFVURi04OiD/"],
     ]
+
+
+def test_consume_as_json_keeps_every_byte(server):
+    server.create_topic("t")
+    keys = [b"\xff" + random.Random(size).randbytes(size) for size in (0, 1, 2, 3, 1000)]
+    send_records(server, "t", [{"key": key, "value": b"=a\0b"} for key in keys])
+    found = objects(server.cli("consume", "t", "--format", "json"))
+    assert [row["key_base64"].encode() for row in found] == list(map(base64.b64encode, keys))
+    assert all("key" not in row and row["value"] == "=a\0b" for row in found)
 
 
 def test_lines_flow_from_an_open_pipe_to_a_follower_across_a_restart(server):
