@@ -14,12 +14,18 @@ static const char *const columns[] = {"partition", "offset",     "timestamp",   
 
 #define TOPIC_CHECK_MS (2 * SECOND_MS)
 
+enum {
+    FROM_BEGINNING = -1,
+    FROM_END = -2,
+};
+
 struct printing {
     struct printer printer;
     struct progress progress;
     struct api *api;
     const json_t *topic; /* as it was described at the start */
     int64_t checked_ms;
+    int64_t from_offset; /* negative unless --from is an offset */
 };
 
 static void printing_finish(struct printing *printing)
@@ -76,6 +82,9 @@ static enum status print_record(void *context, int32_t partition, const struct r
     struct printing *printing = context;
     if (record == NULL || ferror(stdout))
         return output_flush(err) == OK ? check_topic(printing, err) : err->code;
+    /* An offset past the end cannot be fetched, so reading began before it. */
+    if (record->offset < printing->from_offset)
+        return OK;
     printing->progress.records++;
     printing->progress.bytes += (int64_t)record->value.size;
     if (printing->printer.format == OUTPUT_TABLE) {
@@ -114,15 +123,27 @@ static enum status parse_from(struct invocation *call, int64_t *offset, struct c
                               struct error *err)
 {
     const char *from = flag_value(call, "from");
-    *offset = from != NULL && strcasecmp(from, "end") == 0 ? INT64_MAX : 0;
-    if (from == NULL || strcasecmp(from, "beginning") == 0 || *offset != 0 ||
-        (view_to_integer(view_text(from), offset) && *offset >= 0) ||
+    if (from != NULL && view_to_integer(view_text(from), offset) && *offset >= 0)
+        return OK;
+    *offset = from != NULL && strcasecmp(from, "end") == 0 ? FROM_END : FROM_BEGINNING;
+    if (from == NULL || strcasecmp(from, "beginning") == 0 || *offset == FROM_END ||
         parse_time(from, &plan->start_time_ms))
         return OK;
     return usage_error(call, err,
                        "--from must be beginning, end, an offset, or a time such as "
                        "2026-03-31T08:00:00Z, not '%s'",
                        from);
+}
+
+static int64_t choose_start(const json_t *partition, int64_t offset)
+{
+    int64_t start = json_get_integer(partition, "start");
+    int64_t end = json_get_integer(partition, "end");
+    if (offset >= 0 && offset < start)
+        print_problem("warning: partition %" PRId64 " starts at offset %" PRId64
+                      "; earlier records are gone",
+                      json_get_integer(partition, "partition"), start);
+    return offset == FROM_END ? end : MAX(start, MIN(offset, end));
 }
 
 enum status run_consume(struct invocation *call, struct error *err)
@@ -136,8 +157,7 @@ enum status run_consume(struct invocation *call, struct error *err)
         .visit = print_record,
         .context = &printing,
     };
-    int64_t offset;
-    TRY(parse_from(call, &offset, &plan, err));
+    TRY(parse_from(call, &printing.from_offset, &plan, err));
     json_auto_t *topic = NULL;
     TRY(api_call(&call->api, "GET", API_PATH("topics", plan.topic), NULL, &topic, err));
     printing.api = &call->api;
@@ -149,7 +169,7 @@ enum status run_consume(struct invocation *call, struct error *err)
     json_t *partition;
     json_array_foreach(json_object_get(topic, "offsets"), i, partition) {
         vec_push(&ends, json_get_integer(partition, "end"));
-        vec_push(&starts, MAX(json_get_integer(partition, "start"), MIN(offset, ends.items[i])));
+        vec_push(&starts, choose_start(partition, printing.from_offset));
     }
     plan.partitions = (int32_t)starts.count;
     plan.starts = starts.items;

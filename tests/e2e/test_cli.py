@@ -31,6 +31,11 @@ def launch(server, *words, **options):
     return subprocess.Popen([BINARY, *words, "--server", server.url], bufsize=0, **options)
 
 
+def next_line(process):
+    assert select.select([process.stdout], [], [], 60)[0]
+    return process.stdout.readline()
+
+
 def test_help_needs_no_server_no_environment_and_no_particular_folder(tmp_path):
     def help_for(*words):
         result = run(*words, "--help", cwd=tmp_path, env={})
@@ -195,6 +200,30 @@ def test_where_consume_starts(server, connect):
         )
 
 
+def test_a_follower_skips_to_an_offset_past_the_end(server):
+    server.cli("produce", "t", input=b"0\n")
+    words = ("consume", "t", "--from", "3", "--follow", "--format", "csv")
+    with launch(server, *words, stdout=subprocess.PIPE) as follower:
+        try:
+            assert next_line(follower).startswith(b"partition,")
+            server.cli("produce", "t", input=b"1\n2\n3\n")
+            assert next_line(follower).startswith(b"0,3,")
+        finally:
+            follower.kill()
+
+
+def test_consume_warns_of_an_offset_that_is_gone(server):
+    server.create_topic("t", settings={"retention.ms": "1"})
+    server.cli("produce", "t", input=b"0\n1\n")
+    wait_until(lambda: server.describe("t")["offsets"][0]["start"] == 2, "the records to expire")
+    server.cli("topic", "alter", "t", "--set", "retention.ms=-1")
+    server.cli("produce", "t", input=b"2\n")
+    warning = b"streamlake: warning: partition 0 starts at offset 2; earlier records are gone\n"
+    for start, expected in {"0": warning, "2": b"", "beginning": b"", "2020-01-01": b""}.items():
+        result = server.cli("consume", "t", "--from", start)
+        assert (result.stdout, result.stderr) == (b"2\n", expected), start
+
+
 def test_consume_formats(server):
     server.create_topic("t")
     producer = server.producer()
@@ -239,18 +268,13 @@ def test_lines_flow_from_an_open_pipe_to_a_follower_across_a_restart(server):
             server, "consume", "t", "--from", "1", "--follow", stdout=subprocess.PIPE
         ) as follower,
     ):
-
-        def next_line():
-            assert select.select([follower.stdout], [], [], 60)[0]
-            return follower.stdout.readline()
-
         try:
-            assert next_line() == b"first\n"
+            assert next_line(follower) == b"first\n"
             producer.stdin.write(b"second\n")
-            assert next_line() == b"second\n"
+            assert next_line(follower) == b"second\n"
             server.restart()
             producer.stdin.write(b"third\n")
-            assert next_line() == b"third\n"
+            assert next_line(follower) == b"third\n"
             producer.stdin.close()
             assert producer.wait(60) == 0
             server.cli("topic", "delete", "t")
