@@ -7,7 +7,8 @@
 
 static const struct flag client_flags[] = {
     {"server", "URL", "the server; by default STREAMLAKE_SERVER, or " DEFAULT_SERVER},
-    {"format", "table|json|csv", "how to print; json is one object a line"},
+    {"format", "table|json|csv",
+     "json is one object a line, and exact; csv puts ' before a formula-like cell"},
     {"credentials-file", "FILE", "not supported in this version"},
     {"ca-file", "FILE", "not supported in this version"},
     {0},

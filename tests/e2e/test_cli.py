@@ -47,6 +47,7 @@ def test_help_needs_no_server_no_environment_and_no_particular_folder(tmp_path):
         assert help_for(*command.split()).startswith(f"Usage: streamlake {command} ")
     assert "topic create" in help_for("topic") and "produce" not in help_for("topic")
     assert "--follow" in help_for("consume")
+    assert "exact; csv puts ' before a formula" in help_for("sql")
     assert run("--version").stdout.startswith(b"streamlake ")
     assert [run(*words).returncode for words in ([], ["topic"])] == [2, 2]
     assert list(tmp_path.iterdir()) == []
