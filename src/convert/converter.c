@@ -239,12 +239,10 @@ static void explain_lag(struct converter *converter, struct topic *topic, int64_
                failing ? cause.message : "conversion is under way");
 }
 
-enum status converter_delete_topic(struct converter *converter, struct topic *topic,
-                                   struct error *err)
+static enum status delete_if_converted(struct converter *converter, struct topic *topic,
+                                       struct error *err)
 {
-    catch_up(converter, topic);
-    /* Counted afresh, since producers may have added more meanwhile. */
-    int64_t lag = is_converting(topic) ? waiting_records(topic) : 0;
+    int64_t lag = catch_up(converter, topic);
     if (lag == 0)
         return topic_delete(topic, err);
     OWNED(buf_free) struct buf why = {0};
@@ -253,6 +251,15 @@ enum status converter_delete_topic(struct converter *converter, struct topic *to
                      "nothing was deleted; try again, or set table.enable=false to discard what "
                      "is not converted: %s",
                      buf_text(&why));
+}
+
+enum status converter_delete_topic(struct converter *converter, struct topic *topic,
+                                   struct error *err)
+{
+    topic_pause_appends(topic);
+    enum status status = delete_if_converted(converter, topic, err);
+    topic_resume_appends(topic);
+    return status;
 }
 
 enum status converter_load_table(struct converter *converter, const struct table_name *name,

@@ -34,6 +34,9 @@ MUST_USE enum status topic_create(struct streams *streams, const struct topic_pl
 /* Applies `changes`, in which null removes a setting. With `replace`, all others are removed. */
 MUST_USE enum status topic_alter(struct topic *topic, const json_t *changes, bool replace,
                                  bool check_only, struct error *err);
+/* Refuses appends, with a retriable error, and waits for those under way. Each needs a resume. */
+void topic_pause_appends(struct topic *topic);
+void topic_resume_appends(struct topic *topic);
 MUST_USE enum status topic_delete(struct topic *topic, struct error *err);
 
 /* These give new references, or NULL. A reference keeps the topic's streams usable too. */

@@ -37,6 +37,7 @@ struct topic {
     json_t *settings;
     struct topic_options options;
     bool deleted;
+    unsigned pauses; /* under `lock` */
 };
 
 struct log_position {

@@ -2,6 +2,7 @@
 #include "stream/internal.h"
 
 #include <inttypes.h>
+#include <semaphore.h>
 
 struct stream_bounds stream_bounds(struct stream *stream)
 {
@@ -20,6 +21,8 @@ static enum status accept_batch(struct append *append, struct batch_header *head
     commit_log_await_room(topic->owner);
     if (topic->deleted)
         return error_set(err, ERR_NOT_FOUND, "topic %s was deleted", topic->name);
+    if (topic->pauses > 0)
+        return error_set(err, ERR_UNAVAILABLE, "topic %s is being deleted", topic->name);
     if (append->size > (size_t)topic->options.max_message_bytes)
         return error_set(err, ERR_TOO_LARGE,
                          "a batch of %zu bytes is larger than max.message.bytes (%" PRId64 ")",
@@ -61,6 +64,35 @@ void stream_append(struct stream *stream, struct append *append)
     append->write.stream = stream;
     append->work.run = run_append;
     executor_submit(streams->workers.items[stream->id % streams->workers.count], &append->work);
+}
+
+struct barrier {
+    struct log_write write;
+    sem_t passed;
+};
+
+static void pass_barrier(struct task *task)
+{
+    sem_post(&CONTAINER_OF(task, struct barrier, write.done)->passed);
+}
+
+void topic_pause_appends(struct topic *topic)
+{
+    struct barrier barrier = {.write.done.run = pass_barrier};
+    sem_init(&barrier.passed, 0, 0);
+    {
+        LOCKED(&topic->owner->lock);
+        topic->pauses++;
+        commit_log_add(topic->owner, &barrier.write, NULL);
+    }
+    while (sem_wait(&barrier.passed) != 0)
+        continue;
+}
+
+void topic_resume_appends(struct topic *topic)
+{
+    LOCKED(&topic->owner->lock);
+    topic->pauses--;
 }
 
 enum status stream_apply(struct stream *stream, const struct frame *frame, struct extent entry,

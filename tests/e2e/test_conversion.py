@@ -183,6 +183,32 @@ def test_deleting_a_topic_converts_its_tail_unless_the_table_is_off(server):
     assert rows(server, "off") == numbered(1)
 
 
+def test_deleting_a_busy_topic_keeps_every_acknowledged_record(start_server):
+    server = start_server({"auto.create.topics.enable": "false"})
+    server.create_table_topic("t", 4)
+    producer = server.producer(enable_idempotence=True, linger_ms=0, message_timeout_ms=2000)
+    acknowledged = set()
+
+    def note(error, message):
+        if error is None:
+            acknowledged.add((message.partition(), message.offset()))
+
+    def produce_more():
+        producer.produce("t", b'{"n": 1}', on_delivery=note)
+        producer.poll(0.0005)
+
+    while len(acknowledged) < 100:
+        produce_more()
+    with ThreadPoolExecutor() as pool:
+        deleting = pool.submit(server.cli, "topic", "delete", "t")
+        while not deleting.done():
+            produce_more()
+        deleting.result()
+    producer.flush(30)
+    places = server.sql("select _kafka_partition p, _kafka_offset o from t")
+    assert {(place["p"], place["o"]) for place in places} == acknowledged
+
+
 def test_a_topic_whose_table_stays_behind_is_not_deleted(server):
     fill(server, "t", numbered(1))
     send(server, "t", numbered(2, 3))
