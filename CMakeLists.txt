@@ -27,6 +27,10 @@ add_link_options(-Wl,--as-needed)
 if(STREAMLAKE_SANITIZE)
     add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
+else()
+    # Conversion spends its time in these.
+    set_source_files_properties(src/convert/match.c src/convert/rebuild.c src/format/column.c
+        src/format/parquet_reader.cc src/format/parquet_writer.cc PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c src/*.cc)

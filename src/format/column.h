@@ -74,6 +74,9 @@ static inline struct view column_bytes(const struct column *column, size_t index
     return view_of(column->bytes.data + start, (size_t)column->values.items[index] - start);
 }
 
+/* The least and the greatest value of a column that holds bytes, and has some. */
+void column_find_bounds(const struct column *column, struct view *least, struct view *greatest);
+
 /* One empty column for each leaf of an indexed schema. */
 void columns_for_schema(const struct schema *schema, struct columns *out);
 /* Empties each column, and keeps its memory. */

@@ -85,6 +85,11 @@ NodePtr node_of(const field *field)
                                                 physical[field->type], -1, field->id);
 }
 
+std::string_view text_of(view bytes)
+{
+    return {reinterpret_cast<const char *>(bytes.data), bytes.size};
+}
+
 bool repeats_enough(const column *column)
 {
     size_t count = MIN(column->values.count, dictionary_sample_values);
@@ -92,7 +97,7 @@ bool repeats_enough(const column *column)
     for (size_t i = 0; i < count; i++) {
         view value = column->holds_bytes ? column_bytes(column, i)
                                          : view_of(&column->values.items[i], sizeof(int64_t));
-        distinct.emplace(reinterpret_cast<const char *>(value.data), value.size);
+        distinct.insert(text_of(value));
     }
     return distinct.size() * 2 <= count;
 }
@@ -112,25 +117,36 @@ std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root
         ->max_rows_per_page(PARQUET_PAGE_ROWS)
         ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
         ->enable_write_page_index();
-    for (int i = 0; i < descriptor.num_columns(); i++)
+    for (int i = 0; i < descriptor.num_columns(); i++) {
         if (!repeats_enough(&sample->items[i]))
             builder.disable_dictionary(descriptor.Column(i)->path());
+        if (sample->items[i].holds_bytes)
+            builder.disable_statistics(descriptor.Column(i)->path());
+    }
     return builder.build();
+}
+
+template <typename Writer>
+void write_batch(parquet::ColumnWriter *writer, const column *column,
+                 const typename Writer::T *values)
+{
+    std::span<const int16_t> stored(column->definitions.items, column->definitions.count);
+    size_t implied = column->values.count - std::ranges::count(stored, column->max_definition);
+    std::vector<int16_t> definitions(stored.size() + implied, column->max_definition);
+    std::ranges::copy(stored, definitions.begin());
+    typename Writer::T none{};
+    static_cast<Writer *>(writer)->WriteBatch(static_cast<int64_t>(definitions.size()),
+                                              definitions.data(), column->repetitions.items,
+                                              values ? values : &none);
 }
 
 template <typename Writer, typename Convert>
 void write_values(parquet::ColumnWriter *writer, const column *column, Convert convert)
 {
-    auto values = std::make_unique_for_overwrite<typename Writer::T[]>(column->values.count + 1);
+    auto values = std::make_unique_for_overwrite<typename Writer::T[]>(column->values.count);
     for (size_t i = 0; i < column->values.count; i++)
         values[i] = convert(i);
-    std::span<const int16_t> stored(column->definitions.items, column->definitions.count);
-    size_t implied = column->values.count - std::ranges::count(stored, column->max_definition);
-    std::vector<int16_t> definitions(stored.size() + implied, column->max_definition);
-    std::ranges::copy(stored, definitions.begin());
-    static_cast<Writer *>(writer)->WriteBatch(static_cast<int64_t>(definitions.size()),
-                                              definitions.data(), column->repetitions.items,
-                                              values.get());
+    write_batch<Writer>(writer, column, values.get());
 }
 
 void write_column(parquet::ColumnWriter *writer, const column *column)
@@ -144,8 +160,7 @@ void write_column(parquet::ColumnWriter *writer, const column *column)
         return write_values<parquet::Int32Writer>(
             writer, column, [&](size_t i) { return static_cast<int32_t>(numbers[i]); });
     case parquet::Type::INT64:
-        return write_values<parquet::Int64Writer>(writer, column,
-                                                  [&](size_t i) { return numbers[i]; });
+        return write_batch<parquet::Int64Writer>(writer, column, numbers);
     case parquet::Type::DOUBLE:
         return write_values<parquet::DoubleWriter>(
             writer, column, [&](size_t i) { return std::bit_cast<double>(numbers[i]); });
@@ -162,7 +177,29 @@ view keep(arena *arena, const std::string &bytes)
     return arena_copy(arena, view_of(bytes.data(), bytes.size()));
 }
 
-void collect_stats(const parquet::FileMetaData &metadata, arena *arena, column_stats_list *out)
+// libparquet takes several times as long to find these, with two calls to memcmp for each value.
+struct byte_bounds {
+    int64_t values = 0;
+    std::string lower;
+    std::string upper;
+
+    void add(const column *column)
+    {
+        if (!column->holds_bytes || column->values.count == 0)
+            return;
+        view least;
+        view greatest;
+        column_find_bounds(column, &least, &greatest);
+        if (values == 0 || text_of(least) < lower)
+            lower = text_of(least);
+        if (values == 0 || text_of(greatest) > upper)
+            upper = text_of(greatest);
+        values += static_cast<int64_t>(column->values.count);
+    }
+};
+
+void collect_stats(const parquet::FileMetaData &metadata, const std::vector<byte_bounds> &bounds,
+                   arena *arena, column_stats_list *out)
 {
     out->count = metadata.num_columns();
     out->items = static_cast<column_stats *>(arena_alloc(arena, out->count * sizeof *out->items));
@@ -174,7 +211,12 @@ void collect_stats(const parquet::FileMetaData &metadata, arena *arena, column_s
         stats->field_id = metadata.schema()->Column(i)->schema_node()->field_id();
         stats->values = chunk->num_values();
         stats->nulls = found && found->HasNullCount() ? found->null_count() : -1;
-        if (found && found->HasMinMax()) {
+        if (chunk->type() == parquet::Type::BYTE_ARRAY)
+            stats->nulls = stats->values - bounds[i].values;
+        if (bounds[i].values > 0) {
+            stats->lower = keep(arena, bounds[i].lower);
+            stats->upper = keep(arena, bounds[i].upper);
+        } else if (found && found->HasMinMax()) {
             stats->lower = keep(arena, found->EncodeMin());
             stats->upper = keep(arena, found->EncodeMax());
         }
@@ -188,6 +230,7 @@ struct parquet_writer {
     std::shared_ptr<sink_stream> stream;
     std::unique_ptr<parquet::ParquetFileWriter> file;
     parquet::RowGroupWriter *group = nullptr;
+    std::vector<byte_bounds> bounds;
 };
 
 enum status parquet_writer_open(const struct schema *schema, const struct columns *sample,
@@ -201,6 +244,7 @@ enum status parquet_writer_open(const struct schema *schema, const struct column
         writer->file = parquet::ParquetFileWriter::Open(writer->stream,
                                                         std::static_pointer_cast<GroupNode>(root),
                                                         choose_properties(root, sample));
+        writer->bounds.resize(sample->count);
         writer->group = writer->file->AppendBufferedRowGroup();
     });
 }
@@ -209,8 +253,10 @@ enum status parquet_write(struct parquet_writer *writer, const struct columns *r
                           struct error *err)
 {
     return writer->failure.guard(ERR_IO, err, [&] {
-        for (size_t i = 0; i < rows->count; i++)
+        for (size_t i = 0; i < rows->count; i++) {
+            writer->bounds[i].add(&rows->items[i]);
             write_column(writer->group->column(static_cast<int>(i)), &rows->items[i]);
+        }
     });
 }
 
@@ -219,10 +265,10 @@ enum status parquet_writer_finish(struct parquet_writer *writer, const char *foo
                                   struct column_stats_list *stats, struct error *err)
 {
     return writer->failure.guard(ERR_IO, err, [&] {
-        std::string value(reinterpret_cast<const char *>(footer_value.data), footer_value.size);
+        std::string value(text_of(footer_value));
         writer->file->AddKeyValueMetadata(arrow::key_value_metadata({footer_key}, {value}));
         writer->file->Close();
-        collect_stats(*writer->file->metadata(), arena, stats);
+        collect_stats(*writer->file->metadata(), writer->bounds, arena, stats);
     });
 }
 

@@ -1,5 +1,6 @@
 /* A truncated bound must still be true, or engines skip files that hold matching rows. */
 #include "base/random.h"
+#include "format/column.h"
 #include "format/data_file.h"
 #include "format/text.h"
 #include "support.h"
@@ -59,9 +60,36 @@ static void generated_bounds_stay_true(void **state)
     }
 }
 
+static void a_columns_bounds_are_its_least_and_greatest_value(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    for (int round = 0; round < 5000; round++) {
+        OWNED(columns_free) struct columns columns = {0};
+        vec_push(&columns, (struct column){.holds_bytes = true});
+        struct column *column = columns.items;
+        /* Values that share a long start, and differ in zeros or only in length. */
+        size_t shared = seeded_below(&random, 20);
+        for (uint64_t left = 1 + seeded_below(&random, 6); left > 0; left--) {
+            uint8_t bytes[24] = {0};
+            for (size_t i = shared; i < sizeof bytes; i++)
+                bytes[i] = (uint8_t)(seeded_below(&random, 3) * 127);
+            column_put_bytes(column, view_of(bytes, seeded_below(&random, sizeof bytes)), false);
+        }
+        struct view least;
+        struct view greatest;
+        column_find_bounds(column, &least, &greatest);
+        for (size_t i = 0; i < column->values.count; i++) {
+            assert_true(view_compare(least, column_bytes(column, i)) <= 0);
+            assert_true(view_compare(greatest, column_bytes(column, i)) >= 0);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_columns_bounds_are_its_least_and_greatest_value),
         cmocka_unit_test(bounds_are_cut_and_raised),
         cmocka_unit_test(generated_bounds_stay_true),
     };
