@@ -227,6 +227,18 @@ enum status plog_read(struct plog_reader *reader, struct extent entry, struct vi
     return OK;
 }
 
+bool plog_reader_yield(struct plog_reader *reader, struct view part, struct buf *out)
+{
+    struct plog_group *scratch = &reader->scratch;
+    size_t start = (uintptr_t)part.data - (uintptr_t)scratch->bytes;
+    if (out->size > 0 || part.size < UNCACHED_READ_BYTES || start >= scratch->capacity)
+        return false;
+    buf_free(out);
+    *out = (struct buf){scratch->bytes, start + part.size, scratch->capacity};
+    *scratch = (struct plog_group){0};
+    return true;
+}
+
 void plog_reader_free(struct plog_reader *reader)
 {
     close_files(reader);

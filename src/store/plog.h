@@ -63,6 +63,9 @@ struct plog_reader {
 /* The payload lasts until the reader's next use. */
 MUST_USE enum status plog_read(struct plog_reader *reader, struct extent entry,
                                struct view *payload, struct error *err);
+/* If `part` is of the last payload, hands the memory that holds it to an empty `out`, which then
+ * ends with it. That saves copying a large one. */
+bool plog_reader_yield(struct plog_reader *reader, struct view part, struct buf *out);
 void plog_reader_free(struct plog_reader *reader);
 
 typedef enum status plog_visit(void *context, struct extent entry, struct view payload,

@@ -141,10 +141,20 @@ enum status stream_scan_log(struct stream *stream, int64_t offset, int64_t end, 
     return scan_log(&scan, err);
 }
 
-static bool copy_batch(void *out, struct view batch, int64_t arrival_ms)
+struct copying {
+    struct plog_reader *reader;
+    struct buf *out;
+    size_t *start;
+};
+
+static bool copy_batch(void *context, struct view batch, int64_t arrival_ms)
 {
     (void)arrival_ms;
-    buf_put_view(out, batch);
+    struct copying *copying = context;
+    if (copying->start != NULL && plog_reader_yield(copying->reader, batch, copying->out))
+        *copying->start = copying->out->size - batch.size;
+    else
+        buf_put_view(copying->out, batch);
     return true;
 }
 
@@ -190,8 +200,8 @@ static enum status read_once(struct stream *stream, struct stream_read wanted, s
         .bytes_left = wanted.max_bytes,
         .at_least_one = wanted.at_least_one,
         .visit = copy_batch,
-        .context = out,
     };
+    scan.context = &(struct copying){&scan.reader, out, wanted.start};
     enum status status = scan_log(&scan, err);
     if (scan.offset == bounds.end)
         note_reader(stream);

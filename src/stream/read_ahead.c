@@ -7,12 +7,13 @@
  */
 #include "stream/internal.h"
 
+#include <sys/sysinfo.h>
+
 #define READING_MAX_BYTES (8 * MIB)
 #define ALL_READINGS_MAX_BYTES (128 * MIB)
 #define UNCLAIMED_MAX_MS (5 * SECOND_MS)
 
 enum {
-    THREADS = 4,
     DEPTH = 4, /* fetches to stay ahead by, which rides out a slow read */
 };
 
@@ -34,6 +35,7 @@ struct reading {
     } state;
     int depth;           /* how many more to read after it */
     struct buf batches;  /* empty if the read failed */
+    size_t start;        /* of the batches in that buffer */
     int64_t next_offset; /* once done; -1 if there is no reason to read on */
 };
 
@@ -59,7 +61,8 @@ struct read_ahead *read_ahead_new(void)
     struct read_ahead *ahead = mem_zeroed(sizeof *ahead);
     pthread_mutex_init(&ahead->lock, NULL);
     pthread_cond_init(&ahead->done, NULL);
-    ahead->executor = executor_start("read-ahead", THREADS);
+    /* Two keep a disk busy. On a small machine more only take the cores from sending. */
+    ahead->executor = executor_start("read-ahead", (size_t)MAX(get_nprocs() / 2, 2));
     return ahead;
 }
 
@@ -92,10 +95,9 @@ void read_ahead_drop_unclaimed(struct read_ahead *ahead)
     }
 }
 
-static int64_t offset_after(const struct buf *batches, int64_t offset)
+static int64_t offset_after(struct view rest, int64_t offset)
 {
-    struct batch_header last;
-    for (struct view rest = buf_view(batches); batch_parse_header(rest, &last);
+    for (struct batch_header last; batch_parse_header(rest, &last);
          rest = view_from(rest, last.size))
         offset = last.last_offset + 1;
     return offset;
@@ -124,6 +126,7 @@ static void keep_ahead(struct read_ahead *ahead, struct stream *stream, struct s
     reading = mem_zeroed(sizeof *reading);
     *reading = (struct reading){{run_reading},      stream,           wanted, steady_ms(),
                                 .depth = depth - 1, .next_offset = -1};
+    reading->wanted.start = &reading->start;
     topic_retain(stream->topic);
     ahead->reserved_bytes += wanted.max_bytes;
     map_put(&ahead->readings, MAP_KEY(place), reading);
@@ -145,9 +148,9 @@ static void run_reading(struct task *task)
     }
     /* The consumer's own read meets the failure again, and reports it. */
     if (stream_read(stream, reading->wanted, &reading->batches, &(struct error){0}) != OK)
-        reading->batches.size = 0;
+        reading->batches.size = reading->start = 0;
     struct stream_read next = reading->wanted;
-    next.offset = offset_after(&reading->batches, -1);
+    next.offset = offset_after(view_from(buf_view(&reading->batches), reading->start), -1);
     if (next.offset >= stream_bounds(stream).end)
         next.offset = -1;
     LOCKED(&ahead->lock);
@@ -177,22 +180,25 @@ static bool take_reading(struct read_ahead *ahead, struct stream *stream, struct
     struct buf empty = *out;
     *out = reading->batches;
     reading->batches = empty;
+    *wanted.start = reading->start;
     reading_free(reading);
     return out->size > 0;
 }
 
-enum status stream_fetch(struct stream *stream, struct stream_read wanted, struct buf *out,
-                         int64_t *next_offset, struct error *err)
+enum status stream_fetch(struct stream *stream, struct stream_read wanted, struct buf *memory,
+                         struct fetched *out, struct error *err)
 {
     struct read_ahead *ahead = stream->topic->owner->read_ahead;
     struct stream_bounds bounds = stream_bounds(stream);
-    out->size = 0;
-    *next_offset = wanted.offset;
-    if (wanted.offset < bounds.start || !take_reading(ahead, stream, wanted, out))
-        TRY(stream_read(stream, wanted, out, err));
-    *next_offset = offset_after(out, wanted.offset);
-    if (out->size > 0 && out->size <= wanted.max_bytes && *next_offset < bounds.end) {
-        struct stream_read next = {*next_offset, MIN(wanted.max_bytes, READING_MAX_BYTES)};
+    size_t start = memory->size = 0;
+    wanted.start = &start;
+    if (wanted.offset < bounds.start || !take_reading(ahead, stream, wanted, memory))
+        TRY(stream_read(stream, wanted, memory, err));
+    out->batches = view_from(buf_view(memory), start);
+    out->next_offset = offset_after(out->batches, wanted.offset);
+    if (out->batches.size > 0 && out->batches.size <= wanted.max_bytes &&
+        out->next_offset < bounds.end) {
+        struct stream_read next = {out->next_offset, MIN(wanted.max_bytes, READING_MAX_BYTES)};
         LOCKED(&ahead->lock);
         keep_ahead(ahead, stream, next, DEPTH);
     }

@@ -54,10 +54,15 @@ void stream_append(struct stream *stream, struct append *append);
 MUST_USE enum status stream_read(struct stream *stream, struct stream_read wanted, struct buf *out,
                                  struct error *err);
 
-/* The same for a consumer, which is likely to ask for `*next_offset` next, so that is read ahead.
- * It replaces the contents of `out`. */
-MUST_USE enum status stream_fetch(struct stream *stream, struct stream_read wanted, struct buf *out,
-                                  int64_t *next_offset, struct error *err);
+struct fetched {
+    struct view batches;
+    int64_t next_offset;
+};
+
+/* The same for a consumer, which is likely to ask for the next offset next, so that is read ahead.
+ * It replaces the contents of `memory`, which the batches lie in. */
+MUST_USE enum status stream_fetch(struct stream *stream, struct stream_read wanted,
+                                  struct buf *memory, struct fetched *out, struct error *err);
 
 /* Returns whether to go on. */
 typedef bool batch_visit(void *context, struct view batch, int64_t arrival_ms);

@@ -11,6 +11,9 @@ struct stream_read {
     int64_t offset;
     size_t max_bytes;
     bool at_least_one; /* give the first batch even if it is larger */
+    /* If set, the batches need not be at the start of an empty buffer, and this says where they
+     * are. It is left alone if they are. */
+    size_t *start;
 };
 
 /* Serves offsets that have left the log: appends batches rebuilt from a held file to `out`. */

@@ -13,7 +13,8 @@ static struct stream *filled_stream(struct rig *rig, const char *settings)
 static void expect_fetches_to_equal_reads(struct stream *stream)
 {
     uint64_t random = 1;
-    OWNED(buf_free) struct buf fetched = {0};
+    OWNED(buf_free) struct buf memory = {0};
+    struct fetched fetched;
     OWNED(buf_free) struct buf plain = {0};
     struct stream_read wanted = {.max_bytes = 8 * KIB};
     for (int i = 0; i < 2000; i++) {
@@ -22,21 +23,20 @@ static void expect_fetches_to_equal_reads(struct stream *stream)
             wanted.max_bytes = seeded_below(&random, 16 * KIB);
         }
         wanted.at_least_one = seeded_below(&random, 2) == 0;
-        int64_t next_offset;
-        assert_ok(stream_fetch(stream, wanted, &fetched, &next_offset, &err));
-        assert_true(fetched.size > 0 || !wanted.at_least_one);
-        assert_int_equal(fetched.size > 0, next_offset > wanted.offset);
+        assert_ok(stream_fetch(stream, wanted, &memory, &fetched, &err));
+        assert_true(fetched.batches.size > 0 || !wanted.at_least_one);
+        assert_int_equal(fetched.batches.size > 0, fetched.next_offset > wanted.offset);
 
         /* It may have been read for a smaller limit, so it is the plain read or the start of it. */
         plain.size = 0;
         assert_ok(stream_read(stream, wanted, &plain, &err));
-        assert_true(fetched.size <= plain.size);
+        assert_true(fetched.batches.size <= plain.size);
         struct batch_header first;
-        if (batch_parse_header(buf_view(&fetched), &first))
+        if (batch_parse_header(fetched.batches, &first))
             assert_int_equal(first.first_offset, wanted.offset);
-        if (fetched.size == plain.size)
-            assert_true(view_equal(buf_view(&fetched), buf_view(&plain)));
-        wanted.offset = next_offset;
+        if (fetched.batches.size == plain.size)
+            assert_true(view_equal(fetched.batches, buf_view(&plain)));
+        wanted.offset = fetched.next_offset;
     }
 }
 
@@ -54,14 +54,32 @@ static void fetches_from_parquet_equal_reads(void **state)
     expect_fetches_to_equal_reads(stream);
 }
 
+static void large_batches_are_served_from_where_they_were_read(void **state)
+{
+    assert_ok(rig_create_topic(*state, "t", 1, NULL, &err));
+    struct stream *stream = rig_stream(*state, "t", 0);
+    for (int i = 0; i < 6; i++)
+        assert_ok(append_samples(stream, (struct series){0}, i % 3 ? 10 : 4000, &err));
+    OWNED(buf_free) struct buf memory = {0};
+    OWNED(buf_free) struct buf plain = {0};
+    struct stream_read wanted = {.max_bytes = 64 * MIB};
+    struct fetched fetched;
+    assert_ok(stream_fetch(stream, wanted, &memory, &fetched, &err));
+    assert_ok(stream_read(stream, wanted, &plain, &err));
+    assert_true(fetched.batches.data > memory.data);
+    assert_true(view_equal(fetched.batches, buf_view(&plain)));
+}
+
 static void records_that_have_expired_since_are_not_served(void **state)
 {
     struct stream *stream = filled_stream(*state, "retention.ms=1000");
-    OWNED(buf_free) struct buf fetched = {0};
+    OWNED(buf_free) struct buf memory = {0};
+    struct fetched fetched;
     struct stream_read wanted = {.max_bytes = 8 * KIB, .at_least_one = true};
-    assert_ok(stream_fetch(stream, wanted, &fetched, &wanted.offset, &err));
+    assert_ok(stream_fetch(stream, wanted, &memory, &fetched, &err));
+    wanted.offset = fetched.next_offset;
     assert_ok(rig_maintain(*state, 1000, &err));
-    assert_status(stream_fetch(stream, wanted, &fetched, &wanted.offset, &err), ERR_OUT_OF_RANGE);
+    assert_status(stream_fetch(stream, wanted, &memory, &fetched, &err), ERR_OUT_OF_RANGE);
 }
 
 int main(void)
@@ -69,6 +87,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(fetches_from_the_log_equal_reads),
         RIG_TEST(fetches_from_parquet_equal_reads),
+        RIG_TEST(large_batches_are_served_from_where_they_were_read),
         RIG_TEST(records_that_have_expired_since_are_not_served),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

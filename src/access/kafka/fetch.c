@@ -42,16 +42,16 @@ static bool holds_zstd(struct view batches)
 }
 
 static int16_t read_records(const struct request *request, const struct wanted_partition *wanted,
-                            struct stream_read read, struct buf *records, int64_t *next_offset)
+                            struct stream_read read, struct buf *records, struct fetched *fetched)
 {
     struct error err;
-    enum status status = stream_fetch(wanted->stream, read, records, next_offset, &err);
+    enum status status = stream_fetch(wanted->stream, read, records, fetched, &err);
     int16_t error = kafka_error_of(status, KAFKA_READING);
     if (error == KAFKA_STORAGE_ERROR || error == KAFKA_CORRUPT_MESSAGE)
         log_warn("fetch: %s", err.message);
     if (error == KAFKA_STORAGE_ERROR && request->format.version < STORAGE_ERROR_FROM)
         return KAFKA_NOT_LEADER;
-    if (error == KAFKA_NONE && request->format.version < ZSTD_FROM && holds_zstd(buf_view(records)))
+    if (error == KAFKA_NONE && request->format.version < ZSTD_FROM && holds_zstd(fetched->batches))
         return KAFKA_UNSUPPORTED_COMPRESSION;
     return error;
 }
@@ -64,18 +64,18 @@ static bool fetch_partition(const struct request *request, const struct wanted_p
     struct stream_bounds before;
     *result = (struct kafka_fetched_partition){wanted->asked->index,   0, -1, -1, -1,
                                                .preferred_replica = -1};
-    int64_t next_offset = read.offset;
+    struct fetched fetched = {0};
     result->error = request_check_stream(wanted->stream, wanted->asked->leader_epoch, &before);
     if (result->error == KAFKA_NONE)
-        result->error = read_records(request, wanted, read, records, &next_offset);
+        result->error = read_records(request, wanted, read, records, &fetched);
     if (result->error != KAFKA_NONE)
         return false;
     /* Taken after the read, so that the watermark is never below a record that we send. */
     struct stream_bounds bounds = stream_bounds(wanted->stream);
     result->high_watermark = result->last_stable_offset = bounds.end;
     result->log_start_offset = bounds.start;
-    result->records = buf_view(records);
-    return next_offset < bounds.end;
+    result->records = fetched.batches;
+    return fetched.next_offset < bounds.end;
 }
 
 /* Returns whether there is no reason to wait. */
