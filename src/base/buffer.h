@@ -31,9 +31,7 @@ enum {
 static inline struct view view_of(const void *data, size_t size)
 {
     struct view view = {(const uint8_t *)data, size};
-#ifdef __clang_analyzer__
-    ASSERT(data != NULL || size == 0);
-#endif
+    INVARIANT(data != NULL || size == 0);
     return view;
 }
 
@@ -44,6 +42,7 @@ static inline struct view view_text(const char *text)
 
 static inline bool view_equal(struct view a, struct view b)
 {
+    INVARIANT((a.data != NULL || a.size == 0) && (b.data != NULL || b.size == 0));
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
@@ -77,6 +76,7 @@ static inline uint8_t *buf_reserve(struct buf *buf, size_t extra)
 {
     if (buf->capacity - buf->size <= extra)
         buf_grow(buf, extra);
+    INVARIANT(buf->data != NULL);
     return buf->data + buf->size;
 }
 
@@ -89,6 +89,7 @@ static inline uint8_t *buf_extend(struct buf *buf, size_t extra)
 
 static inline void buf_put(struct buf *buf, const void *data, size_t size)
 {
+    INVARIANT(data != NULL || size == 0);
     if (size > 0)
         memcpy(buf_extend(buf, size), data, size);
 }

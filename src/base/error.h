@@ -51,4 +51,10 @@ static inline enum status error_keep_first(enum status so_far, enum status next,
 
 /* Checks our own logic, in every build. No byte from a client or a disk may reach one. */
 #define ASSERT(condition) ((condition) ? (void)0 : assertion_failed(__FILE__, __LINE__, #condition))
+/* States what a type guarantees, for the static analyzer alone. */
+#ifdef __clang_analyzer__
+#define INVARIANT(condition) ASSERT(condition)
+#else
+#define INVARIANT(condition) ((void)0)
+#endif
 __attribute__((noreturn)) void assertion_failed(const char *file, int line, const char *condition);

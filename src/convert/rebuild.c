@@ -313,7 +313,7 @@ static struct view take(const uint8_t **at, int32_t size)
 
 struct record row_record(const struct row *row, const struct buf *bytes)
 {
-    const uint8_t *at = bytes->data + row->start;
+    const uint8_t *at = buf_view(bytes).data + row->start;
     struct record record = {.offset = row->offset, .timestamp = row->timestamp};
     record.value = take(&at, row->value_size);
     record.key = take(&at, row->key_size);

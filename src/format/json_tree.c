@@ -101,6 +101,7 @@ static bool parse_value(struct parser *parser, struct view key, unsigned depth)
 static bool start(struct parser *parser, struct view text)
 {
     parser->at = view_skip_bom(text).data;
+    INVARIANT(parser->at != NULL && text.data != NULL);
     parser->end = text.data + text.size;
     skip_space(parser);
     return parser->at < parser->end && *parser->at == '{';

@@ -34,7 +34,7 @@ static void group_reserve(struct plog_group *group, size_t total)
         return;
     group->capacity = block_ceiling(MAX(total, group->capacity * 2));
     uint8_t *bytes = mem_aligned(DISK_BLOCK_BYTES, group->capacity);
-    if (group->size > 0)
+    if (group->bytes != NULL)
         memcpy(bytes, group->bytes, group->size);
     free(group->bytes);
     group->bytes = bytes;
