@@ -93,6 +93,7 @@ static bool parse_value(struct parser *parser, struct view key, unsigned depth)
     enum node_kind kind;
     if (!parse_contents(parser, depth, &kind))
         return false;
+    INVARIANT(parser->at != NULL && start != NULL);
     tree->items[index] = (struct json_node){kind, (uint32_t)(tree->count - index),
                                             view_of(start, (size_t)(parser->at - start)), key};
     return true;
@@ -101,7 +102,6 @@ static bool parse_value(struct parser *parser, struct view key, unsigned depth)
 static bool start(struct parser *parser, struct view text)
 {
     parser->at = view_skip_bom(text).data;
-    INVARIANT(parser->at != NULL && text.data != NULL);
     parser->end = text.data + text.size;
     skip_space(parser);
     return parser->at < parser->end && *parser->at == '{';
@@ -124,6 +124,7 @@ enum status json_tree_parse(struct view text, size_t max_nodes, struct json_tree
         if (parser.at == parser.end)
             return OK;
     }
+    INVARIANT(parser.at != NULL && text.data != NULL);
     if (parser.too_large)
         return error_set(err, ERR_TOO_LARGE,
                          "the JSON is nested more than %d deep, or has more than %zu values",

@@ -186,7 +186,7 @@ def test_deleting_a_topic_converts_its_tail_unless_the_table_is_off(server):
 def test_deleting_a_busy_topic_keeps_every_acknowledged_record(start_server):
     server = start_server({"auto.create.topics.enable": "false"})
     server.create_table_topic("t", 4)
-    producer = server.producer(enable_idempotence=True, linger_ms=0, message_timeout_ms=2000)
+    producer = server.producer(enable_idempotence=True, topic_metadata_propagation_max_ms=0)
     acknowledged = set()
 
     def note(error, message):
@@ -194,17 +194,20 @@ def test_deleting_a_busy_topic_keeps_every_acknowledged_record(start_server):
             acknowledged.add((message.partition(), message.offset()))
 
     def produce_more():
-        producer.produce("t", b'{"n": 1}', on_delivery=note)
-        producer.poll(0.0005)
+        with contextlib.suppress(KafkaException):  # once it knows that the topic has gone
+            producer.produce("t", b'{"n": 1}', on_delivery=note)
+        producer.flush(0.002)
 
-    while len(acknowledged) < 100:
+    for _ in range(100):
         produce_more()
+    assert producer.flush(60) == 0
+    assert acknowledged
     with ThreadPoolExecutor() as pool:
         deleting = pool.submit(server.cli, "topic", "delete", "t")
         while not deleting.done():
             produce_more()
         deleting.result()
-    producer.flush(30)
+    producer.flush(3)
     places = server.sql("select _kafka_partition p, _kafka_offset o from t")
     assert {(place["p"], place["o"]) for place in places} == acknowledged
 
