@@ -40,7 +40,7 @@ unit: sanitized
 	$(TOOLS) ctest --test-dir build/sanitized --output-on-failure --parallel 2
 
 e2e: all .env/test/.ready
-	$(PYTEST) tests/e2e $(ARGS)
+	$(PYTEST) --numprocesses 3 tests/e2e $(ARGS)
 
 interop: all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready build/jars/spark/.ready
 	$(JVM) $(PYTEST) tests/interop $(ARGS)

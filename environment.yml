@@ -10,6 +10,8 @@ dependencies:
   - libuv=1.52
   - libmicrohttpd=1.0
   - libcurl=8
+  - openssl=3
+  - libedit=3.1
   - lmdb=0.9
   - isa-l=2.32
   - xxhash=0.8

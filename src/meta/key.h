@@ -58,7 +58,7 @@ static inline void key_add_u64(struct key *key, uint64_t number)
     key_add(key, view_of(bytes, sizeof bytes));
 }
 
-static inline struct key key_of(enum key_space space)
+static inline struct key key_of(char space)
 {
     struct key key;
     key.size = 1;
@@ -66,26 +66,26 @@ static inline struct key key_of(enum key_space space)
     return key;
 }
 
-static inline struct key key_of_bytes(enum key_space space, struct view bytes)
+static inline struct key key_of_bytes(char space, struct view bytes)
 {
     struct key key = key_of(space);
     key_add(&key, bytes);
     return key;
 }
 
-static inline struct key key_of_uuid(enum key_space space, struct uuid id)
+static inline struct key key_of_uuid(char space, struct uuid id)
 {
     return key_of_bytes(space, view_of(id.bytes, sizeof id.bytes));
 }
 
-static inline struct key key_of_u64(enum key_space space, uint64_t number)
+static inline struct key key_of_u64(char space, uint64_t number)
 {
     struct key key = key_of(space);
     key_add_u64(&key, number);
     return key;
 }
 
-static inline struct key key_of_pair(enum key_space space, uint64_t first, uint64_t second)
+static inline struct key key_of_pair(char space, uint64_t first, uint64_t second)
 {
     struct key key = key_of_u64(space, first);
     key_add_u64(&key, second);

@@ -3,6 +3,7 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.13
   - pytest=9
+  - pytest-xdist=3
   - pyiceberg=0.11
   - pyarrow=25
   - python-confluent-kafka=2.14
@@ -13,3 +14,5 @@ dependencies:
   - lz4=4
   - zstandard=0.25
   - requests=2
+  - seaweedfs=4.18
+  - rclone=1.73
