@@ -10,7 +10,8 @@ installed = $(shell command -v $(1) 2>/dev/null)
 CONDA = $(firstword $(foreach tool,micromamba mamba conda,$(call installed,$(tool))) $(MAMBA_EXE) $(CONDA_EXE))
 ENV := $(CURDIR)/.env
 TOOLS := PATH="$(ENV)/build/bin:$$PATH"
-PYTEST := PATH="$(ENV)/test/bin:$$PATH" python -m pytest
+PYTHON := PATH="$(ENV)/test/bin:$$PATH" python
+PYTEST := $(PYTHON) -m pytest
 CONFIGURE := $(TOOLS) cmake -G Ninja --log-level=WARNING -S . -DCMAKE_PREFIX_PATH="$(ENV)/build" \
 	-DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
 JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
@@ -19,6 +20,7 @@ MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
 .PHONY: all run test unit e2e interop bench lint format clean sanitized
+.PRECIOUS: .env/%/.ready build/jars/%/.ready # or make would remove those that only a pattern rule needs
 .NOTPARALLEL: # ninja uses every core, and `make -j bench test` would measure the tests
 
 all: build/build.ninja
@@ -45,8 +47,10 @@ e2e: all .env/test/.ready
 interop: all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready build/jars/spark/.ready
 	$(JVM) $(PYTEST) tests/interop $(ARGS)
 
-bench: all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
-	$(JVM) PYTHONPATH=tests .env/test/bin/python bench/run.py $(ARGS)
+bench: bench-run
+
+bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
+	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
 
 lint: build/sanitized/build.ninja .env/lint/.ready
 	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)
