@@ -1,6 +1,6 @@
 """Speaks Kafka's protocol on a bare socket, to send what no real client would.
 
-Layouts are read from the server's messages.def; real clients are what check that file itself.
+Layouts and keys are read from the server's own tables; real clients are what check those.
 """
 
 import functools
@@ -16,30 +16,15 @@ from kafka.record.util import calc_crc32c, encode_varint
 
 from harness import ROOT
 
+SOURCE = ROOT / "src/access/kafka"
+MESSAGES = "".join(path.read_text() for path in SOURCE.glob("messages*.def"))
 # Each call's key and first flexible version.
 CALLS = {
-    "produce": (0, 9),
-    "fetch": (1, 12),
-    "list_offsets": (2, 6),
-    "metadata": (3, 9),
-    "offset_commit": (8, 8),
-    "offset_fetch": (9, 6),
-    "find_coordinator": (10, 3),
-    "join_group": (11, 6),
-    "heartbeat": (12, 4),
-    "leave_group": (13, 4),
-    "sync_group": (14, 4),
-    "describe_groups": (15, 5),
-    "list_groups": (16, 3),
-    "api_versions": (18, 3),
-    "create_topics": (19, 5),
-    "delete_topics": (20, 4),
-    "init_producer_id": (22, 2),
-    "offset_for_leader_epoch": (23, 4),
-    "describe_configs": (32, 4),
-    "alter_configs": (33, 2),
-    "incremental_alter_configs": (44, 1),
-    "describe_cluster": (60, 0),
+    re.sub(r"\B(?=[A-Z])", "_", name).lower(): (int(key), int(flexible_from))
+    for path in SOURCE.glob("apis*.c")
+    for name, key, flexible_from in re.findall(
+        r'\{"(\w+)", (\d+), \d+, \d+, (\d+),', path.read_text()
+    )
 }
 NUMBERS = {"boolean": ">?", "int8": ">b", "int16": ">h", "int32": ">i", "int64": ">q"}
 COMPRESSORS = [bytes, codec.gzip_encode, codec.snappy_encode, codec.lz4_encode, codec.zstd_encode]
@@ -48,8 +33,7 @@ COMPRESSORS = [bytes, codec.gzip_encode, codec.snappy_encode, codec.lz4_encode, 
 @functools.cache
 def layout(message, version):
     """The (name, type, whether repeated, default) of each field that the version has."""
-    text = (ROOT / "src/access/kafka/messages.def").read_text()
-    body = re.search(rf"^STRUCT\({message}\)$(.*?)^END$", text, re.M | re.S)[1]
+    body = re.search(rf"^STRUCT\({message}\)$(.*?)^END$", MESSAGES, re.M | re.S)[1]
     pattern = r"(\w+)\((\w+), (\w+), (?:ALL|\w+\((\d+)(?:, (\d+))?\))(?:, (\S+))?\)"
     return [
         (name, kind, macro in ("ARRAY", "LIST"), int(absent.replace("true", "1") or 0))

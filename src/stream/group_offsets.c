@@ -59,17 +59,14 @@ static struct stream *stream_of(struct streams *streams, const struct group_offs
     return topic_stream(map_get(&streams->topics, offset->topic), offset->partition);
 }
 
-enum status group_offsets_commit(struct streams *streams, struct view group,
-                                 const struct group_offset_list *offsets, struct log_write *write,
+enum status group_offsets_encode(struct streams *streams, struct view group,
+                                 const struct group_offset_list *offsets, struct buf *body,
                                  struct error *err)
 {
     ASSERT(group.size <= GROUP_NAME_MAX_BYTES);
-    OWNED(buf_free) struct buf body = {0};
     OWNED(buf_free) struct buf value = {0};
-    buf_put_sized(&body, group);
-    size_t empty_size = body.size;
+    buf_put_sized(body, group);
     int64_t now_ms = streams_now_ms(streams);
-    LOCKED(&streams->lock);
     struct map *known = map_get(&streams->group_offsets, group);
     size_t added_bytes = 0;
     vec_each(offset, offsets) {
@@ -81,8 +78,8 @@ enum status group_offsets_commit(struct streams *streams, struct view group,
         buf_put_varint(&value, offset->leader_epoch);
         buf_put_sized(&value, offset->metadata);
         buf_put_varint(&value, now_ms);
-        buf_put_uvarint(&body, stream->id);
-        buf_put_sized(&body, buf_view(&value));
+        buf_put_uvarint(body, stream->id);
+        buf_put_sized(body, buf_view(&value));
         /* An offset that only moves on is always accepted, though its number may be longer. */
         const struct committed *old = known ? map_get(known, MAP_KEY(stream->id)) : NULL;
         if (old == NULL || value.size > old->size + VARINT_MAX_BYTES)
@@ -90,9 +87,19 @@ enum status group_offsets_commit(struct streams *streams, struct view group,
     }
     if (added_bytes > 0 && streams->group_offsets_bytes + added_bytes > ALL_OFFSETS_MAX_BYTES)
         return error_set(err, ERR_TOO_LARGE, "committed offsets are limited to 256 MiB in all");
+    return OK;
+}
+
+enum status group_offsets_commit(struct streams *streams, struct view group,
+                                 const struct group_offset_list *offsets, struct log_write *write,
+                                 struct error *err)
+{
+    OWNED(buf_free) struct buf body = {0};
+    LOCKED(&streams->lock);
+    TRY(group_offsets_encode(streams, group, offsets, &body, err));
     write->stream = NULL;
-    struct frame frame = {FRAME_GROUP_OFFSETS, 0, 0, now_ms, buf_view(&body)};
-    commit_log_add(streams, write, body.size > empty_size ? &frame : NULL);
+    struct frame frame = {FRAME_GROUP_OFFSETS, 0, 0, streams_now_ms(streams), buf_view(&body)};
+    commit_log_add(streams, write, &frame);
     return OK;
 }
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "stream/group_offsets.h"
 #include "stream/hold.h"
 #include "stream/producers.h"
 #include "stream/slice.h"
@@ -132,7 +133,11 @@ MUST_USE enum status stream_apply(struct stream *stream, const struct frame *fra
 void stream_forget_accepted(struct stream *stream, int64_t producer_id);
 void stream_notify(struct stream *stream);
 
-/* group_offsets.c. The first four need `lock`. */
+/* group_offsets.c. The first five need `lock`. */
+/* Makes the body of a frame: the group, then a stream id and a sized value for each offset. */
+MUST_USE enum status group_offsets_encode(struct streams *streams, struct view group,
+                                          const struct group_offset_list *offsets, struct buf *body,
+                                          struct error *err);
 MUST_USE enum status group_offsets_apply(struct streams *streams, const struct frame *frame,
                                          struct error *err);
 void group_offsets_stage(struct streams *streams, struct meta_batch *batch);

@@ -43,6 +43,8 @@ static const struct setting settings[] = {
     {"max.message.bytes", SETTING_RANGE(0, MESSAGE_MAX_BYTES), .initial = "16777216",
      .help = "The largest batch that a producer may send."},
     {"cache.enable", SETTING_BOOLEAN, "true", .help = "Keep the tail in the read cache."},
+    {"quota.records.per.second", SETTING_RANGE(1, INT32_MAX),
+     .help = "The rate at which each partition accepts records. Faster producers are throttled."},
     {"table.enable", SETTING_BOOLEAN, "false",
      .help = "Keep this topic as a table. Turning it on later converts what the topic holds."},
     {"table.name", .check = check_table_name,
@@ -65,6 +67,12 @@ static const struct setting settings[] = {
              "and `strict` answers 503. `off` does not wait."},
     {"table.buffer.ms", SETTING_RANGE(-1, INT64_MAX), .initial = "300000",
      .help = "How long converted records also stay in the log; -1 keeps them there."},
+    {"table.retention.ms", SETTING_RANGE(-1, INT64_MAX), .initial = "-1",
+     .help = "The age at which rows leave the table; -1 is never."},
+    {"table.snapshot.retention.ms", SETTING_RANGE(0, INT64_MAX), .initial = "86400000",
+     .help = "The least reach of time travel."},
+    {"table.drop.retention.ms", SETTING_RANGE(0, INT64_MAX), .initial = "604800000",
+     .help = "How long a dropped table can be brought back."},
 
     {"min.insync.replicas", SETTING_RANGE(1, INT32_MAX), .initial = "1", .help = ALWAYS_SYNCED},
     {"flush.messages", SETTING_RANGE(1, INT64_MAX), .initial = "1", .help = ALWAYS_SYNCED},
@@ -76,18 +84,11 @@ static const struct setting settings[] = {
     {"compression.type", .initial = "producer", .reserved = true, .help = "As in Kafka."},
     {"message.timestamp.type", .initial = "CreateTime", .reserved = true, .help = "As in Kafka."},
     {"retention.bytes", .initial = "-1", .reserved = true, .help = "As in Kafka."},
-    {"quota.records.per.second", .reserved = true, .help = "For each partition."},
     {"table.schema", .reserved = true, .help = "Declared columns."},
     {"table.mode", .initial = "append", .reserved = true, .help = "One row for each record."},
     {"table.time.column", .initial = "_ingested", .reserved = true,
      .help = "The time that rows are partitioned by."},
     {"table.time.format", .initial = "rfc3339", .reserved = true, .help = "Its spelling."},
-    {"table.retention.ms", .initial = "-1", .reserved = true,
-     .help = "The age at which rows leave the table."},
-    {"table.snapshot.retention.ms", .initial = "86400000", .reserved = true,
-     .help = "The least reach of time travel."},
-    {"table.drop.retention.ms", .initial = "604800000", .reserved = true,
-     .help = "How long a dropped table can be brought back."},
 };
 
 const struct setting_table topic_settings = {"topic setting", settings, COUNT_OF(settings)};
@@ -111,8 +112,13 @@ enum status topic_options_parse(const char *topic, const json_t *given, struct t
         .table_freshness_records = setting_integer(named("table.freshness.records"), given),
         .table_sync_on_read = setting_integer(named("table.sync.on.read"), given),
         .table_buffer_ms = setting_integer(named("table.buffer.ms"), given),
+        .table_retention_ms = setting_integer(named("table.retention.ms"), given),
+        .table_snapshot_retention_ms = setting_integer(named("table.snapshot.retention.ms"), given),
+        .table_drop_retention_ms = setting_integer(named("table.drop.retention.ms"), given),
         .table_name = table_name_for_topic(topic),
     };
+    if (setting_text(named("quota.records.per.second"), given) != NULL)
+        out->quota_records_per_second = setting_integer(named("quota.records.per.second"), given);
     const char *table_name = setting_text(named("table.name"), given);
     if (table_name != NULL)
         TRY(table_name_parse(table_name, &out->table_name, err));

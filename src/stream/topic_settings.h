@@ -25,6 +25,7 @@ struct topic_options {
     int64_t retention_ms;
     int64_t max_message_bytes;
     bool cache_enable;
+    int64_t quota_records_per_second; /* 0 for none */
     bool table_enable;
     struct table_name table_name;
     enum table_format table_format;
@@ -34,6 +35,9 @@ struct topic_options {
     int64_t table_freshness_records;
     enum sync_on_read table_sync_on_read;
     int64_t table_buffer_ms;
+    int64_t table_retention_ms;
+    int64_t table_snapshot_retention_ms;
+    int64_t table_drop_retention_ms;
 };
 
 extern const struct setting_table topic_settings;

@@ -1,6 +1,6 @@
 /* Fetch. It reads on the pool. If that yields too little, it parks on the loop, holding no thread,
  * until one of its streams grows or its time is up. There are no fetch sessions. */
-#include "access/kafka/handlers.h"
+#include "access/kafka/handlers_data.h"
 #include "base/log.h"
 
 #include <stdatomic.h>

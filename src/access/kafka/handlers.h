@@ -1,15 +1,9 @@
-/* One handler for each call. The table in apis.c says where each runs. */
+/* One handler for each admin and group call. The table in apis.c says where each runs. */
 #pragma once
 
 #include "access/kafka/request.h"
 
 void handle_api_versions(struct request *request);
-
-void handle_produce(struct request *request);
-void handle_init_producer_id(struct request *request);
-void handle_fetch(struct request *request);
-void handle_list_offsets(struct request *request);
-void handle_offset_for_leader_epoch(struct request *request);
 
 void handle_metadata(struct request *request);
 void handle_describe_cluster(struct request *request);
@@ -21,8 +15,6 @@ void handle_heartbeat(struct request *request);
 void handle_leave_group(struct request *request);
 void handle_describe_groups(struct request *request);
 void handle_list_groups(struct request *request);
-void handle_offset_commit(struct request *request);
-void handle_offset_fetch(struct request *request);
 
 void handle_create_topics(struct request *request);
 void handle_delete_topics(struct request *request);

@@ -1,5 +1,5 @@
 /* Finding offsets: by time, and by leader epoch. */
-#include "access/kafka/handlers.h"
+#include "access/kafka/handlers_data.h"
 #include "base/log.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Committing and fetching a group's offsets. */
-#include "access/kafka/handlers.h"
+#include "access/kafka/handlers_data.h"
 #include "base/log.h"
 #include "stream/group_offsets.h"
 

@@ -1,6 +1,6 @@
 /* Produce, and the ids of idempotent producers. Every value of acks waits for the sync; with
  * acks=0 the answer is simply not sent. */
-#include "access/kafka/handlers.h"
+#include "access/kafka/handlers_data.h"
 #include "base/map.h"
 
 #include <stdatomic.h>

@@ -43,6 +43,9 @@ struct kafka_api {
     enum kafka_handling handling;
 };
 
+/* The types and the handler, in a row of a table of calls. */
+#define CALL(name) kafka_##name##_request_type, kafka_##name##_response_type, handle_##name
+
 struct request {
     const struct kafka_options *options;
     const struct address *advertised;
