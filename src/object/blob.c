@@ -83,6 +83,23 @@ static enum status count_reference(struct meta_batch *batch, struct uuid blob, b
     return OK;
 }
 
+enum status blob_stage_joined(struct meta_batch *batch, const struct uuid *parts, size_t count,
+                              struct uuid *out, struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    OWNED(record_free) struct blob_record joined = {0};
+    for (size_t i = 0; i < count; i++) {
+        TRY(batch_get(batch, key_of_uuid(KEY_BLOB, parts[i]), &value, err));
+        TRY(decode_record(buf_view(&value), &joined, err));
+    }
+    joined.references = 0;
+    *out = uuid_random();
+    blob_record_stage(batch, *out, &joined);
+    vec_each(run, &joined.runs)
+        batch_put(batch, blob_in_plog_key(run->plog, *out), view_text(""));
+    return OK;
+}
+
 enum status blob_retain(struct meta_batch *batch, struct uuid blob, struct error *err)
 {
     return count_reference(batch, blob, true, err);

@@ -26,6 +26,11 @@ struct uuid blob_stage(const struct blob_writer *writer, struct meta_batch *batc
 uint64_t blob_written_bytes(const struct blob_writer *writer);
 void blob_writer_free(struct blob_writer **writer);
 
+/* Adds a blob, with no references, whose bytes are those of `parts` in order. No data moves, and
+ * the parts may then be released. */
+MUST_USE enum status blob_stage_joined(struct meta_batch *batch, const struct uuid *parts,
+                                       size_t count, struct uuid *out, struct error *err);
+
 MUST_USE enum status blob_retain(struct meta_batch *batch, struct uuid blob, struct error *err);
 /* The last release deletes the blob. */
 MUST_USE enum status blob_release(struct meta_batch *batch, struct uuid blob, struct error *err);
