@@ -1,7 +1,11 @@
 #include "format/schema.h"
 
-static const char *const type_names[] = {"boolean", "int",    "long",   "double", "timestamptz",
-                                         "string",  "binary", "struct", "list"};
+#include <stdio.h>
+
+static const char *const type_names[] = {
+    "boolean", "int",     "long", "double", "timestamptz", "string", "binary", "struct", "list",
+    "float",   "decimal", "date", "time",   "timestamp",   "uuid",   "fixed",  "map",
+};
 
 const char *type_name(enum field_type type)
 {
@@ -21,6 +25,7 @@ static void field_free(struct field *field)
         field_free(*child);
     vec_free(&field->children);
     free(field->name);
+    free(field->doc);
     free(field);
 }
 
@@ -46,7 +51,7 @@ struct field *schema_add(struct field *parent, size_t position, int32_t id, cons
 
 static void index_children(struct schema *schema, struct field *parent)
 {
-    bool in_list = parent->type == TYPE_LIST;
+    bool in_list = parent->type == TYPE_LIST || parent->type == TYPE_MAP;
     vec_each(slot, &parent->children) {
         struct field *field = *slot;
         field->definition = (int16_t)(parent->definition + in_list + !field->required);
@@ -74,17 +79,21 @@ void field_path(const struct field *field, struct buf *out)
     buf_put_text(out, field->name);
 }
 
+typedef int name_compare(const char *a, const char *b, size_t size);
+
 /* A name may itself hold dots, so every child that the path starts with is tried. */
-static const struct field *find_below(const struct field *parent, struct view path)
+static const struct field *find_below(const struct field *parent, struct view path,
+                                      name_compare *compare)
 {
     vec_each(child, &parent->children) {
-        struct view name = view_text((*child)->name);
-        if (view_equal(path, name))
-            return *child;
-        if ((*child)->type != TYPE_STRUCT || !view_starts_with(path, name) ||
-            path.data[name.size] != '.')
+        size_t size = strlen((*child)->name);
+        if (size > path.size || compare((*child)->name, (const char *)path.data, size) != 0)
             continue;
-        const struct field *found = find_below(*child, view_from(path, name.size + 1));
+        if (size == path.size)
+            return *child;
+        if ((*child)->type != TYPE_STRUCT || path.data[size] != '.')
+            continue;
+        const struct field *found = find_below(*child, view_from(path, size + 1), compare);
         if (found != NULL)
             return found;
     }
@@ -93,24 +102,60 @@ static const struct field *find_below(const struct field *parent, struct view pa
 
 const struct field *schema_find(const struct schema *schema, struct view path)
 {
-    return find_below(schema->root, path);
+    return path.data ? find_below(schema->root, path, strncmp) : NULL;
 }
 
-static json_t *type_to_json(const struct field *field)
+const struct field *schema_find_ignoring_case(const struct schema *schema, struct view path)
 {
-    if (field->type == TYPE_LIST) {
-        const struct field *element = field->children.items[0];
-        return json_pack("{ss si so sb}", "type", "list", "element-id", element->id, "element",
-                         type_to_json(element), "element-required", element->required);
+    return path.data ? find_below(schema->root, path, strncasecmp) : NULL;
+}
+
+static const struct field *field_below(const struct field *parent, int32_t id)
+{
+    vec_each(child, &parent->children) {
+        const struct field *found = (*child)->id == id ? *child : field_below(*child, id);
+        if (found != NULL)
+            return found;
     }
-    if (field->type != TYPE_STRUCT)
-        return json_string(type_name(field->type));
+    return NULL;
+}
+
+const struct field *schema_field(const struct schema *schema, int32_t id)
+{
+    return field_below(schema->root, id);
+}
+
+static json_t *struct_to_json(const struct field *field)
+{
     json_t *fields = json_array();
     vec_each(child, &field->children)
-        json_array_append_new(fields, json_pack("{si ss sb so}", "id", (*child)->id, "name",
-                                                (*child)->name, "required", (*child)->required,
-                                                "type", type_to_json(*child)));
+        json_array_append_new(fields,
+                              json_pack("{si ss sb so ss*}", "id", (*child)->id, "name",
+                                        (*child)->name, "required", (*child)->required, "type",
+                                        type_to_json(*child), "doc", (*child)->doc));
     return json_pack("{ss so}", "type", "struct", "fields", fields);
+}
+
+json_t *type_to_json(const struct field *field)
+{
+    struct field *const *inner = field->children.items;
+    switch (field->type) {
+    case TYPE_STRUCT:
+        return struct_to_json(field);
+    case TYPE_LIST:
+        return json_pack("{ss si so sb}", "type", "list", "element-id", inner[0]->id, "element",
+                         type_to_json(inner[0]), "element-required", inner[0]->required);
+    case TYPE_MAP:
+        return json_pack("{ss si so si so sb}", "type", "map", "key-id", inner[0]->id, "key",
+                         type_to_json(inner[0]), "value-id", inner[1]->id, "value",
+                         type_to_json(inner[1]), "value-required", inner[1]->required);
+    case TYPE_DECIMAL:
+        return json_sprintf("decimal(%d, %d)", field->precision, field->scale);
+    case TYPE_FIXED:
+        return json_sprintf("fixed[%d]", field->precision);
+    default:
+        return json_string(type_name(field->type));
+    }
 }
 
 json_t *schema_to_json(const struct schema *schema, int32_t schema_id)
@@ -120,46 +165,100 @@ json_t *schema_to_json(const struct schema *schema, int32_t schema_id)
     return json;
 }
 
-static bool parse_children(struct schema *schema, struct field *parent, const json_t *type);
-
-static bool parse_field(struct schema *schema, struct field *parent, int64_t id, const char *name,
-                        const json_t *required, const json_t *type)
+static bool find_type(const char *name, enum field_type *out)
 {
-    const char *wanted =
-        json_is_object(type) ? json_get_text(type, "type") : json_string_value(type);
-    size_t found = 0;
-    while (wanted != NULL && found < COUNT_OF(type_names) && strcmp(wanted, type_names[found]) != 0)
-        found++;
-    if (wanted == NULL || found == COUNT_OF(type_names) || name == NULL || id < 1 || id > INT32_MAX)
-        return false;
-    struct field *field = schema_add(parent, parent->children.count, (int32_t)id, name, found);
-    field->required = json_is_true(required);
-    schema->last_id = MAX(schema->last_id, field->id);
-    return parse_children(schema, field, type);
+    for (*out = 0; name != NULL && *out < COUNT_OF(type_names); ++*out)
+        if (strcmp(name, type_names[*out]) == 0)
+            return true;
+    return false;
 }
 
-static bool parse_children(struct schema *schema, struct field *parent, const json_t *type)
+bool type_parse(const char *text, struct field *out)
 {
+    if (text == NULL)
+        return false;
+    int end = 0;
+    if (sscanf(text, "decimal(%2d ,%2d )%n", &out->precision, &out->scale, &end) == 2) {
+        out->type = TYPE_DECIMAL;
+        return text[end] == 0 && out->precision >= 1 && out->precision <= DECIMAL_DIGITS_MAX &&
+               out->scale >= 0 && out->scale <= out->precision;
+    }
+    if (sscanf(text, "fixed[%7d ]%n", &out->precision, &end) == 1) {
+        out->type = TYPE_FIXED;
+        return text[end] == 0 && out->precision >= 1;
+    }
+    return find_type(text, &out->type) && !type_is_nested(out->type) && out->type != TYPE_DECIMAL &&
+           out->type != TYPE_FIXED;
+}
+
+struct parsing {
+    struct schema *schema;
+    int depth;
+    struct error *err;
+};
+
+static enum status parse_children(struct parsing parsing, struct field *parent, const json_t *type);
+
+static enum status parse_field(struct parsing parsing, struct field *parent, const json_t *id,
+                               const char *name, bool required, const json_t *type)
+{
+    int64_t number = json_integer_value(id);
+    if (name == NULL || !json_is_integer(id) || number < 0 || number > INT32_MAX)
+        return error_set(parsing.err, ERR_INVALID, "a schema has a field with no name or no id");
+    struct field *field = schema_add(parent, parent->children.count, (int32_t)number, name, 0);
+    field->required = required;
+    parsing.schema->last_id = MAX(parsing.schema->last_id, field->id);
+    const char *text = json_is_object(type) ? json_get_text(type, "type") : json_string_value(type);
+    if (json_is_object(type) ? !find_type(text, &field->type) || !type_is_nested(field->type)
+                             : !type_parse(text, field))
+        return error_set(parsing.err, ERR_UNSUPPORTED,
+                         "field %s has type %s, which is not one of Iceberg's format version 2",
+                         name, text ? text : "null");
+    return type_is_nested(field->type) ? parse_children(parsing, field, type) : OK;
+}
+
+/* A list's element, or a map's key or value. */
+static enum status parse_part(struct parsing parsing, struct field *parent, const json_t *type,
+                              const char *name)
+{
+    char id[16];
+    char required[24];
+    snprintf(id, sizeof id, "%s-id", name);
+    snprintf(required, sizeof required, "%s-required", name);
+    return parse_field(parsing, parent, json_object_get(type, id), name,
+                       strcmp(name, "key") == 0 || json_is_true(json_object_get(type, required)),
+                       json_object_get(type, name));
+}
+
+static enum status parse_children(struct parsing parsing, struct field *parent, const json_t *type)
+{
+    if (++parsing.depth > SCHEMA_DEPTH_MAX)
+        return error_set(parsing.err, ERR_INVALID, "a schema is nested more than %d levels deep",
+                         SCHEMA_DEPTH_MAX);
     if (parent->type == TYPE_LIST)
-        return parse_field(schema, parent, json_get_integer(type, "element-id"), "element",
-                           json_object_get(type, "element-required"),
-                           json_object_get(type, "element"));
+        return parse_part(parsing, parent, type, "element");
+    if (parent->type == TYPE_MAP) {
+        TRY(parse_part(parsing, parent, type, "key"));
+        return parse_part(parsing, parent, type, "value");
+    }
+    if (!json_is_array(json_object_get(type, "fields")))
+        return error_set(parsing.err, ERR_INVALID, "a schema or struct has no list of fields");
     size_t i;
     const json_t *field;
-    json_array_foreach(json_object_get(type, "fields"), i, field)
-        if (!parse_field(schema, parent, json_get_integer(field, "id"),
-                         json_get_text(field, "name"), json_object_get(field, "required"),
-                         json_object_get(field, "type")))
-            return false;
-    return true;
+    json_array_foreach(json_object_get(type, "fields"), i, field) {
+        TRY(parse_field(parsing, parent, json_object_get(field, "id"), json_get_text(field, "name"),
+                        json_is_true(json_object_get(field, "required")),
+                        json_object_get(field, "type")));
+        const char *doc = json_get_text(field, "doc");
+        parent->children.items[i]->doc = doc ? mem_text(doc) : NULL;
+    }
+    return OK;
 }
 
 enum status schema_from_json(const json_t *json, struct schema *out, struct error *err)
 {
     schema_init(out);
-    if (!parse_children(out, out->root, json))
-        return error_set(err, ERR_UNSUPPORTED,
-                         "a schema has a field that this version cannot read");
+    TRY(parse_children((struct parsing){out, 0, err}, out->root, json));
     schema_index(out);
     return OK;
 }
