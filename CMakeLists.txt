@@ -12,8 +12,8 @@ find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
 find_package(Snappy REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(MODULES adbc-driver-manager jansson libcrypto libcurl libedit libisal liblz4 libmicrohttpd libuv
-    libxxhash libzstd rdkafka simdjson zlib)
+set(MODULES adbc-driver-manager expat jansson libcrypto libcurl libedit libisal liblz4 libmicrohttpd
+    libuv libxxhash libzstd rdkafka simdjson zlib)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET ${MODULES})
 find_library(LMDB lmdb REQUIRED)
 find_library(UNISTRING unistring REQUIRED)

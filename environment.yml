@@ -20,6 +20,7 @@ dependencies:
   - lz4-c=1.10
   - snappy=1.2
   - jansson=2.15
+  - expat=2
   - simdjson=4.6
   - libunistring=0.9
   - libarrow=25
