@@ -1,0 +1,40 @@
+/* What the fuzz targets share. A target is a few related parsers, and the first byte of an input
+ * picks one. A parser that breaks a property fails an ASSERT. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+struct seeds {
+    VEC(struct buf) inputs;
+    uint8_t parser; /* that the next ones are for */
+};
+
+struct parser {
+    void (*run)(struct view input);
+    void (*seed)(struct seeds *seeds);
+};
+
+struct target {
+    const char *name;
+    const struct parser *parsers; /* ended by an empty one */
+};
+
+/* One for each fuzz_NAME.c. */
+#define EACH_TARGET(X) X(batches) X(json) X(kafka) X(shapes) X(text)
+#define DECLARE_TARGET(name) extern const struct parser name##_parsers[];
+EACH_TARGET(DECLARE_TARGET)
+
+/* Ended by an empty one. */
+extern const struct target targets[];
+
+void target_run(const struct target *target, struct view input);
+void target_seed(const struct target *target, struct seeds *out);
+void seeds_free(struct seeds *seeds);
+
+void seed_bytes(struct seeds *seeds, struct view input);
+#define seed_texts(seeds, ...) seed_each_text(seeds, (const char *const[]){__VA_ARGS__, NULL})
+void seed_each_text(struct seeds *seeds, const char *const *texts);
+
+/* A copy with no room after it, so that a read past its end is seen. The caller frees it. */
+uint8_t *exact_copy(struct view bytes);
