@@ -1,11 +1,6 @@
 #include "client/kafka.h"
 
-#include <librdkafka/rdkafka.h>
-
-enum {
-    POLL_MS = 100,
-    PATIENCE_MS = 30000,
-};
+#include "client/librdkafka.h"
 
 struct producer {
     rd_kafka_t *client;
@@ -13,45 +8,6 @@ struct producer {
     int64_t stored;
     rd_kafka_resp_err_t failure;
 };
-
-struct option {
-    const char *name;
-    const char *value;
-};
-
-static bool set_options(rd_kafka_conf_t *conf, const struct option *options, char *why, size_t size)
-{
-    for (; options->name != NULL; options++)
-        if (rd_kafka_conf_set(conf, options->name, options->value, why, size) != RD_KAFKA_CONF_OK)
-            return false;
-    return true;
-}
-
-static enum status make_client(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *broker,
-                               const struct option *options, rd_kafka_t **out, struct error *err)
-{
-    char why[256];
-    /* The topic is known to exist, so if it is missing it was deleted: that is a failure. */
-    const struct option common[] = {
-        {"bootstrap.servers", broker},
-        {"allow.auto.create.topics", "false"},
-        {"topic.metadata.propagation.max.ms", "0"},
-        {0},
-    };
-    rd_kafka_conf_set_log_cb(conf, NULL);
-    bool set =
-        set_options(conf, common, why, sizeof why) && set_options(conf, options, why, sizeof why);
-    *out = set ? rd_kafka_new(type, conf, why, sizeof why) : NULL;
-    if (*out != NULL)
-        return OK;
-    rd_kafka_conf_destroy(conf);
-    return error_set(err, ERR_INVALID, "Kafka client: %s", why);
-}
-
-static enum status check(rd_kafka_resp_err_t result, struct error *err)
-{
-    return result ? error_set(err, ERR_IO, "%s", rd_kafka_err2str(result)) : OK;
-}
 
 static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
 {
@@ -65,8 +21,9 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
 static enum status await_metadata(struct producer *producer, const char *broker, struct error *err)
 {
     const struct rd_kafka_metadata *metadata;
-    if (check(rd_kafka_metadata(producer->client, 0, producer->topic, &metadata, PATIENCE_MS),
-              err) != OK)
+    if (client_check(
+            rd_kafka_metadata(producer->client, 0, producer->topic, &metadata, PATIENCE_MS), err) !=
+        OK)
         return error_prefix(err, "cannot reach the Kafka port at %s", broker);
     rd_kafka_metadata_destroy(metadata);
     return OK;
@@ -77,7 +34,7 @@ enum status producer_open(const char *broker, const char *topic, size_t batch_ma
 {
     OWNED(buf_free) struct buf batch_size = {0};
     buf_printf(&batch_size, "%zu", MAX(MIN(batch_max_bytes, MIB), 1));
-    const struct option options[] = {
+    const struct client_option options[] = {
         {"batch.size", buf_text(&batch_size)},
         {"enable.idempotence", "true"},
         {"enable.sparse.connections", "false"},
@@ -92,9 +49,9 @@ enum status producer_open(const char *broker, const char *topic, size_t batch_ma
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, producer);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    TRY(make_client(RD_KAFKA_PRODUCER, conf, broker, options, &producer->client, err));
+    TRY(client_new(RD_KAFKA_PRODUCER, conf, broker, options, &producer->client, err));
     producer->topic = rd_kafka_topic_new(producer->client, topic, NULL);
-    TRY(check(producer->topic ? RD_KAFKA_RESP_ERR_NO_ERROR : rd_kafka_last_error(), err));
+    TRY(client_check(producer->topic ? RD_KAFKA_RESP_ERR_NO_ERROR : rd_kafka_last_error(), err));
     /* librdkafka asks for its producer id when metadata arrives while the broker is connected, or
      * else after half a second. The first answer only tells it of the broker. */
     TRY(await_metadata(producer, broker, err));
@@ -113,13 +70,13 @@ enum status producer_send(struct producer *producer, struct view value, struct e
         if (cause != RD_KAFKA_RESP_ERR__QUEUE_FULL && !producer->failure)
             producer->failure = cause;
     }
-    return check(producer->failure, err);
+    return client_check(producer->failure, err);
 }
 
 enum status producer_flush(struct producer *producer, struct error *err)
 {
     rd_kafka_flush(producer->client, -1);
-    return check(producer->failure, err);
+    return client_check(producer->failure, err);
 }
 
 int64_t producer_stored(const struct producer *producer)
@@ -146,10 +103,15 @@ struct consumer {
 
 static void consumer_free(struct consumer *consumer)
 {
-    if (consumer->partitions != NULL)
-        rd_kafka_topic_partition_list_destroy(consumer->partitions);
-    if (consumer->client != NULL)
-        rd_kafka_destroy_flags(consumer->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    places_free(&consumer->partitions);
+    client_close_consumer(&consumer->client);
+}
+
+static bool is_unfinished(const struct consumer *consumer, int32_t partition)
+{
+    int64_t next = consumer->partitions->elems[partition].offset;
+    const int64_t *ends = consumer->plan->ends;
+    return ends == NULL || (next != RD_KAFKA_OFFSET_END && next < ends[partition]);
 }
 
 static enum status assign(struct consumer *consumer, struct error *err)
@@ -160,47 +122,38 @@ static enum status assign(struct consumer *consumer, struct error *err)
         rd_kafka_topic_partition_list_add(consumer->partitions, plan->topic, i)->offset =
             plan->start_time_ms >= 0 ? plan->start_time_ms : plan->starts[i];
     if (plan->start_time_ms >= 0)
-        TRY(check(rd_kafka_offsets_for_times(consumer->client, consumer->partitions, PATIENCE_MS),
-                  err));
+        TRY(client_check(
+            rd_kafka_offsets_for_times(consumer->client, consumer->partitions, PATIENCE_MS), err));
     for (int32_t i = 0; i < plan->partitions; i++) {
-        rd_kafka_topic_partition_t *partition = &consumer->partitions->elems[i];
-        TRY(check(partition->err, err));
-        consumer->unfinished += plan->ends == NULL || (partition->offset != RD_KAFKA_OFFSET_END &&
-                                                       partition->offset < plan->ends[i]);
+        TRY(client_check(consumer->partitions->elems[i].err, err));
+        consumer->unfinished += is_unfinished(consumer, i);
     }
-    return check(rd_kafka_assign(consumer->client, consumer->partitions), err);
+    return client_check(rd_kafka_assign(consumer->client, consumer->partitions), err);
 }
 
+/* The last offsets may hold no record, or an open transaction's. Then the end is only announced. */
 static enum status take(struct consumer *consumer, const rd_kafka_message_t *message,
                         struct error *err)
 {
     const struct consume_plan *plan = consumer->plan;
-    if (message->err)
+    bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err && !at_end)
         return error_set(err, ERR_IO, "%s", rd_kafka_message_errstr(message));
-    if (plan->ends != NULL && message->offset >= plan->ends[message->partition])
+    if (!is_unfinished(consumer, message->partition))
         return OK;
-    consumer->unfinished -=
-        plan->ends != NULL && message->offset + 1 == plan->ends[message->partition];
-    struct record record = {message->offset, rd_kafka_message_timestamp(message, NULL),
-                            view_of(message->key, message->key_len),
-                            view_of(message->payload, message->len)};
+    consumer->partitions->elems[message->partition].offset =
+        at_end ? RD_KAFKA_OFFSET_END : message->offset + 1;
+    consumer->unfinished -= !is_unfinished(consumer, message->partition);
+    if (at_end || (plan->ends != NULL && message->offset >= plan->ends[message->partition]))
+        return OK;
+    struct record record = client_record(message, NULL);
     return plan->visit(plan->context, message->partition, &record, err);
 }
 
 enum status consume(const struct consume_plan *plan, struct error *err)
 {
-    static const struct option options[] = {
-        {"group.id", "streamlake-consume"}, /* never joined, and nothing is committed for it */
-        {"enable.auto.commit", "false"},
-        {"auto.offset.reset", "error"},
-        {"check.crcs", "true"},
-        {"fetch.wait.max.ms", "100"},
-        {"fetch.queue.backoff.ms", "10"},
-        {0},
-    };
     OWNED(consumer_free) struct consumer consumer = {.plan = plan};
-    TRY(make_client(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), plan->broker, options, &consumer.client,
-                    err));
+    TRY(client_open_consumer(plan->broker, NULL, &consumer.client, err));
     TRY(assign(&consumer, err));
     for (int waited_ms = 0; consumer.unfinished > 0;) {
         rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer.client, 0);
