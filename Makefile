@@ -12,14 +12,22 @@ ENV := $(CURDIR)/.env
 TOOLS := PATH="$(ENV)/build/bin:$$PATH"
 PYTHON := PATH="$(ENV)/test/bin:$$PATH" python
 PYTEST := $(PYTHON) -m pytest
-CONFIGURE := $(TOOLS) cmake -G Ninja --log-level=WARNING -S . -DCMAKE_PREFIX_PATH="$(ENV)/build" \
-	-DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
+CONFIGURE := $(TOOLS) cmake -G Ninja --log-level=WARNING -S . -DCMAKE_PREFIX_PATH="$(ENV)/build"
+GCC := -DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
+CLANG := -DCMAKE_C_COMPILER="$(ENV)/fuzz/bin/clang" -DCMAKE_CXX_COMPILER="$(ENV)/fuzz/bin/clang++" \
+	$(foreach language,C CXX,-DCMAKE_$(language)_FLAGS='--gcc-toolchain=$(ENV)/build -w')
+FUZZ_SECONDS ?= 300
+FUZZ_JOBS ?= 2
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
 # An installed Maven comes first, as it knows the site's mirrors and certificates.
 MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
+ALL_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(wildcard tools/jvm/*.xml))
+CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
+OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
-.PHONY: all run test unit e2e interop bench lint format clean sanitized
+.PHONY: all run test unit e2e interop fuzz bench lint format clean sanitized
 .PRECIOUS: .env/%/.ready build/jars/%/.ready # or make would remove those that only a pattern rule needs
 .NOTPARALLEL: # ninja uses every core, and `make -j bench test` would measure the tests
 
@@ -44,8 +52,12 @@ unit: sanitized
 e2e: all .env/test/.ready
 	$(PYTEST) --numprocesses 3 tests/e2e $(ARGS)
 
-interop: all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready build/jars/spark/.ready
+interop: all .env/test/.ready .env/jvm/.ready $(ALL_JARS) $(OTHER_CLIENTS)
 	$(JVM) $(PYTEST) tests/interop $(ARGS)
+
+fuzz: build/fuzz/build.ninja
+	@$(TOOLS) ninja -C build/fuzz fuzzer
+	@printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(FUZZ_JOBS) -n 1 tools/fuzz.sh $(FUZZ_SECONDS)
 
 bench: bench-run
 
@@ -72,16 +84,32 @@ sanitized: build/sanitized/build.ninja
 	@$(TOOLS) ninja -C build/sanitized
 
 build/build.ninja: .env/build/.ready
-	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo
+	$(CONFIGURE) $(GCC) -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo
 
 build/sanitized/build.ninja: .env/build/.ready
-	$(CONFIGURE) -B build/sanitized -DSTREAMLAKE_SANITIZE=ON
+	$(CONFIGURE) $(GCC) -B build/sanitized -DSTREAMLAKE_SANITIZE=ON
+
+build/fuzz/build.ninja: .env/build/.ready .env/fuzz/.ready
+	$(CONFIGURE) $(CLANG) -B build/fuzz -DSTREAMLAKE_SANITIZE=ON -DSTREAMLAKE_FUZZ=ON
 
 build/jars/%/.ready: tools/jvm/%.xml | .env/jvm/.ready
 	@echo "Fetching $(@D); this is done once."
 	@rm -rf $(@D)
 	@$(MVN) --batch-mode --quiet --file $< -DincludeScope=runtime "-DoutputDirectory=$(CURDIR)/$(@D)" \
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+	@touch $@
+
+build/clients/go: $(wildcard tests/interop/go/*) .env/clients/.ready
+	$(CLIENT_TOOLS) CGO_ENABLED=0 go build -C tests/interop/go -buildvcs=false -o "$(CURDIR)/$@"
+
+build/clients/js/.ready: tests/interop/js/package.json .env/clients/.ready
+	@mkdir -p $(@D) && cp $< $(@D)
+	$(CLIENT_TOOLS) npm install --prefix $(@D) --silent --no-audit --no-fund --no-update-notifier
+	@touch $@
+
+# conda-forge has no log shipper with a Kafka output.
+build/clients/rsyslog/.ready: tools/unpack_debian.sh
+	$< $(@D) rsyslog rsyslog-kafka
 	@touch $@
 
 define create_environment

@@ -1,5 +1,5 @@
-// Kafka's Java clients with their default settings, driven by lines of JSON. Bytes travel as
-// Latin-1 text.
+// Kafka's Java clients with their default settings, driven by lines of JSON: the actions of
+// matrix.py, and some more. Bytes travel as Latin-1 text. It compiles against Kafka 3.9 and 4.
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import com.fasterxml.jackson.databind.*;
@@ -19,7 +19,8 @@ public class KafkaClients {
             List<List<String>> headers) {}
 
     record Request(String action, String topic, String group, String member, int partitions,
-            long time, Map<String, String> settings, List<Message> messages) {}
+            long time, Map<String, String> settings, List<Message> messages, String target,
+            int count, long offset, boolean commit) {}
 
     final String broker;
     final Admin admin;
@@ -50,6 +51,8 @@ public class KafkaClients {
         var member = members.get(request.member());
         switch (request.action()) {
             case "produce": return produce(request);
+            case "consume": return consume(request);
+            case "copy": copy(request); return null;
             case "subscribe": open(request).subscribe(List.of(topic)); return null;
             case "assign": open(request).assign(partitions(request)); return null;
             case "poll": return poll(member);
@@ -70,6 +73,15 @@ public class KafkaClients {
             case "list": return admin.listTopics().names().get();
             case "describe": return describe(topic);
             case "alter": return alter(topic, request.settings());
+            case "grow":
+                return admin.createPartitions(
+                        Map.of(topic, NewPartitions.increaseTo(request.partitions()))).all().get();
+            case "trim":
+                return admin.deleteRecords(Map.of(new TopicPartition(topic, 0),
+                        RecordsToDelete.beforeOffset(request.offset()))).all().get();
+            case "groups": return groups();
+            case "delete_group":
+                return admin.deleteConsumerGroups(List.of(request.group())).all().get();
             case "delete": return admin.deleteTopics(List.of(topic)).all().get();
             case "cluster":
                 return admin.describeCluster().nodes().get().stream()
@@ -105,27 +117,81 @@ public class KafkaClients {
         return all;
     }
 
-    List<Long> produce(Request request) throws Exception {
+    KafkaProducer<byte[], byte[]> producer(Map<String, String> given) {
         var plain = new ByteArraySerializer();
-        try (var producer = new KafkaProducer<>(settings(request.settings()), plain, plain)) {
-            var pending = new ArrayList<Future<RecordMetadata>>();
-            for (var message : request.messages()) {
-                var record = new ProducerRecord<>(request.topic(), message.partition(),
-                        message.timestamp(), bytes(message.key()), bytes(message.value()));
-                for (var header : message.headers())
-                    record.headers().add(header.get(0), bytes(header.get(1)));
-                pending.add(producer.send(record));
-            }
-            var offsets = new ArrayList<Long>();
-            for (var sent : pending)
-                offsets.add(sent.get().offset());
-            return offsets;
+        return new KafkaProducer<>(settings(given), plain, plain);
+    }
+
+    KafkaConsumer<byte[], byte[]> consumer(Map<String, String> given) {
+        var plain = new ByteArrayDeserializer();
+        return new KafkaConsumer<>(settings(given), plain, plain);
+    }
+
+    static List<Long> send(Producer<byte[], byte[]> producer, String topic, List<Message> messages)
+            throws Exception {
+        var pending = new ArrayList<Future<RecordMetadata>>();
+        for (var message : messages) {
+            var record = new ProducerRecord<>(topic, message.partition(), message.timestamp(),
+                    bytes(message.key()), bytes(message.value()));
+            for (var header : message.headers())
+                record.headers().add(header.get(0), bytes(header.get(1)));
+            pending.add(producer.send(record));
+        }
+        var offsets = new ArrayList<Long>();
+        for (var sent : pending)
+            offsets.add(sent.get().offset());
+        return offsets;
+    }
+
+    List<Long> produce(Request request) throws Exception {
+        try (var producer = producer(request.settings())) {
+            return send(producer, request.topic(), request.messages());
+        }
+    }
+
+    KafkaConsumer<byte[], byte[]> join(Request request) {
+        var member = consumer(Map.of("group.id", request.group(), "auto.offset.reset", "earliest",
+                "enable.auto.commit", "false", "isolation.level", "read_committed",
+                "fetch.max.wait.ms", "100"));
+        member.subscribe(List.of(request.topic()));
+        return member;
+    }
+
+    static List<Message> receive(KafkaConsumer<byte[], byte[]> member, int count) {
+        var messages = new ArrayList<Message>();
+        long deadline = System.nanoTime() + TimeUnit.MINUTES.toNanos(1);
+        while (messages.size() < count && System.nanoTime() < deadline)
+            messages.addAll(poll(member));
+        return messages;
+    }
+
+    List<Message> consume(Request request) {
+        try (var member = join(request)) {
+            var messages = receive(member, request.count());
+            member.commitSync();
+            return messages;
+        }
+    }
+
+    void copy(Request request) throws Exception {
+        try (var member = join(request);
+                var producer = producer(Map.of("transactional.id", request.group()))) {
+            producer.initTransactions();
+            producer.beginTransaction();
+            send(producer, request.target(), receive(member, request.count()));
+            var positions = new HashMap<TopicPartition, OffsetAndMetadata>();
+            for (var partition : member.assignment())
+                positions.put(partition, new OffsetAndMetadata(member.position(partition)));
+            producer.sendOffsetsToTransaction(positions, member.groupMetadata());
+            if (request.commit())
+                producer.commitTransaction();
+            else
+                producer.abortTransaction();
         }
     }
 
     KafkaConsumer<byte[], byte[]> open(Request request) {
-        var plain = new ByteArrayDeserializer();
-        var consumer = new KafkaConsumer<>(settings(request.settings()), plain, plain);
+        var consumer = consumer(request.settings());
         members.put(request.member(), consumer);
         return consumer;
     }
@@ -162,10 +228,13 @@ public class KafkaClients {
         return byPartition(offsets).stream().map(OffsetAndMetadata::offset).toList();
     }
 
+    List<String> groups() throws Exception {
+        return admin.listConsumerGroups().all().get().stream().map(found -> found.groupId()).toList();
+    }
+
     Object describeGroup(String group) throws Exception {
         var found = admin.describeConsumerGroups(List.of(group)).all().get().get(group);
-        var listed = admin.listGroups().all().get().stream().map(GroupListing::groupId).toList();
-        return Map.of("state", found.groupState().toString(), "listed", listed.contains(group),
+        return Map.of("state", found.state().toString(), "listed", groups().contains(group),
                 "shares", found.members().stream()
                         .map(member -> member.assignment().topicPartitions().size()).toList());
     }
@@ -176,7 +245,8 @@ public class KafkaClients {
         var given = new HashMap<String, String>();
         var defaults = new HashMap<String, String>();
         for (var entry : admin.describeConfigs(List.of(resource)).all().get().get(resource).entries())
-            (entry.isDefault() ? defaults : given).put(entry.name(), entry.value());
+            (entry.source() == ConfigEntry.ConfigSource.DYNAMIC_TOPIC_CONFIG ? given : defaults)
+                    .put(entry.name(), entry.value());
         return Map.of("partitions", found.partitions().size(), "given", given, "defaults", defaults);
     }
 

@@ -1,60 +1,42 @@
-"""Runs a Java program of this folder that answers each line of JSON with another."""
+"""Runs Java with the jars that `make` has fetched."""
 
-import json
 import os
-import select
-import subprocess
 from pathlib import Path
 
 from harness import ROOT
+from program import Program, ProgramError
 
-PATIENCE_SECONDS = 300
+# These runs are too short to repay more compiling.
+FRUGAL_FLAGS = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms64m"]
+# spark-submit passes these itself.
+OPENED = ["java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch"]
+OPENED += ["java.util.concurrent", "jdk.internal.misc", "sun.util.calendar", "sun.security.action"]
+SPARK_FLAGS = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
+SPARK_FLAGS += ["-Dio.netty.tryReflectionSetAccessible=true"]
 
 
-class JavaError(Exception):
+class JavaError(ProgramError):
     pass
 
 
-class JavaProgram:
+def java_command(jars, folder, flags=()):
+    """All before the main class. `jars` names folders of build/jars, separated by spaces."""
+    return [
+        f"{os.environ['JAVA_HOME']}/bin/java",
+        *flags,
+        *FRUGAL_FLAGS,
+        "-Dfile.encoding=UTF-8",
+        f"-Djava.io.tmpdir={folder}",
+        "-cp",
+        ":".join(f"{ROOT}/build/jars/{name}/*" for name in jars.split()),
+    ]
+
+
+class JavaProgram(Program):
+    """One of this folder's Java files."""
+
+    Error = JavaError
+
     def __init__(self, source, jars, folder, argument, flags=(), environment=None):
-        self.log = folder / "java.log"
-        command = [
-            f"{os.environ['JAVA_HOME']}/bin/java",
-            *flags,
-            "-XX:TieredStopAtLevel=1",  # these runs are too short to repay more compiling
-            "-XX:+UseSerialGC",
-            "-Dfile.encoding=UTF-8",
-            f"-Djava.io.tmpdir={folder}",
-            "-cp",
-            ROOT / "build/jars" / jars / "*",
-            Path(__file__).with_name(source),
-            argument,
-        ]
-        with self.log.open("wb") as log:
-            self.process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=folder,
-                env=os.environ | (environment or {}),
-            )
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.communicate()
-
-    def ask(self, request):
-        self.process.stdin.write(json.dumps(request).encode() + b"\n")
-        self.process.stdin.flush()
-        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
-            self.process.kill()  # a late answer would be taken for the next request's
-        line = self.process.stdout.readline()
-        assert line, f"no answer to {request}:\n{self.log.read_text()[-4000:]}"
-        answer = json.loads(line)
-        if "error" in answer:
-            raise JavaError(answer["error"])
-        return answer["result"]
+        command = [*java_command(jars, folder, flags), Path(__file__).with_name(source), argument]
+        super().__init__(command, folder / "java.log", environment)

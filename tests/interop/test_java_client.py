@@ -1,46 +1,20 @@
 """Kafka's own Java producer, consumer and admin client."""
 
-import json
-import random
-
 import pytest
 
 from harness import wait_until
-from jvm import JavaError, JavaProgram
+from jvm import JavaError
+from matrix import start_java
+from peers import FIRST_TIME, in_order, make_messages
 
-FIRST_TIME = 1_700_000_000_000
 FROM_START = {"auto.offset.reset": "earliest", "enable.auto.commit": "false"}
 STORES = ["log", "parquet"]
 
 
 @pytest.fixture(scope="module")
 def java(server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("java")
-    with JavaProgram("KafkaClients.java", "kafka", folder, server.kafka) as program:
-        yield lambda action, **fields: program.ask({"action": action, "settings": {}} | fields)
-
-
-def make_messages(numbers, partitions):
-    """Message n has offset n // partitions. Times rise, but not steadily."""
-
-    def make(n):
-        noise = random.Random(n).randbytes(n % 50).decode("latin-1")
-        document = json.dumps({"n": n, "city": f"city {n % 7}", "price": n / 4})
-        return {
-            "partition": n % partitions,
-            "offset": n // partitions,
-            "timestamp": FIRST_TIME + n * 10 + n * 37 % 100,
-            "key": [None, "", f"key {n}", noise][n % 4],
-            "value": [None, "", noise, "plain text", document, document, document][n % 7],
-            "headers": [[], [["a", None]], [["a", ""], ["a", noise]], [["é", "1"]], []][n % 5],
-        }
-
-    return [make(n) for n in numbers]
-
-
-def in_order(messages):
-    """The sort is stable, so it hides no disorder within a partition."""
-    return sorted(messages, key=lambda message: message["partition"])
+    with start_java("kafka", server.kafka, tmp_path_factory.mktemp("java")) as actions:
+        yield actions
 
 
 def produce(java, topic, messages, settings=None):
