@@ -19,27 +19,38 @@ static struct view name_rest(struct view name)
     return view_from(name, MIN(name.size, NAME_IN_KEY_BYTES));
 }
 
+void named_blob_encode(const struct named_blob *target, struct buf *out)
+{
+    buf_put_uvarint(out, target->version);
+    buf_put(out, &target->blob, sizeof target->blob);
+    buf_put_uvarint(out, target->size);
+    buf_put_varint(out, target->modified_ms);
+    buf_put_sized(out, target->attributes.data ? target->attributes : view_text(""));
+}
+
+struct named_blob named_blob_decode(struct cursor *in)
+{
+    struct named_blob target = {.version = cursor_uvarint(in)};
+    cursor_copy(in, &target.blob, sizeof target.blob);
+    target.size = cursor_uvarint(in);
+    target.modified_ms = cursor_varint(in);
+    target.attributes = cursor_sized(in);
+    return target;
+}
+
 static bool next_entry(struct cursor *in, struct entry *out)
 {
     if (cursor_left(in) == 0)
         return false;
     out->rest = cursor_sized(in);
-    out->target.version = cursor_uvarint(in);
-    cursor_copy(in, &out->target.blob, sizeof out->target.blob);
-    out->target.size = cursor_uvarint(in);
-    out->target.modified_ms = cursor_varint(in);
-    cursor_sized(in); /* attributes, of which there are none yet */
+    out->target = named_blob_decode(in);
     return !in->failed;
 }
 
 static void put_entry(struct buf *out, const struct entry *entry)
 {
     buf_put_sized(out, entry->rest);
-    buf_put_uvarint(out, entry->target.version);
-    buf_put(out, &entry->target.blob, sizeof entry->target.blob);
-    buf_put_uvarint(out, entry->target.size);
-    buf_put_varint(out, entry->target.modified_ms);
-    buf_put_sized(out, view_text(""));
+    named_blob_encode(&entry->target, out);
 }
 
 /* With no `target`, it deletes the name. */
@@ -94,17 +105,33 @@ enum status name_delete(struct meta_batch *batch, const char *name, struct error
     return replace(batch, view_text(name), NULL, err);
 }
 
-enum status name_get(struct meta *meta, struct view name, struct named_blob *out, struct error *err)
+static enum status find_entry(struct view value, struct view name, struct named_blob *out,
+                              struct error *err)
 {
-    OWNED(buf_free) struct buf value = {0};
-    TRY(meta_get(meta, name_key(name), &value, err));
-    struct cursor in = cursor_of(buf_view(&value));
+    struct cursor in = cursor_of(value);
     for (struct entry entry; next_entry(&in, &entry);) {
         *out = entry.target;
         if (view_equal(entry.rest, name_rest(name)))
             return OK;
     }
     return in.failed ? meta_damaged(err, "a name") : error_set(err, ERR_NOT_FOUND, "no such name");
+}
+
+enum status name_get(struct meta *meta, struct view name, struct named_blob *out, struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    TRY(meta_get(meta, name_key(name), &value, err));
+    enum status status = find_entry(buf_view(&value), name, out, err);
+    out->attributes = (struct view){0};
+    return status;
+}
+
+enum status name_read(struct meta_batch *batch, struct arena *arena, struct view name,
+                      struct named_blob *out, struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    TRY(batch_get(batch, name_key(name), &value, err));
+    return find_entry(arena_copy(arena, buf_view(&value)), name, out, err);
 }
 
 struct scan {

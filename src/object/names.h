@@ -1,6 +1,7 @@
 /* Names that point at blobs. A name is "bucket/key", and holds one reference to its blob. */
 #pragma once
 
+#include "base/arena.h"
 #include "object/blob.h"
 
 #define WAREHOUSE_BUCKET "warehouse"
@@ -13,15 +14,25 @@ struct named_blob {
     struct uuid blob;
     uint64_t size;
     int64_t modified_ms;
-    uint64_t version; /* rises each time the name is given another blob */
+    uint64_t version;       /* rises each time the name is given another blob */
+    struct view attributes; /* see attributes.h; may be null */
 };
 
 /* Points `name` at a blob, and releases the one that it had. `version` is ignored. */
 MUST_USE enum status name_put(struct meta_batch *batch, const char *name, struct named_blob target,
                               struct error *err);
 MUST_USE enum status name_delete(struct meta_batch *batch, const char *name, struct error *err);
+/* Leaves the attributes out. */
 MUST_USE enum status name_get(struct meta *meta, struct view name, struct named_blob *out,
                               struct error *err);
+/* Like name_get, but the attributes go into `arena`, and the batch commits only if the name is
+ * still as it was read, or still absent. */
+MUST_USE enum status name_read(struct meta_batch *batch, struct arena *arena, struct view name,
+                               struct named_blob *out, struct error *err);
+
+/* The stored form of a target. */
+void named_blob_encode(const struct named_blob *target, struct buf *out);
+struct named_blob named_blob_decode(struct cursor *in);
 
 typedef bool name_visit(void *context, struct view name, const struct named_blob *target);
 

@@ -20,9 +20,9 @@ BAD_REQUESTS = [
     b"GET /health HTTP/1.1\r\nHost: x\r\n" + b"A: b\r\n" * 50_000 + b"\r\n",
     POST + b"Content-Length: -1\r\n\r\n",
     POST + b"Content-Length: 99999999999999999999999\r\n\r\n",
-    POST + b"Content-Length: 5000000\r\n\r\n",
+    POST + b"Content-Length: 50000000\r\n\r\n",
     CHUNKED + b"zz\r\n",
-    CHUNKED + (b"100000\r\n" + bytes(1 << 20) + b"\r\n") * 6,
+    CHUNKED + (b"100000\r\n" + bytes(1 << 20) + b"\r\n") * 34,
 ]
 
 

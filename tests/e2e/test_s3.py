@@ -1,4 +1,4 @@
-"""The read side of S3."""
+"""The read side of S3, on the files of tables."""
 
 from datetime import timedelta
 
@@ -6,9 +6,9 @@ import pyarrow.fs
 import pyarrow.parquet
 import pytest
 import requests
-from botocore.exceptions import ClientError
 
 from harness import Server
+from s3_tools import arrow_files, failure, keys_of
 from table_tools import fill, load
 
 BUCKET = {"Bucket": "warehouse"}
@@ -37,17 +37,6 @@ def s3(lake):
 def big(lake):
     [task] = load(lake, "big").scan().plan_files()
     return BUCKET | {"Key": task.file.file_path.removeprefix("s3://warehouse/")}
-
-
-def failure(call, **arguments):
-    with pytest.raises(ClientError) as caught:
-        call(**arguments)
-    reply = caught.value.response
-    return reply["ResponseMetadata"]["HTTPStatusCode"], reply["Error"]["Code"]
-
-
-def keys_of(listing):
-    return [item["Key"] for item in listing.get("Contents", [])]
 
 
 def test_buckets(s3):
@@ -140,24 +129,8 @@ def test_errors(s3, big):
     assert failure(s3.get_object, Bucket="other", Key="k") == (404, "NoSuchBucket")
     assert failure(s3.list_objects_v2, Bucket="other") == (404, "NoSuchBucket")
     assert failure(s3.list_objects_v2, **BUCKET, MaxKeys=-1) == (400, "InvalidArgument")
-    assert failure(s3.get_object_tagging, **big) == (501, "NotImplemented")
+    assert failure(s3.get_object_acl, **big) == (501, "NotImplemented")
     assert failure(s3.list_object_versions, **BUCKET) == (501, "NotImplemented")
-
-
-def test_writes_are_refused_and_change_nothing(s3, big):
-    before = s3.list_objects_v2(**BUCKET)["Contents"]
-    for call, arguments in [
-        (s3.put_object, big | {"Body": b"x"}),
-        (s3.put_object, big | {"Body": bytes(5 << 20)}),
-        (s3.delete_object, big),
-        (s3.delete_objects, BUCKET | {"Delete": {"Objects": [{"Key": big["Key"]}]}}),
-        (s3.copy_object, BUCKET | {"Key": "copy", "CopySource": big}),
-        (s3.create_multipart_upload, big),
-        (s3.create_bucket, {"Bucket": "other"}),
-        (s3.delete_bucket, BUCKET),
-    ]:
-        assert failure(call, **arguments) == (501, "NotImplemented")
-    assert s3.list_objects_v2(**BUCKET)["Contents"] == before
 
 
 def test_a_presigned_url(s3, big):
@@ -166,9 +139,7 @@ def test_a_presigned_url(s3, big):
 
 
 def test_pyarrow_walks_and_reads(lake, big):
-    files = pyarrow.fs.S3FileSystem(
-        endpoint_override=lake.s3_url, region="us-east-1", access_key="any", secret_key="any"
-    )
+    files = arrow_files(lake)
     found = files.get_file_info(pyarrow.fs.FileSelector("warehouse", recursive=True))
     assert sorted(info.path for info in found if info.is_file) == [
         f"warehouse/{key}" for key in keys_of(lake.s3().list_objects_v2(**BUCKET))

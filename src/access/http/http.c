@@ -2,17 +2,18 @@
 
 #include "base/log.h"
 
+#include <ctype.h>
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#define BODY_MAX_BYTES (4 * MIB)
+#define DROPPED_MAX_BYTES (KIB * MIB)
+#define CONNECTION_BUFFER_BYTES (128 * KIB)
 #define STREAM_STEP_BYTES (256 * KIB)
 
 enum {
     CONNECTIONS_MAX = 1024,
     IDLE_MAX_SECONDS = 120,
-    HEADER_VALUE_MAX_BYTES = 256,
 };
 
 struct http_server {
@@ -26,15 +27,37 @@ struct blob_stream {
     uint64_t size;
 };
 
-static struct view decode(struct arena *arena, struct view encoded)
+struct view http_decode(struct arena *arena, struct view encoded)
 {
     char *text = (char *)arena_text(arena, encoded);
     return view_of(text, MHD_http_unescape(text));
 }
 
-/* The path is split before it is decoded, so that %2F stays inside its segment. */
-static bool match_path(const char *pattern, const char *url, struct http_request *request)
+struct view http_decode_form(struct arena *arena, struct view encoded)
 {
+    char *text = (char *)arena_text(arena, encoded);
+    for (char *plus = strchr(text, '+'); plus != NULL; plus = strchr(plus, '+'))
+        *plus = ' ';
+    return view_of(text, MHD_http_unescape(text));
+}
+
+void http_encode(struct view text, struct buf *out)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = text.data[i];
+        if (isalnum(byte) || (byte && strchr("/-_.~", byte)))
+            buf_put_u8(out, byte);
+        else
+            buf_printf(out, "%%%02X", byte);
+    }
+}
+
+/* The path is split before it is decoded, so that %2F stays inside its segment. */
+static bool match_path(const struct http_routes *table, const char *pattern, const char *url,
+                       struct http_request *request)
+{
+    struct view (*decode)(struct arena *, struct view) =
+        table->plus_is_space ? http_decode_form : http_decode;
     struct view wanted = view_text(pattern);
     struct view path = view_text(url);
     size_t count = 0;
@@ -59,40 +82,79 @@ static bool match_method(const char *wanted, const char *method)
            (strcmp(wanted, "GET") == 0 && strcmp(method, "HEAD") == 0);
 }
 
-static void run_route(const struct http_routes *table, const struct http_route *route,
-                      struct http_request *request)
-{
-    request->service = table->service;
-    struct error err;
-    /* A route for any method only refuses, and its reason is the one that helps. */
-    enum status status =
-        request->body_too_large && route->method != NULL
-            ? error_set(&err, ERR_TOO_LARGE, "a request's body is limited to 4 MiB")
-            : route->handle(request, &err);
-    if (status == OK)
-        return;
-    if (request->status == 0)
-        request->status = http_status_of(status);
-    if (request->status == MHD_HTTP_INTERNAL_SERVER_ERROR)
-        log_warn("%s %s: %s", request->method, route->path, err.message);
-    request->reply.size = request->headers.count = 0;
-    blob_close(&request->blob);
-    table->explain(request, &err);
-}
-
-static void dispatch(const struct http_server *server, const char *url,
-                     struct http_request *request)
+static bool find_route(const struct http_server *server, const char *url,
+                       struct http_request *request)
 {
     vec_each(table, &server->tables) {
         vec_each(route, table) {
             if (match_method(route->method, request->method) &&
-                match_path(route->path, url, request)) {
-                run_route(table, route, request);
-                return;
+                match_path(table, route->path, url, request)) {
+                request->table = table;
+                request->route = route;
+                request->service = table->service;
+                return true;
             }
         }
     }
-    request->status = MHD_HTTP_BAD_REQUEST;
+    return false;
+}
+
+static void note_outcome(struct http_request *request, enum status status, const struct error *err)
+{
+    if (status != OK) {
+        request->failure = *err;
+        request->failure.code = status;
+    }
+}
+
+static void run_route(struct http_request *request)
+{
+    struct error err;
+    if (request->failure.code == OK)
+        note_outcome(request, request->route->handle(request, &err), &err);
+    if (request->failure.code == OK)
+        return;
+    if (request->status == 0)
+        request->status = http_status_of(request->failure.code);
+    request->reply.size = request->headers.count = 0;
+    blob_close(&request->blob);
+    request->table->explain(request, &request->failure);
+    if (request->status == MHD_HTTP_INTERNAL_SERVER_ERROR)
+        log_warn("%s %s: %s", request->method, request->route->path, request->failure.message);
+}
+
+/* Returns whether to wait for the body. An early answer ends the connection, and a client that is
+ * still sending may never see it, so a refused body is read unless it is huge or was held back. */
+static bool begin_route(struct http_request *request)
+{
+    struct error err;
+    if (request->route->begin != NULL)
+        note_outcome(request, request->route->begin(request, &err), &err);
+    int64_t size = http_body_size(request);
+    if (request->receiver == NULL && size > (int64_t)HTTP_BODY_MAX_BYTES) {
+        /* A route for any method only refuses, and its reason is the one that helps. */
+        if (request->route->method != NULL && request->failure.code == OK)
+            error_set(&request->failure, ERR_TOO_LARGE, "a request's body is limited to 32 MiB");
+        return false;
+    }
+    size_t worth_reading =
+        strcmp(request->method, "PUT") == 0 ? DROPPED_MAX_BYTES : HTTP_BODY_MAX_BYTES;
+    return request->failure.code == OK ||
+           (request->failure.code != ERR_TOO_LARGE && size <= (int64_t)worth_reading &&
+            http_header(request, "Expect") == NULL);
+}
+
+/* Returns whether to keep the connection. */
+static bool receive(struct http_request *request, struct view bytes)
+{
+    struct error err;
+    if (request->failure.code != OK)
+        request->dropped_bytes += bytes.size;
+    else if (request->receiver != NULL)
+        note_outcome(request, request->receiver->receive(request->receiver, bytes, &err), &err);
+    else
+        buf_put_view(&request->body, bytes);
+    return request->body.size <= HTTP_BODY_MAX_BYTES && request->dropped_bytes <= DROPPED_MAX_BYTES;
 }
 
 static ssize_t stream_blob(void *context, uint64_t position, char *to, size_t room)
@@ -140,22 +202,21 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
 {
     (void)version;
     struct http_request *request = *state;
-    /* An answer to the first call would end keep-alive, which is right only for a refused body. */
     if (request == NULL) {
         request = *state = mem_zeroed(sizeof *request);
         *request = (struct http_request){.method = method, .connection = connection};
-        int64_t length;
-        request->body_too_large =
-            view_to_integer(view_text(http_header(request, "Content-Length")), &length) &&
-            length > (int64_t)BODY_MAX_BYTES;
-        if (!request->body_too_large)
+        if (!find_route(server, url, request)) {
+            request->status = MHD_HTTP_BAD_REQUEST;
+            return send_reply(request);
+        }
+        if (begin_route(request))
             return MHD_YES;
     } else if (*upload_size > 0) {
-        buf_put(&request->body, upload, *upload_size);
+        struct view bytes = view_of(upload, *upload_size);
         *upload_size = 0;
-        return request->body.size <= BODY_MAX_BYTES ? MHD_YES : MHD_NO;
+        return receive(request, bytes) ? MHD_YES : MHD_NO;
     }
-    dispatch(server, url, request);
+    run_route(request);
     return send_reply(request);
 }
 
@@ -166,6 +227,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     struct http_request *request = *state;
     if (request == NULL)
         return;
+    if (request->receiver != NULL)
+        request->receiver->release(request->receiver);
     buf_free(&request->body);
     buf_free(&request->reply);
     arena_free(&request->arena);
@@ -190,7 +253,8 @@ enum status http_server_start(int socket, const struct http_routes *tables, size
         on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_NOTIFY_COMPLETED,
         on_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_MAX_SECONDS, MHD_OPTION_END);
+        (unsigned)IDLE_MAX_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BUFFER_BYTES,
+        MHD_OPTION_END);
     return server->daemon ? OK : error_set(err, ERR_IO, "cannot start the HTTP server");
 }
 
@@ -209,17 +273,43 @@ const char *http_header(const struct http_request *request, const char *name)
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
+struct header_walk {
+    http_header_visit *visit;
+    void *context;
+};
+
+static enum MHD_Result visit_header(void *context, enum MHD_ValueKind kind, const char *name,
+                                    const char *value)
+{
+    (void)kind;
+    struct header_walk *walk = context;
+    walk->visit(walk->context, name, value ? value : "");
+    return MHD_YES;
+}
+
+void http_each_header(const struct http_request *request, http_header_visit *visit, void *context)
+{
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, visit_header,
+                              &(struct header_walk){visit, context});
+}
+
+int64_t http_body_size(const struct http_request *request)
+{
+    int64_t size;
+    return view_to_integer(view_text(http_header(request, "Content-Length")), &size) ? size : -1;
+}
+
 struct view http_query(struct http_request *request, const char *name)
 {
     const char *value;
     if (MHD_lookup_connection_value_n(request->connection, MHD_GET_ARGUMENT_KIND, name,
                                       strlen(name), &value, NULL) != MHD_YES)
         return (struct view){0};
-    return decode(&request->arena, view_text(value ? value : ""));
+    return http_decode(&request->arena, view_text(value ? value : ""));
 }
 
 struct query_check {
-    const char *const *known;
+    const char *known;
     const char *unknown;
 };
 
@@ -228,15 +318,15 @@ static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, c
 {
     (void)kind, (void)value;
     struct query_check *check = context;
-    const char *const *known = check->known;
-    while (*known != NULL && strcmp(*known, name) != 0)
-        known++;
-    if (*known == NULL && strncasecmp(name, "x-", 2) != 0)
+    for (struct view rest = view_text(check->known); rest.data != NULL;)
+        if (view_is(view_split(&rest, ' '), name))
+            return MHD_YES;
+    if (strncasecmp(name, "x-", 2) != 0)
         check->unknown = name;
     return MHD_YES;
 }
 
-const char *http_unknown_query(const struct http_request *request, const char *const *known)
+const char *http_unknown_query(const struct http_request *request, const char *known)
 {
     struct query_check check = {known, NULL};
     MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
@@ -255,13 +345,15 @@ enum status http_json_body(struct http_request *request, json_t **out, struct er
 
 void http_set_header(struct http_request *request, const char *name, const char *format, ...)
 {
-    char *value = arena_alloc(&request->arena, HEADER_VALUE_MAX_BYTES);
+    OWNED(mem_release) char *value = NULL;
     va_list args;
     va_start(args, format);
-    vsnprintf(value, HEADER_VALUE_MAX_BYTES, format, args);
+    int size = vasprintf(&value, format, args);
     va_end(args);
+    ASSERT(size >= 0);
     vec_push(&request->headers, name);
-    vec_push(&request->headers, value);
+    /* libmicrohttpd would drop a header that is empty. */
+    vec_push(&request->headers, size > 0 ? arena_text(&request->arena, view_text(value)) : " ");
 }
 
 enum status http_reply_json(struct http_request *request, json_t *json)

@@ -9,12 +9,21 @@ enum {
     HTTP_WILDCARDS_MAX = 4
 };
 
+#define HTTP_BODY_MAX_BYTES (32 * MIB) /* unless the route streams it */
+
+/* Takes a body as it arrives. It lives inside the handler's own state. */
+struct http_receiver {
+    enum status (*receive)(struct http_receiver *receiver, struct view bytes, struct error *err);
+    void (*release)(struct http_receiver *receiver); /* when the request ends, in any way */
+};
+
 struct http_request {
     void *service;
     const char *method;
     /* What the route's wildcards matched, percent-decoded, each with a NUL after it. */
     struct view parts[HTTP_WILDCARDS_MAX];
     struct buf body;
+    struct http_receiver *receiver; /* if set, it gets the body instead */
     struct arena arena;
 
     unsigned status;
@@ -25,13 +34,18 @@ struct http_request {
 
     struct MHD_Connection *connection;
     VEC(const char *) headers; /* of the reply: a name, then its value */
-    bool body_too_large;
+    const struct http_routes *table;
+    const struct http_route *route;
+    struct error failure;
+    uint64_t dropped_bytes;
 };
 
 struct http_route {
     const char *method; /* NULL for any. HEAD falls back on GET. */
     const char *path;   /* `*` stands for one segment, and `**` for all the rest */
     enum status (*handle)(struct http_request *request, struct error *err);
+    /* Optional. Runs before the body arrives, and may set a receiver. */
+    enum status (*begin)(struct http_request *request, struct error *err);
 };
 
 struct http_routes {
@@ -40,21 +54,32 @@ struct http_routes {
     void *service;
     /* Writes the reply for a handler that failed. `status` is set if the handler chose it. */
     void (*explain)(struct http_request *request, const struct error *err);
+    bool plus_is_space; /* in paths, for clients that encode them as forms */
 };
 
 struct http_server;
 
-/* Takes over a listening socket. The last route of the last table must match everything. */
+/* Takes over a listening socket. A path that no route matches gets 400. */
 MUST_USE enum status http_server_start(int socket, const struct http_routes *tables, size_t count,
                                        struct http_server **out, struct error *err);
 void http_server_stop(struct http_server *server); /* Accepts NULL. */
 
 /* NULL if it is absent. */
 const char *http_header(const struct http_request *request, const char *name);
+typedef void http_header_visit(void *context, const char *name, const char *value);
+void http_each_header(const struct http_request *request, http_header_visit *visit, void *context);
+/* -1 if the request does not say. */
+int64_t http_body_size(const struct http_request *request);
+/* Undoes percent-encoding. The result has a NUL after it. */
+struct view http_decode(struct arena *arena, struct view encoded);
+/* Likewise, but '+' is a space. */
+struct view http_decode_form(struct arena *arena, struct view encoded);
+/* Percent-encodes all but '/' and what URLs leave unreserved. */
+void http_encode(struct view text, struct buf *out);
 /* Decoded; null if it is absent. */
 struct view http_query(struct http_request *request, const char *name);
-/* A parameter that is not in the NULL-ended list, or NULL. Those that start with X- pass. */
-const char *http_unknown_query(const struct http_request *request, const char *const *known);
+/* A parameter that is not among the words of `known`, or NULL. Those that start with X- pass. */
+const char *http_unknown_query(const struct http_request *request, const char *known);
 MUST_USE enum status http_json_body(struct http_request *request, json_t **out, struct error *err);
 
 PRINTF_LIKE(3)

@@ -1,14 +1,9 @@
-/* ListObjects, versions 1 and 2. */
-#include "access/s3/reply.h"
-
-#include <ctype.h>
-#include <inttypes.h>
-
-enum {
-    KEYS_MAX = 1000
-};
+/* ListObjects, versions 1 and 2, and ListMultipartUploads. */
+#include "access/s3/call.h"
+#include "object/uploads.h"
 
 struct listing {
+    struct view root; /* the bucket, and a slash */
     struct view prefix;
     struct view delimiter;
     bool url_encoded;
@@ -28,19 +23,11 @@ static void listing_free(struct listing *listing)
     buf_free(&listing->last);
 }
 
-static void percent_encode(struct view text, struct buf *out)
-{
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t byte = text.data[i];
-        buf_printf(out, isalnum(byte) || (byte && strchr("/-_.~", byte)) ? "%c" : "%%%02X", byte);
-    }
-}
-
 static void put_key(const struct listing *listing, struct buf *out, const char *name,
                     struct view key)
 {
     OWNED(buf_free) struct buf encoded = {0};
-    percent_encode(key, &encoded);
+    http_encode(key, &encoded);
     xml_element(out, name, listing->url_encoded ? buf_view(&encoded) : key);
 }
 
@@ -56,14 +43,12 @@ static struct view common_prefix(const struct listing *listing, struct view key)
                  : (struct view){0};
 }
 
-/* Stops after a common prefix, so that the scan can jump over all its keys. */
-static bool list_name(void *context, struct view name, const struct named_blob *object)
+/* Lists a key's common prefix if it has one. Returns whether the key itself is to be listed. */
+static bool take_key(struct listing *listing, struct view key)
 {
-    struct listing *listing = context;
     listing->truncated = listing->count == listing->room;
     if (listing->truncated)
         return false;
-    struct view key = view_from(name, strlen(WAREHOUSE_BUCKET "/"));
     struct view shared = common_prefix(listing, key);
     listing->count++;
     listing->last.size = 0;
@@ -73,16 +58,24 @@ static bool list_name(void *context, struct view name, const struct named_blob *
         buf_put_text(&listing->prefixes, "<CommonPrefixes>");
         put_key(listing, &listing->prefixes, "Prefix", shared);
         buf_put_text(&listing->prefixes, "</CommonPrefixes>");
-        return false;
     }
+    return !listing->last_is_prefix;
+}
+
+/* Stops after a common prefix, so that the scan can jump over all its keys. */
+static bool list_name(void *context, struct view name, const struct named_blob *object)
+{
+    struct listing *listing = context;
+    struct view key = view_from(name, listing->root.size);
+    if (!take_key(listing, key))
+        return false;
     struct buf *out = &listing->contents;
     buf_put_text(out, "<Contents>");
     put_key(listing, out, "Key", key);
-    xml_element(out, "LastModified",
-                view_text(s3_time(object->modified_ms, "%Y-%m-%dT%H:%M:%S.000Z").text));
+    xml_time(out, "LastModified", object->modified_ms);
     xml_element(out, "ETag", view_text(s3_etag(object).text));
-    buf_printf(out, "<Size>%" PRIu64 "</Size><StorageClass>STANDARD</StorageClass></Contents>",
-               object->size);
+    xml_integer(out, "Size", (int64_t)object->size);
+    buf_put_text(out, "<StorageClass>STANDARD</StorageClass></Contents>");
     return true;
 }
 
@@ -90,7 +83,7 @@ static enum status collect(struct meta *meta, struct listing *listing, struct er
 {
     OWNED(buf_free) struct buf prefix = {0};
     OWNED(buf_free) struct buf from = {0};
-    buf_put_text(&prefix, WAREHOUSE_BUCKET "/");
+    buf_put_view(&prefix, listing->root);
     buf_put_view(&prefix, listing->prefix);
     struct view shared = common_prefix(listing, buf_view(&listing->last));
     listing->last_is_prefix = shared.data != NULL;
@@ -98,7 +91,7 @@ static enum status collect(struct meta *meta, struct listing *listing, struct er
         listing->last.size = shared.size;
     do {
         from.size = 0;
-        buf_put_text(&from, WAREHOUSE_BUCKET "/");
+        buf_put_view(&from, listing->root);
         buf_put_view(&from, buf_view(&listing->last));
         buf_put_u8(&from, listing->last_is_prefix ? 0xff : 0); /* no UTF-8 has a byte 255 */
         listing->last_is_prefix = false;
@@ -107,48 +100,149 @@ static enum status collect(struct meta *meta, struct listing *listing, struct er
     return OK;
 }
 
-enum status s3_list_objects(struct http_request *request, struct error *err)
+static enum status listing_begin(struct s3_call *call, const char *limit, struct listing *out,
+                                 struct error *err)
 {
-    static const char *const parameters[] = {
-        "list-type", "prefix",      "delimiter",          "max-keys",    "encoding-type",
-        "marker",    "start-after", "continuation-token", "fetch-owner", NULL};
-    TRY(s3_check_request(request, parameters, err));
-    OWNED(listing_free) struct listing listing = {
-        .prefix = http_query(request, "prefix"),
-        .delimiter = http_query(request, "delimiter"),
-        .url_encoded = view_is(http_query(request, "encoding-type"), "url"),
-        .room = KEYS_MAX,
+    *out = (struct listing){
+        .root = call->name,
+        .prefix = http_query(call->request, "prefix"),
+        .delimiter = http_query(call->request, "delimiter"),
+        .url_encoded = view_is(http_query(call->request, "encoding-type"), "url"),
+        .room = S3_PAGE_MAX,
     };
-    struct view max_keys = http_query(request, "max-keys");
-    if (max_keys.data != NULL && (!view_to_integer(max_keys, &listing.room) || listing.room < 0))
-        return error_set(err, ERR_INVALID, "max-keys must be a whole number");
-    listing.room = MIN(listing.room, KEYS_MAX);
+    TRY(s3_query_count(call, limit, &out->room, err));
+    out->room = MIN(out->room, S3_PAGE_MAX);
+    return OK;
+}
+
+static void listing_end(const struct listing *listing, const char *root, struct buf *out)
+{
+    xml_boolean(out, "IsTruncated", listing->truncated);
+    put_key(listing, out, "Prefix", listing->prefix);
+    if (listing->delimiter.size > 0)
+        put_key(listing, out, "Delimiter", listing->delimiter);
+    if (listing->url_encoded)
+        buf_put_text(out, "<EncodingType>url</EncodingType>");
+    buf_put_view(out, buf_view(&listing->contents));
+    buf_put_view(out, buf_view(&listing->prefixes));
+    buf_printf(out, "</%s>", root);
+}
+
+enum status s3_list_objects(struct s3_call *call, struct error *err)
+{
+    struct http_request *request = call->request;
+    OWNED(listing_free) struct listing listing = {0};
+    TRY(listing_begin(call, "max-keys", &listing, err));
     bool second_version = view_is(http_query(request, "list-type"), "2");
     struct view token = http_query(request, "continuation-token");
-    buf_put_view(&listing.last,
-                 token.size > 0 ? token
-                                : http_query(request, second_version ? "start-after" : "marker"));
+    struct view after = http_query(request, second_version ? "start-after" : "marker");
+    buf_put_view(&listing.last, token.size > 0 ? http_decode(call->arena, token) : after);
     if (listing.room > 0)
-        TRY(collect(((struct s3_service *)request->service)->meta, &listing, err));
+        TRY(collect(call->service->meta, &listing, err));
 
     struct buf *out = &request->reply;
-    xml_begin(request, "ListBucketResult");
-    buf_printf(out, "<Name>" WAREHOUSE_BUCKET "</Name><MaxKeys>%" PRId64 "</MaxKeys>",
-               listing.room);
-    buf_printf(out, "<IsTruncated>%s</IsTruncated>", listing.truncated ? "true" : "false");
-    put_key(&listing, out, "Prefix", listing.prefix);
-    if (listing.delimiter.size > 0)
-        put_key(&listing, out, "Delimiter", listing.delimiter);
-    if (listing.url_encoded)
-        buf_put_text(out, "<EncodingType>url</EncodingType>");
+    s3_begin_xml(request, "ListBucketResult");
+    xml_element(out, "Name", call->bucket);
+    xml_integer(out, "MaxKeys", listing.room);
+    if (after.data != NULL || !second_version)
+        put_key(&listing, out, second_version ? "StartAfter" : "Marker", after);
     if (second_version)
-        buf_printf(out, "<KeyCount>%" PRId64 "</KeyCount>", listing.count);
+        xml_integer(out, "KeyCount", listing.count);
+    /* A token is always encoded, as XML cannot hold every key. */
     if (listing.truncated && second_version)
-        xml_element(out, "NextContinuationToken", buf_view(&listing.last));
+        put_key(&(struct listing){.url_encoded = true}, out, "NextContinuationToken",
+                buf_view(&listing.last));
     else if (listing.truncated)
         put_key(&listing, out, "NextMarker", buf_view(&listing.last));
-    buf_put_view(out, buf_view(&listing.contents));
-    buf_put_view(out, buf_view(&listing.prefixes));
-    buf_put_text(out, "</ListBucketResult>");
+    listing_end(&listing, "ListBucketResult", out);
+    return OK;
+}
+
+/* An upload, or a common prefix, whose id is empty. */
+struct listed_upload {
+    struct buf key;
+    struct digest_text id;
+    int64_t created_ms;
+};
+
+/* Uploads are not stored in order, so one pass keeps the first page of them, and one more. */
+struct upload_page {
+    const struct listing *listing;
+    struct view after_key;
+    struct view after_id;
+    VEC(struct listed_upload) firsts;
+};
+
+static void upload_page_free(struct upload_page *page)
+{
+    vec_each(upload, &page->firsts)
+        buf_free(&upload->key);
+    vec_free(&page->firsts);
+}
+
+static bool consider_upload(void *context, const struct upload *upload)
+{
+    struct upload_page *page = context;
+    if (!view_starts_with(upload->name, page->listing->root))
+        return true;
+    struct view key = view_from(upload->name, page->listing->root.size);
+    if (!view_starts_with(key, page->listing->prefix))
+        return true;
+    struct listed_upload listed = {.created_ms = upload->created_ms};
+    struct view shared = common_prefix(page->listing, key);
+    if (shared.data != NULL)
+        key = shared;
+    else
+        listed.id = digest_hex(digest_of_uuid(upload->id));
+    int order = view_compare(key, page->after_key);
+    if (order == 0 && page->after_id.size > 0)
+        order = view_compare(view_text(listed.id.text), page->after_id);
+    if (order <= 0)
+        return true;
+    size_t at = page->firsts.count;
+    for (; at > 0; at--) {
+        const struct listed_upload *other = &page->firsts.items[at - 1];
+        order = view_compare(key, buf_view(&other->key));
+        if (order == 0 && shared.data != NULL)
+            return true;
+        if (order >= 0) /* ids come in order */
+            break;
+    }
+    buf_put_view(&listed.key, key);
+    vec_push(&page->firsts, listed);
+    struct listed_upload *items = page->firsts.items;
+    memmove(items + at + 1, items + at, (page->firsts.count - 1 - at) * sizeof listed);
+    items[at] = listed;
+    if (page->firsts.count > (size_t)page->listing->room + 1)
+        buf_free(&items[--page->firsts.count].key);
+    return true;
+}
+
+enum status s3_list_uploads(struct s3_call *call, struct error *err)
+{
+    OWNED(listing_free) struct listing listing = {0};
+    TRY(listing_begin(call, "max-uploads", &listing, err));
+    OWNED(upload_page_free) struct upload_page page = {&listing, http_query(call->request, "key-marker"),
+                                     http_query(call->request, "upload-id-marker")};
+    TRY(uploads_scan(call->service->meta, consider_upload, &page, err));
+    vec_each(upload, &page.firsts) {
+        if (!take_key(&listing, buf_view(&upload->key)))
+            continue;
+        buf_put_text(&listing.contents, "<Upload>");
+        put_key(&listing, &listing.contents, "Key", buf_view(&upload->key));
+        xml_element(&listing.contents, "UploadId", view_text(upload->id.text));
+        xml_time(&listing.contents, "Initiated", upload->created_ms);
+        buf_put_text(&listing.contents, "<StorageClass>STANDARD</StorageClass></Upload>");
+    }
+    struct buf *out = &call->request->reply;
+    s3_begin_xml(call->request, "ListMultipartUploadsResult");
+    xml_element(out, "Bucket", call->bucket);
+    xml_integer(out, "MaxUploads", listing.room);
+    if (listing.truncated && listing.count > 0) {
+        put_key(&listing, out, "NextKeyMarker", buf_view(&listing.last));
+        xml_element(out, "NextUploadIdMarker",
+                    view_text(page.firsts.items[listing.count - 1].id.text));
+    }
+    listing_end(&listing, "ListMultipartUploadsResult", out);
     return OK;
 }

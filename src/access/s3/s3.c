@@ -1,152 +1,236 @@
-#include "access/s3/reply.h"
+/* Finds a request's operation, streams its body, and runs it as one metadata commit. */
+#include "access/s3/call.h"
+#include "base/clock.h"
+#include "format/text.h"
+#include "object/buckets.h"
 
-#include <inttypes.h>
-#include <time.h>
-
-#define HTTP_DATE "%a, %d %b %Y %H:%M:%S GMT"
-
-static enum status list_buckets(struct http_request *request, struct error *err)
-{
-    (void)err;
-    xml_begin(request, "ListAllMyBucketsResult");
-    buf_put_text(&request->reply, "<Owner><ID>streamlake</ID></Owner><Buckets><Bucket>"
-                                  "<Name>" WAREHOUSE_BUCKET "</Name>"
-                                  "<CreationDate>1970-01-01T00:00:00.000Z</CreationDate>"
-                                  "</Bucket></Buckets></ListAllMyBucketsResult>");
-    return OK;
-}
-
-static enum status get_bucket(struct http_request *request, struct error *err)
-{
-    if (strcmp(request->method, "GET") == 0 && http_query(request, "location").data == NULL)
-        return s3_list_objects(request, err);
-    TRY(s3_check_request(request, (const char *const[]){"location", NULL}, err));
-    xml_begin(request, "LocationConstraint"); /* an empty one means us-east-1 */
-    buf_put_text(&request->reply, "</LocationConstraint>");
-    return OK;
-}
-
-/* A header that is not one well-formed range is ignored, as HTTP says. */
-static enum status apply_range(struct http_request *request, uint64_t size, struct error *err)
-{
-    request->blob_size = size;
-    struct view last_text = view_text(http_header(request, "Range"));
-    if (!view_is(view_split(&last_text, '='), "bytes") || last_text.data == NULL)
-        return OK;
-    struct view first_text = view_split(&last_text, '-');
-    int64_t first = 0;
-    int64_t last = INT64_MAX;
-    if (last_text.data == NULL || first_text.size + last_text.size == 0 ||
-        (first_text.size > 0 && !view_to_integer(first_text, &first)) ||
-        (last_text.size > 0 && !view_to_integer(last_text, &last)) || last < first)
-        return OK;
-    if (first_text.size == 0) {
-        first = (int64_t)size - MIN(last, (int64_t)size);
-        last = INT64_MAX;
-    }
-    if ((uint64_t)first >= size) {
-        request->status = 416;
-        return error_set(err, ERR_OUT_OF_RANGE, "the range starts past the end of the object");
-    }
-    last = MIN(last, (int64_t)size - 1);
-    request->status = 206;
-    request->blob_start = (uint64_t)first;
-    request->blob_size = (uint64_t)(last - first + 1);
-    http_set_header(request, "Content-Range", "bytes %" PRId64 "-%" PRId64 "/%" PRIu64, first, last,
-                    size);
-    return OK;
-}
-
-static bool names_etag(const char *header, struct s3_text etag)
-{
-    *strrchr(etag.text, '"') = 0;
-    return strcmp(header, "*") == 0 || strstr(header, etag.text + 1) != NULL;
-}
-
-enum verdict {
-    NOT_ASKED,
-    UNCHANGED,
-    CHANGED,
+enum {
+    ATTEMPTS_MAX = 100
 };
 
-/* The date counts only if no ETag is given, and only if it is well formed. */
-static enum verdict judge(const struct http_request *request, const struct named_blob *object,
-                          const char *etag_header, const char *date_header)
+enum scope {
+    SERVICE,
+    BUCKET,
+    OBJECT,
+};
+
+enum operation_flag {
+    STORES_BODY = 1,
+    COPIES = 2,          /* it has x-amz-copy-source */
+    MAKES_KEY = 4,       /* so the key must be a valid one */
+    OWN_BUCKET = 8,      /* it sees for itself whether the bucket exists */
+    OBJECT_CHECKSUM = 16 /* x-amz-checksum-* is about the object, and not the body */
+};
+
+struct s3_operation {
+    enum scope scope;
+    const char *method;
+    const char *selector; /* a parameter that picks it */
+    s3_handler *run;
+    unsigned flags;
+    s3_handler *prepare;    /* runs once, before the body arrives, and commits nothing */
+    const char *parameters; /* the others that it takes, separated by spaces */
+};
+
+#define RESPONSE_HEADERS                                                             \
+    "response-cache-control response-content-disposition response-content-encoding " \
+    "response-content-language response-content-type response-expires"
+
+/* The first match counts. */
+static const struct s3_operation operations[] = {
+    {SERVICE, "GET", NULL, s3_list_buckets, OWN_BUCKET,
+     .parameters = "prefix max-buckets continuation-token"},
+    {BUCKET, "HEAD", NULL, s3_head_bucket},
+    {BUCKET, "GET", "location", s3_get_location},
+    {BUCKET, "GET", "versioning", s3_get_versioning},
+    {BUCKET, "GET", "uploads", s3_list_uploads,
+     .parameters = "prefix delimiter encoding-type max-uploads key-marker upload-id-marker"},
+    {BUCKET, "GET", NULL, s3_list_objects,
+     .parameters = "prefix delimiter encoding-type max-keys list-type marker start-after "
+                   "continuation-token fetch-owner"},
+    {BUCKET, "PUT", NULL, s3_create_bucket, OWN_BUCKET},
+    {BUCKET, "POST", "delete", s3_delete_objects},
+    {BUCKET, "DELETE", NULL, s3_delete_bucket, OWN_BUCKET},
+    {OBJECT, "HEAD", NULL, s3_get_object, .parameters = RESPONSE_HEADERS},
+    {OBJECT, "GET", "tagging", s3_get_tags},
+    {OBJECT, "GET", "uploadId", s3_list_parts, .parameters = "max-parts part-number-marker"},
+    {OBJECT, "GET", NULL, s3_get_object, .parameters = RESPONSE_HEADERS},
+    {OBJECT, "PUT", "tagging", s3_put_tags},
+    {OBJECT, "PUT", "uploadId", s3_copy_part, COPIES, s3_prepare_part_copy, "partNumber"},
+    {OBJECT, "PUT", "uploadId", s3_put_part, STORES_BODY, s3_prepare_part, "partNumber"},
+    {OBJECT, "PUT", NULL, s3_copy_object, MAKES_KEY | COPIES},
+    {OBJECT, "PUT", NULL, s3_put_object, MAKES_KEY | STORES_BODY, s3_prepare_put},
+    {OBJECT, "POST", "uploads", s3_create_upload, MAKES_KEY},
+    {OBJECT, "POST", "uploadId", s3_complete_upload, OBJECT_CHECKSUM},
+    {OBJECT, "DELETE", "tagging", s3_delete_tags},
+    {OBJECT, "DELETE", "uploadId", s3_abort_upload},
+    {OBJECT, "DELETE", NULL, s3_delete_object},
+};
+
+static struct s3_call *call_of(struct http_receiver *receiver)
 {
-    const char *etags = http_header(request, etag_header);
-    if (etags != NULL)
-        return names_etag(etags, s3_etag(object)) ? UNCHANGED : CHANGED;
-    const char *date = http_header(request, date_header);
-    struct tm parts = {0};
-    if (date == NULL || strptime(date, HTTP_DATE, &parts) == NULL)
-        return NOT_ASKED;
-    return object->modified_ms / 1000 <= timegm(&parts) ? UNCHANGED : CHANGED;
+    return CONTAINER_OF(receiver, struct s3_call, receiver);
 }
 
-static enum status get_object(struct http_request *request, struct error *err)
+static enum status find_operation(struct s3_call *call, struct error *err)
 {
-    if (request->parts[1].size == 0)
-        return get_bucket(request, err);
-    const struct s3_service *service = request->service;
-    TRY(s3_check_request(
-        request, (const char *const[]){"AWSAccessKeyId", "Signature", "Expires", NULL}, err));
-    OWNED(buf_free) struct buf name = {0};
-    buf_put_text(&name, WAREHOUSE_BUCKET "/");
-    buf_put_view(&name, request->parts[1]);
-    struct named_blob object;
-    enum status status = name_get(service->meta, buf_view(&name), &object, err);
-    TRY(status == ERR_NOT_FOUND ? error_set(err, status, "the key does not exist") : status);
-
-    if (judge(request, &object, "If-Match", "If-Unmodified-Since") == CHANGED) {
-        request->status = 412;
-        return error_set(err, ERR_CONFLICT, "the object does not meet the condition");
+    struct http_request *request = call->request;
+    enum scope scope = call->key.size > 0 ? OBJECT : call->bucket.size > 0 ? BUCKET : SERVICE;
+    for (size_t i = 0; i < COUNT_OF(operations); i++) {
+        const struct s3_operation *found = call->operation = &operations[i];
+        if (found->scope == scope && strcmp(found->method, request->method) == 0 &&
+            (found->selector == NULL || http_query(request, found->selector).data != NULL) &&
+            (!(found->flags & COPIES) || s3_header(call, "x-amz-copy-source") != NULL))
+            return OK;
     }
-    http_set_header(request, "ETag", "%s", s3_etag(&object).text);
-    http_set_header(request, "Last-Modified", "%s", s3_time(object.modified_ms, HTTP_DATE).text);
-    if (judge(request, &object, "If-None-Match", "If-Modified-Since") == UNCHANGED) {
-        request->status = 304;
+    return s3_fail(call, err, S3_NOT_IMPLEMENTED, "this call is not supported");
+}
+
+/* A parameter that we do not know may ask for something else, as in PUT key?acl. */
+static enum status check_parameters(struct s3_call *call, struct error *err)
+{
+    const struct s3_operation *operation = call->operation;
+    const char *known = arena_printf(call->arena, "AWSAccessKeyId Signature Expires %s %s",
+                                     operation->selector ? operation->selector : "",
+                                     operation->parameters ? operation->parameters : "");
+    const char *unknown = http_unknown_query(call->request, known);
+    return unknown ? s3_fail(call, err, S3_NOT_IMPLEMENTED, "'%.40s' is not supported", unknown)
+                   : OK;
+}
+
+/* To ignore one of these would be to promise what we do not do. */
+static void find_unsupported(void *found, const char *name, const char *value)
+{
+    static const char *const prefixes[] = {"x-amz-server-side-encryption",
+                                           "x-amz-object-lock-",
+                                           "x-amz-bucket-object-lock-",
+                                           "x-amz-write-offset-",
+                                           "x-amz-if-match-",
+                                           "x-amz-rename-source",
+                                           "content-range"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0 &&
+            strcasecmp(value, "false") != 0)
+            *(const char **)found = name;
+}
+
+static enum status check_request(struct s3_call *call, struct error *err)
+{
+    TRY(check_parameters(call, err));
+    const char *unsupported = NULL;
+    http_each_header(call->request, find_unsupported, (void *)&unsupported);
+    if (unsupported != NULL)
+        return s3_fail(call, err, S3_NOT_IMPLEMENTED, "%.60s is not supported", unsupported);
+    /* A page in a browser may POST to any site without asking first. */
+    if (strcmp(call->request->method, "POST") == 0 && s3_header(call, "Origin") != NULL)
+        return s3_fail(call, err, S3_ACCESS_DENIED, "requests from web pages are not allowed");
+    if (!(call->operation->flags & MAKES_KEY))
         return OK;
-    }
-    http_set_header(request, "Accept-Ranges", "bytes");
-    http_set_header(request, "Content-Type", "application/octet-stream");
-    TRY(blob_open(service->blobs, object.blob, &request->blob, err));
-    return apply_range(request, object.size, err);
+    if (call->key.size > S3_KEY_MAX_BYTES)
+        return s3_fail(call, err, S3_KEY_TOO_LONG, "a key is limited to 1,024 bytes");
+    if (!utf8_is_valid(call->key) || memchr(call->key.data, 0, call->key.size) != NULL)
+        return s3_fail(call, err, S3_INVALID_ARGUMENT, "a key must be UTF-8, with no NUL");
+    return OK;
 }
 
-static enum status refuse(struct http_request *request, struct error *err)
+/* Runs a handler on a new batch. */
+static enum status enter(struct s3_call *call, s3_handler *handler, struct error *err)
 {
-    request->status = 501;
-    return error_set(err, ERR_UNSUPPORTED, "S3 is read-only in this version");
+    struct http_request *request = call->request;
+    request->status = 0;
+    request->reply.size = request->headers.count = 0;
+    blob_close(&request->blob);
+    http_set_header(request, "x-amz-bucket-region", S3_REGION);
+    batch_free(&call->batch);
+    call->now_ms = clock_now_ms(&system_clock);
+    if (!(call->operation->flags & OWN_BUCKET))
+        TRY(s3_blame(call, bucket_enter(&call->batch, call->bucket, err), ERR_NOT_FOUND,
+                     S3_NO_SUCH_BUCKET));
+    return handler(call, err);
+}
+
+static enum status receive(struct http_receiver *receiver, struct view bytes, struct error *err)
+{
+    return s3_payload_add(call_of(receiver), bytes, err);
+}
+
+static void release(struct http_receiver *receiver)
+{
+    struct s3_call *call = call_of(receiver);
+    s3_payload_free(call);
+    buf_free(&call->attributes);
+    batch_free(&call->batch);
+}
+
+static enum status begin(struct http_request *request, struct error *err)
+{
+    struct s3_service *service = request->service;
+    struct s3_call *call = arena_alloc(&request->arena, sizeof *call);
+    *call = (struct s3_call){{receive, release},
+                             request,
+                             service,
+                             &request->arena,
+                             .bucket = request->parts[0],
+                             .key = request->parts[1],
+                             .batch = {.meta = service->meta}};
+    request->receiver = &call->receiver;
+    call->name = s3_name_of(call, call->bucket, call->key);
+    TRY(find_operation(call, err));
+    TRY(check_request(call, err));
+    const struct s3_operation *operation = call->operation;
+    if (operation->flags & STORES_BODY)
+        TRY(s3_payload_store(call, err));
+    if (!(operation->flags & COPIES)) /* which leaves no room for a body */
+        TRY(s3_payload_begin(call, !(operation->flags & OBJECT_CHECKSUM), err));
+    return operation->prepare ? enter(call, operation->prepare, err) : OK;
+}
+
+static enum status attempt(struct s3_call *call, struct error *err)
+{
+    TRY(enter(call, call->operation->run, err));
+    return batch_commit(&call->batch, err);
+}
+
+/* A blob that is gone means that its name changed after it was read. */
+static bool lost_race(const struct s3_call *call, enum status status)
+{
+    return call->fault == S3_NO_FAULT && (status == ERR_CONFLICT || status == ERR_NOT_FOUND);
+}
+
+static enum status handle(struct http_request *request, struct error *err)
+{
+    struct s3_call *call = call_of(request->receiver);
+    if (!(call->operation->flags & COPIES))
+        TRY(s3_payload_end(call, err));
+    enum status status = attempt(call, err);
+    if (!lost_race(call, status))
+        return status;
+    LOCKED(&call->service->contention);
+    for (int left = ATTEMPTS_MAX; left > 0 && lost_race(call, status); left--)
+        status = attempt(call, err);
+    return status;
 }
 
 static void explain(struct http_request *request, const struct error *err)
 {
-    static const struct {
-        unsigned status;
-        const char *code;
-    } codes[] = {
-        {400, "InvalidArgument"},    {404, "NoSuchKey"},    {412, "PreconditionFailed"},
-        {413, "EntityTooLarge"},     {416, "InvalidRange"}, {501, "NotImplemented"},
-        {503, "ServiceUnavailable"},
-    };
-    const char *code = "InternalError";
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        code = codes[i].status == request->status ? codes[i].code : code;
-    if (request->status == 404 && request->parts[1].size == 0)
-        code = "NoSuchBucket";
-    xml_begin(request, "Error");
-    xml_element(&request->reply, "Code", view_text(code));
-    xml_element(&request->reply, "Message", view_text(err->message));
+    const struct s3_call *call = call_of(request->receiver);
+    enum s3_fault fault = call->fault;
+    if (fault == S3_NO_FAULT)
+        fault = lost_race(call, err->code) || http_status_of(err->code) == 503 ? S3_UNAVAILABLE
+                                                                               : S3_INTERNAL_ERROR;
+    request->status = s3_fault_status(fault);
+    s3_begin_xml(request, "Error");
+    s3_put_fault(&request->reply, fault, err);
     buf_put_text(&request->reply, "</Error>");
 }
 
 struct http_routes s3_routes(struct s3_service *service)
 {
     static const struct http_route routes[] = {
-        {"GET", "/", list_buckets},
-        {"GET", "/*", get_bucket},
-        {"GET", "/*/**", get_object},
-        {NULL, "**", refuse},
+        {NULL, "/*/**", handle, begin},
+        {NULL, "/*", handle, begin},
+        {NULL, "/", handle, begin},
     };
+    pthread_mutex_init(&service->contention, NULL);
     return (struct http_routes){routes, COUNT_OF(routes), service, explain};
 }

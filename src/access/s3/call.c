@@ -1,0 +1,159 @@
+/* S3's errors, and reading and changing names within a call's batch. */
+#include "access/s3/call.h"
+
+#include "format/text.h"
+#include "object/buckets.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const struct {
+    unsigned status;
+    const char *code;
+} faults[] = {
+    [S3_ACCESS_DENIED] = {403, "AccessDenied"},
+    [S3_BAD_DIGEST] = {400, "BadDigest"},
+    [S3_BAD_SHA256] = {400, "XAmzContentSHA256Mismatch"},
+    [S3_BUCKET_EXISTS] = {409, "BucketAlreadyOwnedByYou"},
+    [S3_BUCKET_NOT_EMPTY] = {409, "BucketNotEmpty"},
+    [S3_INCOMPLETE_BODY] = {400, "IncompleteBody"},
+    [S3_INTERNAL_ERROR] = {500, "InternalError"},
+    [S3_INVALID_ARGUMENT] = {400, "InvalidArgument"},
+    [S3_INVALID_BUCKET_NAME] = {400, "InvalidBucketName"},
+    [S3_INVALID_DIGEST] = {400, "InvalidDigest"},
+    [S3_INVALID_PART] = {400, "InvalidPart"},
+    [S3_INVALID_PART_ORDER] = {400, "InvalidPartOrder"},
+    [S3_INVALID_RANGE] = {416, "InvalidRange"},
+    [S3_INVALID_REQUEST] = {400, "InvalidRequest"},
+    [S3_INVALID_TAG] = {400, "InvalidTag"},
+    [S3_KEY_TOO_LONG] = {400, "KeyTooLongError"},
+    [S3_MALFORMED_XML] = {400, "MalformedXML"},
+    [S3_METADATA_TOO_LARGE] = {400, "MetadataTooLarge"},
+    [S3_NO_SUCH_BUCKET] = {404, "NoSuchBucket"},
+    [S3_NO_SUCH_KEY] = {404, "NoSuchKey"},
+    [S3_NO_SUCH_UPLOAD] = {404, "NoSuchUpload"},
+    [S3_NOT_IMPLEMENTED] = {501, "NotImplemented"},
+    [S3_PRECONDITION_FAILED] = {412, "PreconditionFailed"},
+    [S3_SLOW_DOWN] = {503, "SlowDown"},
+    [S3_TOO_LARGE] = {400, "EntityTooLarge"},
+    [S3_TOO_MANY_BUCKETS] = {400, "TooManyBuckets"},
+    [S3_TOO_SMALL] = {400, "EntityTooSmall"},
+    [S3_UNAVAILABLE] = {503, "ServiceUnavailable"},
+};
+
+enum status s3_fail(struct s3_call *call, struct error *err, enum s3_fault fault,
+                    const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message, format, args);
+    va_end(args);
+    call->fault = fault;
+    return err->code = fault == S3_TOO_LARGE ? ERR_TOO_LARGE : ERR_INVALID;
+}
+
+enum status s3_blame(struct s3_call *call, enum status status, enum status when,
+                     enum s3_fault fault)
+{
+    if (status == when)
+        call->fault = fault;
+    return status;
+}
+
+unsigned s3_fault_status(enum s3_fault fault)
+{
+    return faults[fault].status;
+}
+
+void s3_begin_xml(struct http_request *request, const char *root)
+{
+    http_set_header(request, "Content-Type", "application/xml");
+    buf_printf(&request->reply, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<%s%s>", root,
+               strcmp(root, "Error") ? " xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\"" : "");
+}
+
+void s3_put_fault(struct buf *out, enum s3_fault fault, const struct error *err)
+{
+    /* A message may quote any bytes of the request, and XML cannot hold them all. */
+    struct error shown = *err;
+    bool is_text = utf8_is_valid(view_text(shown.message));
+    for (char *at = shown.message; *at != 0; at++)
+        if ((uint8_t)*at < ' ' || ((uint8_t)*at > 127 && !is_text))
+            *at = '?';
+    xml_element(out, "Code", view_text(faults[fault].code));
+    xml_element(out, "Message", view_text(shown.message));
+}
+
+enum status s3_query_count(struct s3_call *call, const char *name, int64_t *out, struct error *err)
+{
+    struct view text = http_query(call->request, name);
+    if (text.data != NULL && (!view_to_integer(text, out) || *out < 0))
+        return s3_fail(call, err, S3_INVALID_ARGUMENT, "%s must be a whole number", name);
+    return OK;
+}
+
+enum status s3_xml_body(struct s3_call *call, const char *root, const struct xml_node **out,
+                        struct error *err)
+{
+    *out = xml_parse(call->arena, buf_view(&call->request->body), root);
+    return *out ? OK : s3_fail(call, err, S3_MALFORMED_XML, "the body is not XML of a %s", root);
+}
+
+struct view s3_name_of(struct s3_call *call, struct view bucket, struct view key)
+{
+    OWNED(buf_free) struct buf name = {0};
+    buf_put_view(&name, bucket);
+    buf_put_u8(&name, '/');
+    buf_put_view(&name, key);
+    return arena_copy(call->arena, buf_view(&name));
+}
+
+enum status s3_read_object(struct s3_call *call, struct view name, struct named_blob *out,
+                           struct error *err)
+{
+    enum status status = name_read(&call->batch, call->arena, name, out, err);
+    if (status == ERR_NOT_FOUND)
+        return s3_fail(call, err, S3_NO_SUCH_KEY, "the key does not exist");
+    return status;
+}
+
+enum status s3_read_source(struct s3_call *call, struct named_blob *out, struct error *err)
+{
+    struct view query = view_text(s3_header(call, "x-amz-copy-source"));
+    struct view name = http_decode(call->arena, view_split(&query, '?'));
+    if (query.data != NULL && !view_is(query, "versionId=null"))
+        return s3_fail(call, err, S3_NOT_IMPLEMENTED, "objects have no versions");
+    if (view_starts_with(name, view_text("/")))
+        name = view_from(name, 1);
+    struct view key = name;
+    struct view bucket = view_split(&key, '/');
+    if (key.size == 0)
+        return s3_fail(call, err, S3_INVALID_ARGUMENT, "x-amz-copy-source must be BUCKET/KEY");
+    TRY(s3_blame(call, bucket_enter(&call->batch, bucket, err), ERR_NOT_FOUND, S3_NO_SUCH_BUCKET));
+    TRY(s3_read_object(call, name, out, err));
+    if (s3_judge(call, "x-amz-copy-source-", out) != S3_PASSES)
+        return s3_fail(call, err, S3_PRECONDITION_FAILED, "the source does not meet the condition");
+    return OK;
+}
+
+void s3_reply_copied(struct s3_call *call, const char *root, const struct named_blob *copy)
+{
+    struct buf *out = &call->request->reply;
+    s3_begin_xml(call->request, root);
+    xml_time(out, "LastModified", copy->modified_ms);
+    xml_element(out, "ETag", view_text(s3_etag(copy).text));
+    s3_put_checksums(out, copy->attributes);
+    buf_printf(out, "</%s>", root);
+}
+
+enum status s3_stage_change(struct s3_call *call, struct view name, const struct named_blob *target,
+                            struct error *err)
+{
+    struct named_blob old;
+    enum status status = name_read(&call->batch, call->arena, name, &old, err);
+    if (status != OK && status != ERR_NOT_FOUND)
+        return status;
+    if (target != NULL)
+        return name_put(&call->batch, (const char *)name.data, *target, err);
+    return status == OK ? name_delete(&call->batch, (const char *)name.data, err) : OK;
+}

@@ -1,0 +1,227 @@
+/* One S3 call, and what its handlers share.
+ *
+ * A handler reads and stages through `batch` and writes its reply. s3.c then commits, and runs the
+ * handler again if the batch lost a race, so slow work belongs in an operation's `prepare`.
+ */
+#pragma once
+
+#include "access/s3/s3.h"
+#include "base/digest.h"
+#include "format/xml.h"
+#include "object/attributes.h"
+#include "object/names.h"
+
+#define S3_PUT_MAX_BYTES (5 * KIB * MIB)
+
+enum {
+    S3_KEY_MAX_BYTES = 1024,
+    S3_PAGE_MAX = 1000,
+};
+
+enum s3_fault {
+    S3_NO_FAULT,
+    S3_ACCESS_DENIED,
+    S3_BAD_DIGEST,
+    S3_BAD_SHA256,
+    S3_BUCKET_EXISTS,
+    S3_BUCKET_NOT_EMPTY,
+    S3_INCOMPLETE_BODY,
+    S3_INTERNAL_ERROR,
+    S3_INVALID_ARGUMENT,
+    S3_INVALID_BUCKET_NAME,
+    S3_INVALID_DIGEST,
+    S3_INVALID_PART,
+    S3_INVALID_PART_ORDER,
+    S3_INVALID_RANGE,
+    S3_INVALID_REQUEST,
+    S3_INVALID_TAG,
+    S3_KEY_TOO_LONG,
+    S3_MALFORMED_XML,
+    S3_METADATA_TOO_LARGE,
+    S3_NO_SUCH_BUCKET,
+    S3_NO_SUCH_KEY,
+    S3_NO_SUCH_UPLOAD,
+    S3_NOT_IMPLEMENTED,
+    S3_PRECONDITION_FAILED,
+    S3_SLOW_DOWN,
+    S3_TOO_LARGE,
+    S3_TOO_MANY_BUCKETS,
+    S3_TOO_SMALL,
+    S3_UNAVAILABLE,
+};
+
+/* A request's body, once its framing is off. */
+struct s3_payload {
+    struct blob_writer *writer; /* if NULL, the bytes go to the request's `body` */
+    uint64_t size;
+    struct digester digests;
+    enum digest_kind checksum; /* the one to keep and to answer with */
+
+    uint64_t limit_bytes;
+    int64_t stated_bytes; /* -1 if unknown */
+    const char *stated_checksum;
+    bool checksum_in_trailer;
+    enum {
+        FRAMING_NONE,
+        FRAMING_SIZE,
+        FRAMING_DATA,
+        FRAMING_DATA_END,
+        FRAMING_TRAILER,
+    } framing;
+    uint64_t chunk_left;
+    struct buf line;
+};
+
+struct s3_slice {
+    struct uuid blob;
+    uint64_t start;
+    uint64_t size;
+};
+
+struct s3_call {
+    struct http_receiver receiver;
+    struct http_request *request;
+    struct s3_service *service;
+    struct arena *arena;
+    const struct s3_operation *operation;
+    struct view bucket;
+    struct view key;
+    struct view name; /* "bucket/key", with a NUL after it */
+    struct s3_payload payload;
+    struct buf attributes;  /* for the object, part or upload that the call makes */
+    struct s3_slice copied; /* by UploadPartCopy */
+    struct meta_batch batch;
+    int64_t now_ms;
+    enum s3_fault fault;
+};
+
+typedef enum status s3_handler(struct s3_call *call, struct error *err);
+
+/* Each part of the API, by file. */
+s3_handler s3_list_buckets, s3_create_bucket, s3_delete_bucket, s3_head_bucket, s3_get_location,
+    s3_get_versioning;
+s3_handler s3_list_objects, s3_list_uploads;
+s3_handler s3_get_object;
+s3_handler s3_prepare_put, s3_put_object, s3_copy_object, s3_delete_object, s3_delete_objects;
+s3_handler s3_get_tags, s3_put_tags, s3_delete_tags;
+s3_handler s3_create_upload, s3_prepare_part, s3_put_part, s3_prepare_part_copy, s3_copy_part,
+    s3_list_parts, s3_abort_upload, s3_complete_upload;
+
+/* call.c */
+
+PRINTF_LIKE(4)
+enum status s3_fail(struct s3_call *call, struct error *err, enum s3_fault fault,
+                    const char *format, ...);
+/* Gives a failure with the code `when` its S3 name, and passes any other outcome on. */
+MUST_USE enum status s3_blame(struct s3_call *call, enum status status, enum status when,
+                              enum s3_fault fault);
+unsigned s3_fault_status(enum s3_fault fault);
+void s3_begin_xml(struct http_request *request, const char *root);
+/* Writes Code and Message. */
+void s3_put_fault(struct buf *out, enum s3_fault fault, const struct error *err);
+
+static inline const char *s3_header(const struct s3_call *call, const char *name)
+{
+    return http_header(call->request, name);
+}
+
+/* So that an id can be spelled like a digest. */
+static inline struct digest digest_of_uuid(struct uuid id)
+{
+    struct digest digest = {sizeof id};
+    memcpy(digest.bytes, &id, sizeof id);
+    return digest;
+}
+
+/* Leaves `out` as it is if the parameter is absent. */
+MUST_USE enum status s3_query_count(struct s3_call *call, const char *name, int64_t *out,
+                                    struct error *err);
+MUST_USE enum status s3_xml_body(struct s3_call *call, const char *root,
+                                 const struct xml_node **out, struct error *err);
+struct view s3_name_of(struct s3_call *call, struct view bucket, struct view key);
+MUST_USE enum status s3_read_object(struct s3_call *call, struct view name, struct named_blob *out,
+                                    struct error *err);
+/* Reads x-amz-copy-source, and checks the conditions on it. */
+MUST_USE enum status s3_read_source(struct s3_call *call, struct named_blob *out,
+                                    struct error *err);
+void s3_reply_copied(struct s3_call *call, const char *root, const struct named_blob *copy);
+/* Every change of a name's bytes passes here. With no `target`, it deletes the name. */
+MUST_USE enum status s3_stage_change(struct s3_call *call, struct view name,
+                                     const struct named_blob *target, struct error *err);
+
+/* conditions.c */
+
+enum s3_verdict {
+    S3_PASSES,
+    S3_CHANGED,   /* If-Match or If-Unmodified-Since fails */
+    S3_UNCHANGED, /* If-None-Match or If-Modified-Since fails */
+};
+
+struct s3_text {
+    char text[48];
+};
+
+/* With its quotes. */
+struct s3_text s3_etag(const struct named_blob *object);
+/* Whether `etags`, with or without quotes, is `*` or lists the object's. */
+bool s3_etag_matches(struct view etags, const struct named_blob *object);
+struct s3_text s3_http_date(int64_t time_ms);
+/* `prefix` stands before the names of the four headers. */
+enum s3_verdict s3_judge(struct s3_call *call, const char *prefix, const struct named_blob *object);
+/* Checks If-Match and If-None-Match on the name that the call is about to change. */
+s3_handler s3_check_write_conditions;
+
+/* metadata.c */
+
+#define ATTRIBUTE_ETAG "etag"     /* without quotes */
+#define ATTRIBUTE_UPLOAD "upload" /* the one that made the object */
+#define ATTRIBUTE_TAGS "tags"     /* as attributes of their own */
+#define CHECKSUM_TYPE "x-amz-checksum-type"
+#define CHECKSUM_ALGORITHM "x-amz-checksum-algorithm"
+
+/* Adds the request's user metadata and content headers to the call's attributes. */
+s3_handler s3_take_metadata;
+/* Adds the x-amz-tagging header. In tags.c. */
+s3_handler s3_take_tags;
+
+extern const char *const s3_content_headers[]; /* ends with NULL */
+
+bool s3_is_user_metadata(struct view attribute);
+bool s3_is_metadata(struct view attribute); /* the user's, or a content header */
+bool s3_is_tags(struct view attribute);
+bool s3_is_checksum(struct view attribute);
+/* The attributes that `wanted` picks are added to the call's own, or sent as headers. */
+void s3_keep_attributes(struct s3_call *call, struct view attributes, bool (*wanted)(struct view));
+void s3_send_attributes(struct s3_call *call, struct view attributes, bool (*wanted)(struct view));
+
+struct s3_checksum {
+    const char *algorithm;
+    const char *header; /* also the name of its attribute */
+    const char *element;
+};
+
+extern const struct s3_checksum s3_checksums[DIGEST_KINDS];
+
+/* DIGEST_NONE for null. */
+MUST_USE enum status s3_algorithm(struct s3_call *call, struct view name, enum digest_kind *out,
+                                  struct error *err);
+/* Writes the checksums among `attributes` as XML. */
+void s3_put_checksums(struct buf *out, struct view attributes);
+
+/* payload.c */
+
+/* Makes the payload go to a blob. */
+s3_handler s3_payload_store;
+void s3_payload_free(struct s3_call *call);
+/* Reads the headers that describe the body. With `checksummed`, x-amz-checksum-* are among them. */
+MUST_USE enum status s3_payload_begin(struct s3_call *call, bool checksummed, struct error *err);
+MUST_USE enum status s3_payload_add(struct s3_call *call, struct view bytes, struct error *err);
+/* Checks the size and every digest, and makes a blob durable. */
+s3_handler s3_payload_end;
+/* Passes a slice through `digester`, and into the payload's blob if it has one. */
+MUST_USE enum status s3_read_slice(struct s3_call *call, struct s3_slice slice,
+                                   struct digester *digester, struct error *err);
+/* Adds the ETag and the checksum to the call's attributes. */
+void s3_payload_describe(struct s3_call *call);
+/* Stages the body's blob, and answers with its ETag and checksum. */
+struct named_blob s3_payload_stage(struct s3_call *call);
