@@ -6,6 +6,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF) # clang-tidy cannot read its flags
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(STREAMLAKE_SANITIZE "Build the C tests, and everything under ASan and UBSan" OFF)
+option(STREAMLAKE_FUZZ "With STREAMLAKE_SANITIZE and clang, build the fuzzer too" OFF)
 
 find_package(Threads REQUIRED)
 find_package(Arrow REQUIRED)
@@ -27,6 +28,9 @@ add_link_options(-Wl,--as-needed)
 if(STREAMLAKE_SANITIZE)
     add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
+    if(STREAMLAKE_FUZZ)
+        add_compile_options(-fsanitize=fuzzer-no-link)
+    endif()
 else()
     # Conversion spends its time in these.
     set_source_files_properties(src/convert/match.c src/convert/rebuild.c src/format/column.c
@@ -49,4 +53,5 @@ add_subdirectory(bench)
 if(STREAMLAKE_SANITIZE)
     enable_testing()
     add_subdirectory(tests/unit)
+    add_subdirectory(tests/fuzz)
 endif()
