@@ -1,9 +1,8 @@
-/* The commands that are one call to the admin API. */
+/* The commands about the server and its topics. */
 #include "cli/commands.h"
+#include "format/table_name.h"
 
 #include <stdio.h>
-
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 enum status run_status(struct invocation *call, struct error *err)
 {
@@ -58,23 +57,13 @@ enum status run_topic_create(struct invocation *call, struct error *err)
     return OK;
 }
 
-static enum status list(struct invocation *call, const char *kind, const char *const *columns,
-                        struct error *err)
-{
-    json_auto_t *reply = NULL;
-    TRY(api_call(&call->api, "GET", API_PATH(kind), NULL, &reply, err));
-    print_objects(call->format, json_object_get(reply, kind), columns);
-    return OK;
-}
-
 enum status run_topic_list(struct invocation *call, struct error *err)
 {
-    return list(call, "topics", NAMES("name", "partitions", "records", "table", "lag"), err);
-}
-
-enum status run_table_list(struct invocation *call, struct error *err)
-{
-    return list(call, "tables", NAMES("namespace", "name"), err);
+    json_auto_t *reply = NULL;
+    TRY(api_call(&call->api, "GET", API_PATH("topics"), NULL, &reply, err));
+    print_objects(call->format, json_object_get(reply, "topics"),
+                  NAMES("name", "partitions", "records", "table", "lag"));
+    return OK;
 }
 
 enum status run_topic_describe(struct invocation *call, struct error *err)
@@ -113,14 +102,31 @@ enum status run_topic_alter(struct invocation *call, struct error *err)
     return OK;
 }
 
+/* The topic goes first, so that its last records reach the table, which can be undropped. */
 enum status run_topic_delete(struct invocation *call, struct error *err)
 {
-    if (flag_value(call, "drop-table") != NULL)
-        return error_set(err, ERR_UNSUPPORTED,
-                         "dropping a table is not supported in this version; nothing was deleted");
+    const char *name = call->arguments.items[0];
+    json_auto_t *topic = NULL;
     json_auto_t *reply = NULL;
-    TRY(api_call(&call->api, "DELETE", API_PATH("topics", call->arguments.items[0]), NULL, &reply,
-                 err));
-    print_members(call->format, reply, NAMES("deleted"));
+    struct table_name table;
+    if (flag_value(call, "drop-table") != NULL) {
+        TRY(api_call(&call->api, "GET", API_PATH("topics", name), NULL, &topic, err));
+        if (json_get_text(topic, "table") == NULL)
+            return error_set(err, ERR_INVALID, "topic %s has no table to drop; nothing was deleted",
+                             name);
+        TRY(table_name_parse(json_get_text(topic, "table"), &table, err));
+    }
+    TRY(api_call(&call->api, "DELETE", API_PATH("topics", name), NULL, &reply, err));
+    if (topic != NULL) {
+        struct api_request drop = {"DELETE",
+                                   API_PATH("namespaces", table.space, "tables", table.name),
+                                   .to_catalog = true};
+        enum status status = api_send(&call->api, &drop, NULL, err);
+        if (status != OK && status != ERR_NOT_FOUND)
+            return error_prefix(err, "the topic was deleted, but its table was not dropped");
+        if (status == OK)
+            json_object_set(reply, "dropped_table", json_object_get(topic, "table"));
+    }
+    print_members(call->format, reply, NAMES("deleted", "dropped_table"));
     return OK;
 }

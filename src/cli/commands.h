@@ -3,6 +3,8 @@
 
 #include "cli/command.h"
 
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 MUST_USE enum status run_serve(struct invocation *call, struct error *err);
 MUST_USE enum status run_reference(struct invocation *call, struct error *err);
 
@@ -12,7 +14,12 @@ MUST_USE enum status run_topic_list(struct invocation *call, struct error *err);
 MUST_USE enum status run_topic_describe(struct invocation *call, struct error *err);
 MUST_USE enum status run_topic_alter(struct invocation *call, struct error *err);
 MUST_USE enum status run_topic_delete(struct invocation *call, struct error *err);
+
 MUST_USE enum status run_table_list(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_describe(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_history(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_undrop(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_optimize(struct invocation *call, struct error *err);
 
 MUST_USE enum status run_produce(struct invocation *call, struct error *err);
 MUST_USE enum status run_consume(struct invocation *call, struct error *err);

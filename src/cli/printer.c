@@ -59,6 +59,15 @@ void print_problem(const char *format, ...)
     fprintf(stderr, "streamlake: %s\n", buf_text(&line));
 }
 
+void print_lines(struct view text)
+{
+    OWNED(buf_free) struct buf line = {0};
+    for (struct view rest = text; rest.size > 0; line.size = 0) {
+        put_visible(&line, view_split(&rest, '\n'));
+        puts(buf_text(&line));
+    }
+}
+
 /* A spreadsheet would run such a cell. Numbers, and a sign on its own, are harmless. */
 static bool looks_like_formula(struct view cell)
 {

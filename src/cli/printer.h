@@ -17,6 +17,9 @@ MUST_USE enum status output_flush(struct error *err);
 /* One line on standard error, after the program's name. */
 PRINTF_LIKE(1) void print_problem(const char *format, ...);
 
+/* Text for people on standard output, with control characters spelled out but for its newlines. */
+void print_lines(struct view text);
+
 /* Start one zeroed but for its format. In JSON it takes rows of one cell, and prints that. */
 struct printer {
     enum output_format format;

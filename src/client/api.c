@@ -3,6 +3,8 @@
 #include "base/memory.h"
 
 #include <curl/curl.h>
+#include <errno.h>
+#include <sys/stat.h>
 
 #define REPLY_MAX_BYTES (KIB * MIB)
 
@@ -43,60 +45,155 @@ static size_t collect(char *bytes, size_t size, size_t count, void *context)
     return out->size <= REPLY_MAX_BYTES ? size * count : 0;
 }
 
-static CURLcode transfer(CURL *curl, const char *method, const char *url, const char *body,
-                         struct buf *reply)
+static void prepare(struct api *api, const char *method, struct buf *url, struct buf *reply)
 {
-    struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
+    CURL *curl = api->curl;
     curl_easy_reset(curl);
-    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_URL, buf_text(url));
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*"); /* the Kafka port cannot be proxied either */
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    if (body != NULL)
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
-    CURLcode result = curl_easy_perform(curl);
-    curl_slist_free_all(headers);
-    return result;
 }
 
-enum status api_call(struct api *api, const char *method, const char *const *path,
-                     const json_t *body, json_t **reply, struct error *err)
+/* Sends what was prepared, with one more header. */
+static enum status transfer(struct api *api, const char *server, const char *header, long *code,
+                            struct error *err)
+{
+    struct curl_slist *headers = curl_slist_append(NULL, header);
+    curl_easy_setopt(api->curl, CURLOPT_HTTPHEADER, headers);
+    CURLcode result = curl_easy_perform(api->curl);
+    curl_slist_free_all(headers);
+    if (result != CURLE_OK)
+        return error_set(err, ERR_UNAVAILABLE, "cannot reach the server at %s: %s", server,
+                         curl_easy_strerror(result));
+    curl_easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, code);
+    return OK;
+}
+
+static void put_escaped(struct buf *url, const char *before, struct view text)
+{
+    char *escaped =
+        curl_easy_escape(NULL, text.size ? (const char *)text.data : "", (int)text.size);
+    buf_printf(url, "%s%s", before, escaped);
+    curl_free(escaped);
+}
+
+static void put_url(struct api *api, const struct api_request *request, struct buf *url)
+{
+    buf_printf(url, "%s%s", buf_text(&api->url), request->to_catalog ? "/v1" : "/admin/v1");
+    for (const char *const *segment = request->path; *segment != NULL; segment++)
+        put_escaped(url, "/", view_text(*segment));
+    const char *separator = "?";
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)request->query, key, value) {
+        put_escaped(url, separator, view_text(key));
+        put_escaped(url, "=", json_view(value));
+        if (json_is_integer(value))
+            json_to_buf(value, url);
+        separator = "&";
+    }
+}
+
+static enum status status_of(long code)
+{
+    if (code == 404)
+        return ERR_NOT_FOUND;
+    if (code == 409)
+        return ERR_EXISTS;
+    return code / 100 == 4 ? ERR_INVALID : ERR_IO;
+}
+
+enum status api_send(struct api *api, const struct api_request *request, json_t **reply,
+                     struct error *err)
 {
     OWNED(buf_free) struct buf url = {0};
     OWNED(buf_free) struct buf sent = {0};
     OWNED(buf_free) struct buf received = {0};
-    buf_printf(&url, "%s/admin/v1", buf_text(&api->url));
-    for (; *path != NULL; path++) {
-        char *segment = curl_easy_escape(api->curl, *path, 0);
-        buf_printf(&url, "/%s", segment);
-        curl_free(segment);
+    put_url(api, request, &url);
+    prepare(api, request->method, &url, &received);
+    if (request->body != NULL) {
+        json_to_buf(request->body, &sent);
+        curl_easy_setopt(api->curl, CURLOPT_POSTFIELDS, buf_text(&sent));
     }
-    if (body != NULL)
-        json_to_buf(body, &sent);
-    CURLcode result =
-        transfer(api->curl, method, buf_text(&url), body ? buf_text(&sent) : NULL, &received);
-    if (result != CURLE_OK)
-        return error_set(err, ERR_UNAVAILABLE, "cannot reach the server at %s: %s",
-                         buf_text(&api->url), curl_easy_strerror(result));
-
+    if (request->is_slow)
+        curl_easy_setopt(api->curl, CURLOPT_LOW_SPEED_TIME, 0L);
     long code = 0;
-    curl_easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, &code);
-    json_auto_t *json = json_from_view(buf_view(&received));
-    if (code == 200 && json != NULL) {
+    TRY(transfer(api, buf_text(&api->url), "Content-Type: application/json", &code, err));
+
+    json_auto_t *json = code == 204 ? json_object() : json_from_view(buf_view(&received));
+    if (code / 100 == 2 && json != NULL) {
         if (reply != NULL)
             *reply = json_incref(json);
         return OK;
     }
     const char *message = json_get_text(json_object_get(json, "error"), "message");
-    if (message == NULL || code == 404)
-        return error_set(err, ERR_NOT_FOUND, "%s",
-                         message ? message : "the reply is not StreamLake's");
-    return error_set(err, code == 409 ? ERR_EXISTS : ERR_IO, "%s", message);
+    if (message == NULL)
+        return error_set(err, code / 100 == 5 ? ERR_IO : ERR_NOT_FOUND,
+                         "the reply is not StreamLake's");
+    return error_set(err, status_of(code), "%s", message);
+}
+
+enum status api_call(struct api *api, const char *method, const char *const *path,
+                     const json_t *body, json_t **reply, struct error *err)
+{
+    return api_send(api, &(struct api_request){method, path, .body = body}, reply, err);
+}
+
+static void sign(struct api *api, const json_t *s3)
+{
+    OWNED(buf_free) struct buf scope = {0};
+    buf_printf(&scope, "aws:amz:%.*s:s3", VIEW_ARGS(view_text(json_get_text(s3, "s3.region"))));
+    curl_easy_setopt(api->curl, CURLOPT_AWS_SIGV4, buf_text(&scope));
+    curl_easy_setopt(api->curl, CURLOPT_USERNAME, json_get_text(s3, "s3.access-key-id"));
+    curl_easy_setopt(api->curl, CURLOPT_PASSWORD, json_get_text(s3, "s3.secret-access-key"));
+}
+
+static enum status call_s3(struct api *api, const char *method, const char *location, FILE *file,
+                           struct error *err)
+{
+    const json_t *s3 = json_object_get(api->status, "s3_config");
+    const char *endpoint = json_get_text(s3, "s3.endpoint");
+    const char *scheme_end = strstr(location, "://");
+    if (endpoint == NULL || scheme_end == NULL)
+        return error_set(err, ERR_INVALID, "%s is not on the server's S3 port", location);
+    OWNED(buf_free) struct buf url = {0};
+    OWNED(buf_free) struct buf received = {0};
+    buf_put_text(&url, endpoint);
+    for (struct view rest = view_text(scheme_end + strlen("://")); rest.data != NULL;)
+        put_escaped(&url, "/", view_split(&rest, '/'));
+    prepare(api, method, &url, &received);
+    sign(api, s3);
+    if (file != NULL) {
+        struct stat about;
+        if (fstat(fileno(file), &about) != 0 || fseeko(file, 0, SEEK_SET) != 0)
+            return error_from_errno(err, errno, "cannot read the file for %s", location);
+        curl_easy_setopt(api->curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(api->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)about.st_size);
+        curl_easy_setopt(api->curl, CURLOPT_READDATA, file);
+    }
+    long code = 0;
+    TRY(transfer(api, endpoint, "x-amz-content-sha256: UNSIGNED-PAYLOAD", &code, err));
+    if (code / 100 == 2)
+        return OK;
+    const char *message = strstr(buf_text(&received), "<Message>");
+    message = message ? message + strlen("<Message>") : "";
+    return error_set(err, ERR_IO, "%s of %s failed with status %ld: %.*s", method, location, code,
+                     (int)strcspn(message, "<"), message);
+}
+
+enum status api_put_object(struct api *api, const char *location, FILE *file, struct error *err)
+{
+    return call_s3(api, "PUT", location, file, err);
+}
+
+enum status api_delete_object(struct api *api, const char *location, struct error *err)
+{
+    return call_s3(api, "DELETE", location, NULL, err);
 }

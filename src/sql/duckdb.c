@@ -3,10 +3,12 @@
 #include "base/memory.h"
 
 #include <arrow-adbc/adbc.h>
+#include <stdatomic.h>
 
 struct duckdb {
     struct AdbcDatabase database;
     struct AdbcConnection connection;
+    atomic_bool cancelled;
 };
 
 struct query {
@@ -14,7 +16,6 @@ struct query {
     struct ArrowArrayStream stream;
     struct ArrowSchema schema;
     struct ArrowArray batch;
-    VEC(struct view) cells;
 };
 
 #ifdef __SANITIZE_ADDRESS__
@@ -89,10 +90,9 @@ static void query_free(struct query *query)
         query->stream.release(&query->stream);
     if (query->statement.private_data != NULL)
         AdbcStatementRelease(&query->statement, NULL);
-    vec_free(&query->cells);
 }
 
-static struct view cell_at(const struct ArrowArray *column, int64_t row)
+struct view duckdb_cell(const struct ArrowArray *column, int64_t row)
 {
     const uint8_t *validity = column->buffers[0];
     const int32_t *offsets = column->buffers[1];
@@ -103,33 +103,85 @@ static struct view cell_at(const struct ArrowArray *column, int64_t row)
     return view_of(size ? (const char *)column->buffers[2] + offsets[row] : "", size);
 }
 
-static enum status next_batch(struct query *query, struct error *err)
+void duckdb_cancel(struct duckdb *db)
+{
+    db->cancelled = true;
+    AdbcConnectionCancel(&db->connection, NULL); /* which only sets a flag */
+}
+
+bool duckdb_resume(struct duckdb *db)
+{
+    return atomic_exchange(&db->cancelled, false);
+}
+
+enum status duckdb_check_cancelled(const struct duckdb *db, struct error *err)
+{
+    return db->cancelled ? error_set(err, ERR_UNAVAILABLE, "interrupted") : OK;
+}
+
+static enum status next_batch(struct duckdb *db, struct query *query, struct error *err)
 {
     if (query->batch.release != NULL)
         query->batch.release(&query->batch);
     if (query->stream.get_next(&query->stream, &query->batch) != 0)
         return fail(query->stream.get_last_error(&query->stream), err);
-    return OK;
+    return duckdb_check_cancelled(db, err);
 }
 
-static enum status drain(struct query *query, const struct result_sink *sink, struct error *err)
+static enum status drain(struct duckdb *db, struct query *query, const struct batch_sink *sink,
+                         struct error *err)
 {
     if (query->stream.get_schema(&query->stream, &query->schema) != 0)
         return fail(query->stream.get_last_error(&query->stream), err);
-    for (int64_t i = 0; i < query->schema.n_children; i++) {
-        ASSERT(strcmp(query->schema.children[i]->format, "u") == 0);
-        vec_push(&query->cells, view_text(query->schema.children[i]->name));
-    }
-    TRY(next_batch(query, err));
-    if (sink->header != NULL)
-        sink->header(sink->context, query->cells.items, query->cells.count);
+    TRY(next_batch(db, query, err));
+    TRY(sink->start(sink->context, &query->schema, err));
     while (query->batch.release != NULL) {
-        for (int64_t row = 0; row < query->batch.length; row++) {
-            for (size_t i = 0; i < query->cells.count; i++)
-                query->cells.items[i] = cell_at(query->batch.children[i], row);
-            TRY(sink->row(sink->context, query->cells.items, query->cells.count, err));
-        }
-        TRY(next_batch(query, err));
+        TRY(sink->batch(sink->context, &query->batch, err));
+        TRY(next_batch(db, query, err));
+    }
+    return OK;
+}
+
+enum status duckdb_stream(struct duckdb *db, const char *sql, const struct batch_sink *sink,
+                          struct error *err)
+{
+    OWNED(query_free) struct query query = {0};
+    struct AdbcError failure = {0};
+    TRY(duckdb_check_cancelled(db, err));
+    TRY(check(AdbcStatementNew(&db->connection, &query.statement, &failure), &failure, err));
+    TRY(check(AdbcStatementSetSqlQuery(&query.statement, sql, &failure), &failure, err));
+    TRY(check(
+        AdbcStatementExecuteQuery(&query.statement, sink ? &query.stream : NULL, NULL, &failure),
+        &failure, err));
+    return sink ? drain(db, &query, sink, err) : OK;
+}
+
+struct row_reader {
+    const struct result_sink *sink;
+    VEC(struct view) cells;
+};
+
+static enum status start_rows(void *context, const struct ArrowSchema *schema, struct error *err)
+{
+    (void)err;
+    struct row_reader *reader = context;
+    for (int64_t i = 0; i < schema->n_children; i++) {
+        ASSERT(strcmp(schema->children[i]->format, "u") == 0);
+        vec_push(&reader->cells, view_text(schema->children[i]->name));
+    }
+    if (reader->sink->header != NULL)
+        reader->sink->header(reader->sink->context, reader->cells.items, reader->cells.count);
+    return OK;
+}
+
+static enum status read_rows(void *context, const struct ArrowArray *batch, struct error *err)
+{
+    struct row_reader *reader = context;
+    for (int64_t row = 0; row < batch->length; row++) {
+        for (size_t i = 0; i < reader->cells.count; i++)
+            reader->cells.items[i] = duckdb_cell(batch->children[i], row);
+        TRY(reader->sink->row(reader->sink->context, reader->cells.items, reader->cells.count,
+                              err));
     }
     return OK;
 }
@@ -137,14 +189,11 @@ static enum status drain(struct query *query, const struct result_sink *sink, st
 enum status duckdb_run(struct duckdb *db, const char *sql, const struct result_sink *sink,
                        struct error *err)
 {
-    OWNED(query_free) struct query query = {0};
-    struct AdbcError failure = {0};
-    TRY(check(AdbcStatementNew(&db->connection, &query.statement, &failure), &failure, err));
-    TRY(check(AdbcStatementSetSqlQuery(&query.statement, sql, &failure), &failure, err));
-    TRY(check(
-        AdbcStatementExecuteQuery(&query.statement, sink ? &query.stream : NULL, NULL, &failure),
-        &failure, err));
-    return sink ? drain(&query, sink, err) : OK;
+    struct row_reader reader = {sink};
+    enum status status = duckdb_stream(
+        db, sql, sink ? &(struct batch_sink){start_rows, read_rows, &reader} : NULL, err);
+    vec_free(&reader.cells);
+    return status;
 }
 
 static enum status keep_first_cell(void *out, const struct view *cells, size_t count,

@@ -3,6 +3,7 @@
 #include "sql/pushdown.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 
 enum {
     TERMS_MAX = 500 /* which keeps a filter shallow enough for the server to parse */
@@ -24,14 +25,61 @@ static json_t *either(json_t *left, json_t *right)
     return NULL;
 }
 
-/* Only these types hold their value as the planner expects it. */
+/* A long, or DuckDB's two halves of 128 bits. Numbers beyond jansson's range are in quotes. */
+static bool read_wide(const json_t *value, unsigned __int128 *out)
+{
+    const json_t *lower = json_object_get(value, "lower");
+    const json_t *upper = json_object_get(value, "upper");
+    if (json_is_integer(value))
+        *out = (unsigned __int128)json_integer_value(value);
+    else
+        *out = (unsigned __int128)json_integer_value(upper) << 64 |
+               (json_is_string(lower) ? strtoull(json_string_value(lower), NULL, 10)
+                                      : (uint64_t)json_integer_value(lower));
+    return json_is_integer(value) || json_is_integer(upper);
+}
+
+static json_t *decimal_text(unsigned __int128 bits, int64_t scale)
+{
+    bool negative = bits >> 127;
+    char text[48] = {0};
+    char *start = text + sizeof text - 1;
+    bits = negative ? -bits : bits;
+    for (int64_t digits = 0; bits > 0 || digits <= scale; digits++, bits /= 10) {
+        if (digits == scale && scale > 0)
+            *--start = '.';
+        *--start = (char)('0' + bits % 10);
+    }
+    return json_sprintf("%s%s", negative ? "-" : "", start);
+}
+
+/* DuckDB flips the first bit, so that signed order is that of the bytes. */
+static json_t *uuid_text(unsigned __int128 bits)
+{
+    struct uuid uuid;
+    store_u64(uuid.bytes, (uint64_t)(bits >> 64) ^ (1ULL << 63));
+    store_u64(uuid.bytes + sizeof(uint64_t), (uint64_t)bits);
+    return json_string(uuid_format(uuid).text);
+}
+
+/* NULL unless the planner can be given the very same value. */
 static json_t *constant(const json_t *json)
 {
-    static const char *const types[] = {"BOOLEAN", "INTEGER", "BIGINT",
-                                        "DOUBLE",  "VARCHAR", "TIMESTAMP WITH TIME ZONE"};
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (json_text_is(json_object_get(json, "type"), "id", types[i]))
-            return json_incref(json_object_get(json, "value"));
+    static const char *const plain[] = {"BOOLEAN", "INTEGER",   "BIGINT",
+                                        "FLOAT",   "DOUBLE",    "DATE",
+                                        "TIME",    "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"};
+    const json_t *type = json_object_get(json, "type");
+    json_t *value = json_object_get(json, "value");
+    unsigned __int128 bits;
+    if (json_text_is(type, "id", "VARCHAR"))
+        return json_incref(value);
+    if (json_text_is(type, "id", "DECIMAL") && read_wide(value, &bits))
+        return decimal_text(bits, json_get_integer(json_object_get(type, "type_info"), "scale"));
+    if (json_text_is(type, "id", "UUID") && read_wide(value, &bits))
+        return uuid_text(bits);
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        if (json_text_is(type, "id", plain[i]) && !json_is_string(value))
+            return json_incref(value);
     return NULL;
 }
 
@@ -39,6 +87,7 @@ static json_t *comparison(const json_t *filter, const char *term)
 {
     static const char *const names[][2] = {
         {"COMPARE_EQUAL", "eq"},
+        {"COMPARE_NOTEQUAL", "not-eq"},
         {"COMPARE_LESSTHAN", "lt"},
         {"COMPARE_GREATERTHAN", "gt"},
         {"COMPARE_LESSTHANOREQUALTO", "lt-eq"},
@@ -75,7 +124,26 @@ static json_t *simple_test(const json_t *expression, const char *term)
     return json_pack("{ss ss}", "type", wants_null ? "is-null" : "not-null", "term", term);
 }
 
-static json_t *translate(const json_t *filter, const char *term)
+static json_t *translate(const json_t *filter, const char *term, bool *is_exact);
+
+static json_t *conjunction(const json_t *filter, const char *term, bool *is_exact)
+{
+    bool is_or = json_text_is(filter, "filter_type", "CONJUNCTION_OR");
+    const json_t *children = json_object_get(filter, "child_filters");
+    if ((!is_or && !json_text_is(filter, "filter_type", "CONJUNCTION_AND")) ||
+        json_array_size(children) > TERMS_MAX)
+        return NULL;
+    json_t *result = NULL;
+    size_t i;
+    json_t *child;
+    json_array_foreach(children, i, child) {
+        json_t *next = translate(child, term, is_exact);
+        result = is_or && i > 0 ? either(result, next) : both(result, next);
+    }
+    return result;
+}
+
+static json_t *translate_kind(const json_t *filter, const char *term, bool *is_exact)
 {
     const json_t *child = json_object_get(filter, "child_filter");
     if (json_text_is(filter, "filter_type", "CONSTANT_COMPARISON"))
@@ -84,28 +152,27 @@ static json_t *translate(const json_t *filter, const char *term)
         return membership(filter, term);
     if (json_text_is(filter, "filter_type", "EXPRESSION_FILTER"))
         return simple_test(json_object_get(filter, "expr"), term);
-    if (json_text_is(filter, "filter_type", "OPTIONAL_FILTER"))
-        return translate(child, term);
+    if (json_text_is(filter, "filter_type", "OPTIONAL_FILTER")) {
+        *is_exact = false;
+        return translate(child, term, is_exact);
+    }
     if (json_text_is(filter, "filter_type", "STRUCT_EXTRACT") &&
         json_get_text(filter, "child_name")) {
         json_auto_t *path = json_sprintf("%s.%s", term, json_get_text(filter, "child_name"));
-        return translate(child, json_string_value(path));
+        return translate(child, json_string_value(path), is_exact);
     }
-    bool is_or = json_text_is(filter, "filter_type", "CONJUNCTION_OR");
-    const json_t *children = json_object_get(filter, "child_filters");
-    if ((!is_or && !json_text_is(filter, "filter_type", "CONJUNCTION_AND")) ||
-        json_array_size(children) > TERMS_MAX)
-        return NULL;
-    json_t *result = NULL;
-    size_t i;
-    json_array_foreach(children, i, child) {
-        json_t *next = translate(child, term);
-        result = is_or && i > 0 ? either(result, next) : both(result, next);
-    }
+    return conjunction(filter, term, is_exact);
+}
+
+/* Clears `*is_exact` if anything is left out. */
+static json_t *translate(const json_t *filter, const char *term, bool *is_exact)
+{
+    json_t *result = term ? translate_kind(filter, term, is_exact) : NULL;
+    *is_exact &= result != NULL;
     return result;
 }
 
-static json_t *scan_filter(const json_t *scan)
+static json_t *scan_filter(const json_t *scan, bool *is_exact)
 {
     json_t *result = NULL;
     size_t i;
@@ -115,8 +182,8 @@ static json_t *scan_filter(const json_t *scan)
         const json_t *key = json_object_get(item, "key");
         const char *column = json_string_value(
             json_array_get(json_object_get(scan, "names"), (size_t)json_integer_value(key)));
-        if (json_is_integer(key) && column != NULL && i < TERMS_MAX)
-            result = both(result, translate(json_object_get(item, "value"), column));
+        column = json_is_integer(key) && i < TERMS_MAX ? column : NULL;
+        result = both(result, translate(json_object_get(item, "value"), column, is_exact));
     }
     return result;
 }
@@ -124,8 +191,9 @@ static json_t *scan_filter(const json_t *scan)
 struct search {
     const char *space;
     const char *table;
+    const json_t *top; /* the node that gives the query's rows */
     size_t scans;
-    json_t *filter;
+    struct pushdown found;
 };
 
 static void visit_node(void *context, const json_t *node)
@@ -137,13 +205,19 @@ static void visit_node(void *context, const json_t *node)
     if (!json_text_is(node, "type", "LOGICAL_GET") || space == NULL || table == NULL ||
         strcasecmp(space, search->space) != 0 || strcasecmp(table, search->table) != 0)
         return;
-    json_t *filter = search->scans < TERMS_MAX ? scan_filter(node) : NULL;
-    search->filter = search->scans++ == 0 ? filter : either(search->filter, filter);
+    struct pushdown *found = &search->found;
+    found->is_exact = node == search->top;
+    json_t *filter = search->scans < TERMS_MAX ? scan_filter(node, &found->is_exact) : NULL;
+    found->filter = search->scans++ == 0 ? filter : either(found->filter, filter);
 }
 
-json_t *pushdown_filter(const json_t *plan, const char *space, const char *table)
+struct pushdown pushdown_find(const json_t *plan, const char *space, const char *table)
 {
-    struct search search = {space, table};
+    struct search search = {space, table, json_array_get(json_object_get(plan, "plans"), 0)};
+    bool is_planned = search.top != NULL;
+    while (json_text_is(search.top, "type", "LOGICAL_PROJECTION"))
+        search.top = json_array_get(json_object_get(search.top, "children"), 0);
     json_each_object(plan, visit_node, &search);
-    return search.filter;
+    search.found.is_unused = is_planned && search.scans == 0;
+    return search.found;
 }

@@ -4,6 +4,11 @@
 
 #include "base/json.h"
 
-/* `plan` is from json_serialize_plan. The result covers every scan of the table in it, and is NULL
- * if nothing can be ruled out. */
-json_t *pushdown_filter(const json_t *plan, const char *space, const char *table);
+struct pushdown {
+    json_t *filter; /* a new reference; it covers every scan, and is NULL if all may be needed */
+    bool is_unused; /* no row of the table is read */
+    bool is_exact;  /* the query gives every row that passes the filter, and nothing else */
+};
+
+/* `plan` is from json_serialize_plan, or NULL. */
+struct pushdown pushdown_find(const json_t *plan, const char *space, const char *table);

@@ -1,30 +1,16 @@
 /* DuckDB matches the nested fields of Parquet files by name, and Iceberg by id. Files for which the
  * two agree are read by one scan. The others are grouped by the schema that they were written with,
- * and each group is projected onto the current one, which is far slower to plan. */
+ * and each group is projected onto the wanted one, which is far slower to plan. */
 #include "sql/scan.h"
 
-#include "format/schema.h"
+#include "sql/deletes.h"
 #include "sql/duckdb.h"
+#include "sql/types.h"
 
 #include <stdio.h>
 
-static void put_type(const struct field *field, struct buf *out)
-{
-    static const char *const names[] = {"BOOLEAN",     "INTEGER", "BIGINT", "DOUBLE",
-                                        "TIMESTAMPTZ", "VARCHAR", "BLOB",   "STRUCT("};
-    if (field->type == TYPE_LIST) {
-        put_type(field->children.items[0], out);
-        buf_put_text(out, "[]");
-        return;
-    }
-    buf_put_text(out, names[field->type]);
-    vec_each(child, &field->children) {
-        sql_put_name(out, (*child)->name);
-        buf_put_u8(out, ' ');
-        put_type(*child, out);
-        buf_put_text(out, child == vec_last(&field->children) ? ")" : ", ");
-    }
-}
+/* Parquet's bounds leave out NaN, which SQL sorts above everything. */
+#define READ_OPTIONS "hive_partitioning = false, can_have_nan = true"
 
 static const struct field *child_with_id(const struct field *parent, int32_t id)
 {
@@ -35,41 +21,33 @@ static const struct field *child_with_id(const struct field *parent, int32_t id)
     return NULL;
 }
 
-static bool is_same_below(const struct field *wanted, const struct field *stored)
+/* Whether matching by name gives what matching by id would, as it does if fields were only added.
+ */
+static bool only_grew(const struct field *wanted, const struct field *stored)
 {
-    bool same = wanted->children.count == stored->children.count;
-    for (size_t i = 0; same && i < wanted->children.count; i++) {
-        const struct field *a = wanted->children.items[i];
-        const struct field *b = stored->children.items[i];
-        same = a->id == b->id && strcmp(a->name, b->name) == 0 && is_same_below(a, b);
+    for (size_t i = 0; i < stored->children.count; i++) {
+        const struct field *child = stored->children.items[i];
+        const struct field *found = child_with_id(wanted, child->id);
+        if (found == NULL || !only_grew(found, child) ||
+            (stored->type == TYPE_STRUCT && strcmp(found->name, child->name) != 0))
+            return false;
     }
-    return same;
+    return stored->type != TYPE_STRUCT || stored->children.count > 0;
 }
 
-static void put_children(const struct field *wanted, const struct field *stored, const char *source,
-                         struct buf *out);
+/* DuckDB does match the columns themselves by id. */
+static bool columns_only_grew(const struct schema *wanted, const struct schema *stored)
+{
+    vec_each(column, &stored->root->children) {
+        const struct field *found = child_with_id(wanted->root, (*column)->id);
+        if (found != NULL && !only_grew(found, *column))
+            return false;
+    }
+    return true;
+}
 
-/* `source` is the expression for the stored field. */
 static void put_value(const struct field *wanted, const struct field *stored, const char *source,
-                      struct buf *out)
-{
-    if (stored == NULL) {
-        buf_put_text(out, "NULL::");
-        put_type(wanted, out);
-    } else if (is_same_below(wanted, stored)) {
-        buf_put_text(out, source);
-    } else if (wanted->type == TYPE_LIST) {
-        char element[32];
-        snprintf(element, sizeof element, "_streamlake_element_%d", wanted->repetition);
-        buf_printf(out, "list_transform(%s, lambda %s: ", source, element);
-        put_value(wanted->children.items[0], stored->children.items[0], element, out);
-        buf_put_text(out, ")");
-    } else {
-        buf_printf(out, "CASE WHEN %s IS NOT NULL THEN struct_pack(", source);
-        put_children(wanted, stored, source, out);
-        buf_put_text(out, ") END");
-    }
-}
+                      struct buf *out);
 
 /* With no `source`, the children are the columns of a SELECT. */
 static void put_children(const struct field *wanted, const struct field *stored, const char *source,
@@ -79,115 +57,209 @@ static void put_children(const struct field *wanted, const struct field *stored,
     vec_each(child, &wanted->children) {
         const struct field *found = child_with_id(stored, (*child)->id);
         child_source.size = 0;
-        if (source != NULL)
-            buf_printf(&child_source, "(%s).", source);
+        buf_printf(&child_source, source ? "(%s)." : "%s.", source ? source : "_streamlake_stored");
         sql_put_name(&child_source, found ? found->name : "");
-        if (source != NULL) {
-            sql_put_name(out, (*child)->name);
-            buf_put_text(out, " := ");
-        }
+        sql_put_name(out, (*child)->name);
+        buf_put_text(out, source ? " := " : ": ");
         put_value(*child, found, buf_text(&child_source), out);
-        if (source == NULL) {
-            buf_put_text(out, " AS ");
-            sql_put_name(out, (*child)->name);
-        }
         buf_put_text(out, child == vec_last(&wanted->children) ? "" : ", ");
     }
 }
 
-static void put_no_rows(const struct schema *schema, struct buf *out)
+static void put_collection(const struct field *wanted, const struct field *stored,
+                           const char *source, struct buf *out)
 {
-    buf_put_text(out, "SELECT ");
-    put_children(schema->root, NULL, NULL, out);
-    buf_put_text(out, " WHERE false");
+    char item[48];
+    int size = snprintf(item, sizeof item, "_streamlake_item_%d", wanted->id);
+    if (wanted->type == TYPE_LIST) {
+        buf_printf(out, "list_transform(%s, lambda %s: ", source, item);
+        put_value(wanted->children.items[0], stored->children.items[0], item, out);
+        buf_put_text(out, ")");
+        return;
+    }
+    buf_printf(out, "map_from_entries(list_transform(map_entries(%s), lambda %s: ", source, item);
+    for (size_t i = 0; i < 2; i++) {
+        snprintf(item + size, sizeof item - (size_t)size, i ? ".value" : ".key");
+        buf_put_text(out, i ? ", value: " : "{key: ");
+        put_value(wanted->children.items[i], stored->children.items[i], item, out);
+    }
+    buf_put_text(out, "}))");
 }
 
-enum status scan_put_empty(const json_t *schema, struct buf *out, struct error *err)
+/* `source` is the expression for the stored field. */
+static void put_value(const struct field *wanted, const struct field *stored, const char *source,
+                      struct buf *out)
 {
-    OWNED(schema_free) struct schema parsed = {0};
-    TRY(schema_from_json(schema, &parsed, err));
-    put_no_rows(&parsed, out);
+    if (stored == NULL || stored->type != wanted->type || only_grew(wanted, stored)) {
+        buf_printf(out, "CAST(%s AS ", stored ? source : "NULL");
+        types_put_duckdb(wanted, out);
+        buf_put_text(out, ")");
+    } else if (wanted->type == TYPE_STRUCT) {
+        buf_printf(out, "CASE WHEN %s IS NOT NULL THEN struct_pack(", source);
+        put_children(wanted, stored, source, out);
+        buf_put_text(out, ") END");
+    } else {
+        put_collection(wanted, stored, source, out);
+    }
+}
+
+void scan_put_paths(const json_t *listed, const file_indexes *files, struct buf *out)
+{
+    vec_each(index, files) {
+        buf_put_text(out, index == files->items ? "[" : ", ");
+        sql_put_string(out, view_text(json_get_text(json_array_get(listed, *index), "path")));
+    }
+    buf_put_text(out, "]");
+}
+
+void scan_put_indexes(const file_indexes *files, struct buf *out)
+{
+    vec_each(index, files)
+        buf_printf(out, "%s%zu", index == files->items ? "('[" : ",", *index);
+    buf_put_text(out, "]'::INTEGER[])");
+}
+
+static void put_from(struct scan scan, const json_t *listed, const file_indexes *files,
+                     struct buf *out)
+{
+    if (scan.with_places) {
+        buf_put_text(out, ", " PLACE_FILE ": ");
+        scan_put_indexes(files, out);
+        buf_put_text(out, "[file_index::BIGINT + 1], " PLACE_ROW ": file_row_number");
+    }
+    buf_put_text(out, " FROM read_parquet(");
+    scan_put_paths(listed, files, out);
+    buf_put_text(out, ", " READ_OPTIONS);
+}
+
+static enum status put_projected(struct scan scan, const struct schema *stored,
+                                 const json_t *listed, const file_indexes *files, struct buf *out,
+                                 struct error *err)
+{
+    vec_each(column, &stored->root->children)
+        if (scan.with_places && (strcasecmp((*column)->name, "file_index") == 0 ||
+                                 strcasecmp((*column)->name, "file_row_number") == 0))
+            return error_set(err, ERR_UNSUPPORTED,
+                             "a column named %s hides the places of rows in files with an older "
+                             "schema",
+                             (*column)->name);
+    buf_put_text(out, out->size ? " UNION ALL SELECT " : "SELECT ");
+    put_children(scan.schema->root, stored->root, NULL, out);
+    put_from(scan, listed, files, out);
+    buf_put_text(out, ") _streamlake_stored");
     return OK;
 }
 
-/* Whether matching by name gives what matching by id would, as it does if fields were only added.
- */
-static bool only_grew(const struct field *wanted, const struct field *stored)
+/* The columns are read under names of ours, which cannot hide those of DuckDB's own. */
+static void put_matched_by_name(struct scan scan, const json_t *listed, const file_indexes *files,
+                                struct buf *out)
 {
-    vec_each(child, &stored->children) {
-        const struct field *found = child_with_id(wanted, (*child)->id);
-        if (found == NULL || strcmp(found->name, (*child)->name) != 0 || !only_grew(found, *child))
-            return false;
-    }
-    return true;
-}
-
-static void put_paths(const json_t *files, int schema_id, struct buf *out)
-{
-    size_t i;
-    json_t *file;
-    json_array_foreach(files, i, file) {
-        if (json_get_integer(file, "schema-id") != schema_id)
-            continue;
-        buf_put_text(out, out->size ? ", " : "");
-        sql_put_string(out, view_text(json_get_text(file, "path")));
-    }
-}
-
-static void put_projected(const struct schema *wanted, const struct schema *stored,
-                          struct buf *paths, struct buf *out)
-{
+    const struct field *root = scan.schema->root;
     buf_put_text(out, out->size ? " UNION ALL SELECT " : "SELECT ");
-    put_children(wanted->root, stored->root, NULL, out);
-    buf_printf(out, " FROM read_parquet([%s], hive_partitioning = false)", buf_text(paths));
-}
-
-static void put_matched_by_name(const struct schema *wanted, struct buf *paths, struct buf *out)
-{
-    buf_printf(out, "%sFROM read_parquet([%s], hive_partitioning = false, schema = MAP {",
-               out->size ? " UNION ALL " : "", buf_text(paths));
+    vec_each(column, &root->children) {
+        buf_printf(out, "%s_streamlake_stored.c%d AS ", column == root->children.items ? "" : ", ",
+                   (*column)->id);
+        sql_put_name(out, (*column)->name);
+    }
+    put_from(scan, listed, files, out);
+    buf_put_text(out, ", schema = MAP {");
     OWNED(buf_free) struct buf type = {0};
-    vec_each(child, &wanted->root->children) {
-        buf_printf(out, "%d: {name: ", (*child)->id);
-        sql_put_string(out, view_text((*child)->name));
-        buf_put_text(out, ", type: ");
+    vec_each(column, &root->children) {
+        buf_printf(out, "%d: {name: 'c%d', type: ", (*column)->id, (*column)->id);
         type.size = 0;
-        put_type(*child, &type);
+        types_put_duckdb(*column, &type);
         sql_put_string(out, buf_view(&type));
         buf_put_text(out, ", default_value: NULL}");
-        buf_put_text(out, child == vec_last(&wanted->root->children) ? "})" : ", ");
+        buf_put_text(out, column == vec_last(&root->children) ? "}) _streamlake_stored" : ", ");
     }
 }
 
-static const json_t *schema_numbered(const json_t *plan, int id)
+enum status scan_stored_schema(const json_t *plan, int64_t id, struct schema *out,
+                               struct error *err)
 {
     char key[24];
-    snprintf(key, sizeof key, "%d", id);
-    return json_object_get(json_object_get(plan, "schemas"), key);
+    snprintf(key, sizeof key, "%lld", (long long)id);
+    return schema_from_json(json_object_get(json_object_get(plan, "schemas"), key), out, err);
 }
 
-enum status scan_put_files(const json_t *plan, struct buf *out, struct error *err)
+static int64_t schema_id_of(const json_t *listed, size_t index)
 {
-    OWNED(schema_free) struct schema current = {0};
+    return json_get_integer(json_array_get(listed, index), "schema-id");
+}
+
+/* Moves the files that have the first one's schema from `rest` to `group`. */
+static void take_group(const json_t *listed, file_indexes *rest, file_indexes *group)
+{
+    int64_t id = schema_id_of(listed, rest->items[0]);
+    size_t left = 0;
+    vec_each(index, rest)
+        if (schema_id_of(listed, *index) == id)
+            vec_push(group, *index);
+        else
+            rest->items[left++] = *index;
+    rest->count = left;
+}
+
+static enum status check_format(const json_t *file, struct error *err)
+{
+    if (json_get_text(file, "format") == NULL)
+        return OK;
+    return error_set(err, ERR_UNSUPPORTED, "only Parquet files can be read, and %s is %s",
+                     json_get_text(file, "path"), json_get_text(file, "format"));
+}
+
+enum status scan_put_stored(struct scan scan, const char *kind, const file_indexes *files,
+                            struct buf *out, struct error *err)
+{
+    const json_t *listed = json_object_get(scan.plan, kind);
     OWNED(buf_free) struct buf query = {0};
-    OWNED(buf_free) struct buf plain_paths = {0};
-    int last_id = (int)json_get_integer(plan, "schema-id");
-    TRY(schema_from_json(schema_numbered(plan, last_id), &current, err));
-    for (int id = 0; id <= last_id; id++) {
-        if (schema_numbered(plan, id) == NULL)
-            continue;
-        OWNED(schema_free) struct schema stored = {0};
-        OWNED(buf_free) struct buf paths = {0};
-        TRY(schema_from_json(schema_numbered(plan, id), &stored, err));
-        put_paths(json_object_get(plan, "files"), id,
-                  only_grew(current.root, stored.root) ? &plain_paths : &paths);
-        if (paths.size > 0)
-            put_projected(&current, &stored, &paths, &query);
+    OWNED(vec_free) file_indexes rest = {0};
+    OWNED(vec_free) file_indexes plain = {0};
+    vec_each(index, files) {
+        TRY(check_format(json_array_get(listed, *index), err));
+        vec_push(&rest, *index);
     }
-    if (plain_paths.size > 0)
-        put_matched_by_name(&current, &plain_paths, &query);
-    if (query.size == 0)
-        put_no_rows(&current, &query);
+    while (rest.count > 0) {
+        OWNED(schema_free) struct schema stored = {0};
+        OWNED(vec_free) file_indexes group = {0};
+        TRY(scan_stored_schema(scan.plan, schema_id_of(listed, rest.items[0]), &stored, err));
+        bool is_plain = !scan.may_lack_ids && columns_only_grew(scan.schema, &stored);
+        take_group(listed, &rest, is_plain ? &plain : &group);
+        if (!is_plain)
+            TRY(put_projected(scan, &stored, listed, &group, &query, err));
+    }
+    if (plain.count > 0)
+        put_matched_by_name(scan, listed, &plain, &query);
+    if (query.size == 0) {
+        buf_put_text(&query, "SELECT ");
+        put_children(scan.schema->root, NULL, NULL, &query);
+        if (scan.with_places)
+            buf_put_text(&query, ", " PLACE_FILE ": 0, " PLACE_ROW ": 0::BIGINT");
+        buf_put_text(&query, " WHERE false");
+    }
     buf_put_view(out, buf_view(&query));
+    return OK;
+}
+
+enum status scan_put(struct scan scan, const file_indexes *files, struct buf *out,
+                     struct error *err)
+{
+    OWNED(vec_free) file_indexes whole = {0};
+    OWNED(vec_free) file_indexes thinned = {0};
+    vec_each(index, files) {
+        const json_t *file = json_array_get(json_object_get(scan.plan, "files"), *index);
+        file_indexes *kind = json_array_size(json_object_get(file, "deletes")) ? &thinned : &whole;
+        vec_push(kind, *index);
+    }
+    TRY(scan_put_stored(scan, "files", &whole, out, err));
+    if (thinned.count == 0)
+        return OK;
+    buf_printf(out, " UNION ALL SELECT * %s FROM (",
+               scan.with_places ? "" : "EXCLUDE (" PLACE_FILE ", " PLACE_ROW ")");
+    scan.with_places = true;
+    TRY(scan_put_stored(scan, "files", &thinned, out, err));
+    buf_put_text(out, ") ANTI JOIN (");
+    TRY(deletes_put(scan, &thinned, out, err));
+    buf_put_text(out, ") USING (" PLACE_FILE ", " PLACE_ROW ")");
     return OK;
 }

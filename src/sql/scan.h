@@ -1,9 +1,32 @@
-/* The SQL that stands in for a table. */
+/* The SQL that stands in for a table: a query over the files of the server's plan, with the rows
+ * that delete files name left out. */
 #pragma once
 
-#include "base/json.h"
+#include "format/schema.h"
 
-/* Appends a query with the schema's columns and no rows. */
-MUST_USE enum status scan_put_empty(const json_t *schema, struct buf *out, struct error *err);
-/* Appends a query over the files of the server's plan. */
-MUST_USE enum status scan_put_files(const json_t *plan, struct buf *out, struct error *err);
+/* A row's place: its file's index in the plan, and its position there. */
+#define PLACE_FILE "_streamlake_file"
+#define PLACE_ROW "_streamlake_position"
+
+typedef VEC(size_t) file_indexes;
+
+struct scan {
+    const json_t *plan;
+    const struct schema *schema; /* of the result */
+    bool with_places;            /* two more columns */
+    bool may_lack_ids;           /* the table has a name mapping */
+};
+
+/* Appends a query over these data files. */
+MUST_USE enum status scan_put(struct scan scan, const file_indexes *files, struct buf *out,
+                              struct error *err);
+
+/* For deletes.c: the same over the plan's "files" or "delete-files", with no row left out. */
+MUST_USE enum status scan_put_stored(struct scan scan, const char *kind, const file_indexes *files,
+                                     struct buf *out, struct error *err);
+/* These append the lists of the files' paths and of their indexes. */
+void scan_put_paths(const json_t *listed, const file_indexes *files, struct buf *out);
+void scan_put_indexes(const file_indexes *files, struct buf *out);
+/* The schema that a file of the plan was written with. Free it even on failure. */
+MUST_USE enum status scan_stored_schema(const json_t *plan, int64_t id, struct schema *out,
+                                        struct error *err);

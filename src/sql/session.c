@@ -1,32 +1,21 @@
-/* A statement is planned over empty tables of the right schemas, which yields each scan's filters.
- * The server turns those into files, and views over the files then take the tables' places. It is
- * all one transaction, rolled back at the end, so now() is the same in the plan and in the run. */
 #include "sql/session.h"
 
-#include "base/memory.h"
+#include "base/clock.h"
 #include "base/random.h"
 #include "format/table_name.h"
 #include "format/text.h"
-#include "sql/pushdown.h"
-#include "sql/scan.h"
+#include "sql/rewrite.h"
+#include "sql/sources.h"
+#include "sql/statements.h"
 
 #include <unistd.h>
 
-struct used_table {
-    const char *space; /* as the statement spells them */
-    const char *name;
-    const json_t *listed;
-};
+#define CHANGE_MIB_PER_THREAD 256
 
-struct run {
-    struct session *session;
-    struct view statement;
-    json_t *tree;
-    json_t *catalog;
-    VEC(struct used_table) tables;
-    bool lists_tables;
-    const json_t *confused[2]; /* different tables whose names DuckDB would take for one */
-    struct buf sql;
+enum {
+    ATTEMPTS_MAX = 50,
+    FIRST_PAUSE_MS = 20,
+    PAUSE_MAX_MS = 1000,
 };
 
 enum status session_open(struct session *session, struct error *err)
@@ -38,7 +27,9 @@ enum status session_open(struct session *session, struct error *err)
     view_split(&endpoint, '/');
     view_split(&endpoint, '/');
     OWNED(buf_free) struct buf sql = {0};
-    buf_printf(&sql, "CREATE SECRET (TYPE s3, URL_STYLE 'path', USE_SSL %s, ENDPOINT ",
+    buf_printf(&sql,
+               "CREATE SECRET (TYPE s3, URL_STYLE 'path', URL_COMPATIBILITY_MODE true, USE_SSL %s, "
+               "ENDPOINT ",
                secure ? "true" : "false");
     sql_put_string(&sql, endpoint);
     const char *const options[][2] = {{"REGION", "s3.region"},
@@ -48,206 +39,213 @@ enum status session_open(struct session *session, struct error *err)
         buf_printf(&sql, ", %s ", options[i][0]);
         sql_put_string(&sql, view_text(json_get_text(s3, options[i][1])));
     }
-    buf_put_text(&sql, "); SET TimeZone = 'UTC'; SET http_proxy = ''; "
-                       "CREATE SCHEMA \"" DEFAULT_NAMESPACE "\"; "
-                       "SET search_path = '\"" DEFAULT_NAMESPACE "\"'; SET temp_directory = ");
+    buf_put_text(&sql, "); SET TimeZone = 'UTC'; SET http_proxy = ''; SET temp_directory = ");
     OWNED(buf_free) struct buf spill = {0};
-    buf_printf(&spill, "%s/streamlake-sql-%s", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp",
-               uuid_format(uuid_random()).text);
+    buf_printf(&spill, "%s/streamlake-sql-%s", scratch_folder(), uuid_format(uuid_random()).text);
     sql_put_string(&sql, buf_view(&spill));
-    return duckdb_run(session->db, buf_text(&sql), NULL, err);
+    TRY(duckdb_run(session->db, buf_text(&sql), NULL, err));
+    return session_use(session, DEFAULT_NAMESPACE, err);
 }
 
 void session_close(struct session *session)
 {
     duckdb_stop(session->db);
+    free(session->space);
 }
 
-static void run_free(struct run *run)
+enum status session_use(struct session *session, const char *space, struct error *err)
 {
-    json_decref(run->tree);
-    json_decref(run->catalog);
-    vec_free(&run->tables);
-    buf_free(&run->sql);
+    OWNED(arena_free) struct arena arena = {0};
+    OWNED(buf_free) struct buf name = {0};
+    OWNED(buf_free) struct buf sql = {0};
+    sql_put_name(&name, lookup_dotted(&arena, space));
+    buf_printf(&sql, "CREATE SCHEMA IF NOT EXISTS %s; USE memory.%s", buf_text(&name),
+               buf_text(&name));
+    TRY(duckdb_run(session->db, buf_text(&sql), NULL, err));
+    free(session->space);
+    session->space = mem_text(space);
+    return OK;
 }
 
-static enum status execute(struct run *run, const struct result_sink *sink, struct error *err)
+/* DuckDB's other settings could change what is read or written. */
+static enum status configure(struct job *job, const char *verb, struct error *err)
 {
-    enum status status = duckdb_run(run->session->db, buf_text(&run->sql), sink, err);
-    run->sql.size = 0;
+    const char *const *names = PHRASES("memory_limit", "threads", "temp_directory",
+                                       "max_temp_directory_size", "TimeZone", "TIME ZONE");
+    if (!parser_sees(&job->parser, names))
+        return error_set(err, ERR_UNSUPPORTED,
+                         "the settings are memory_limit, threads, temp_directory, "
+                         "max_temp_directory_size and TimeZone");
+    TRY(job_execute(job, arena_printf(&job->arena, "%s %.*s", verb, VIEW_ARGS(job->parser.rest)),
+                    err));
+    if (parser_accept(&job->parser, "memory_limit"))
+        job->session->has_memory_limit = strcmp(verb, "SET") == 0;
+    return OK;
+}
+
+static enum status sql_set(struct job *job, struct error *err)
+{
+    return configure(job, "SET", err);
+}
+
+static enum status sql_reset(struct job *job, struct error *err)
+{
+    return configure(job, "RESET", err);
+}
+
+static enum status refuse_transaction(struct job *job, struct error *err)
+{
+    (void)job;
+    return error_set(err, ERR_UNSUPPORTED,
+                     "there are no transactions: each statement commits by itself");
+}
+
+enum kind {
+    KIND_PLAIN, /* it runs no query */
+    KIND_READS,
+    KIND_WRITES, /* in bounded memory */
+};
+
+/* Longer phrases come first. The last row takes whatever is left. */
+static const struct statement {
+    const char *const *phrases;
+    enum status (*run)(struct job *job, struct error *err);
+    enum kind kind;
+    bool takes_with;
+} statements[] = {
+    {PHRASES("INSERT INTO"), sql_insert, KIND_WRITES, true},
+    {PHRASES("UPDATE"), sql_update, KIND_WRITES, true},
+    {PHRASES("DELETE FROM", "TRUNCATE TABLE", "TRUNCATE"), sql_delete, KIND_WRITES, true},
+    {PHRASES("MERGE INTO"), sql_merge, KIND_WRITES, true},
+    {PHRASES("COPY"), sql_copy, KIND_WRITES},
+    {PHRASES("CREATE TABLE"), sql_create_table, KIND_WRITES},
+    {PHRASES("CREATE OR REPLACE TABLE"), sql_replace_table, KIND_WRITES},
+    {PHRASES("ALTER TABLE"), sql_alter_table},
+    {PHRASES("DROP TABLE"), sql_drop_table},
+    {PHRASES("CREATE NAMESPACE", "CREATE SCHEMA", "CREATE DATABASE"), sql_create_namespace},
+    {PHRASES("DROP NAMESPACE", "DROP SCHEMA", "DROP DATABASE"), sql_drop_namespace},
+    {PHRASES("USE"), sql_use},
+    {PHRASES("SET"), sql_set},
+    {PHRASES("RESET"), sql_reset},
+    {PHRASES("BEGIN", "START", "COMMIT", "ROLLBACK"), refuse_transaction},
+    {PHRASES("SHOW TABLES"), sql_show_tables},
+    {PHRASES("SHOW ALL TABLES"), sql_show_all_tables},
+    {PHRASES("SHOW NAMESPACES", "SHOW SCHEMAS", "SHOW DATABASES"), sql_show_namespaces},
+    {PHRASES("SHOW TBLPROPERTIES"), sql_show_properties},
+    {PHRASES("SHOW CREATE TABLE"), sql_show_create},
+    {PHRASES("SHOW COLUMNS FROM", "SHOW COLUMNS IN", "DESCRIBE TABLE", "DESC TABLE"), sql_describe,
+     KIND_READS},
+    {NULL, sql_query, KIND_READS},
+};
+
+/* Takes the words that tell the kind of statement, and the WITH clause before a change. */
+static const struct statement *classify(struct job *job, struct parser *parser)
+{
+    job->explains = parser_accept(parser, "EXPLAIN");
+    job->analyzes = job->explains && parser_accept(parser, "ANALYZE");
+    struct parser ahead = *parser;
+    job->with = "";
+    if (parser_sees(&ahead, PHRASES("WITH")))
+        job->with = parser_until(&ahead, PHRASES("INSERT INTO", "UPDATE", "DELETE FROM",
+                                                 "MERGE INTO", "SELECT", "FROM"));
+    const struct statement *statement = statements;
+    while (statement->phrases != NULL && ((*job->with && !statement->takes_with) ||
+                                          !parser_accept_any(&ahead, statement->phrases)))
+        statement++;
+    if (statement->phrases != NULL)
+        *parser = ahead;
+    return statement;
+}
+
+/* DuckDB would take most of the machine's memory before it spills to disk. */
+static enum status limit_memory(struct job *job, struct error *err)
+{
+    json_t *threads = NULL;
+    TRY(job_get_json(job, "SELECT current_setting('threads')::VARCHAR", &threads, err));
+    int64_t half_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / (int64_t)(2 * MIB);
+    int64_t mib = MIN(MAX(json_integer_value(threads), 2) * CHANGE_MIB_PER_THREAD, half_mib);
+    return job_execute(job, arena_printf(&job->arena, "SET memory_limit = '%dMiB'", (int)mib), err);
+}
+
+static enum status run_bound(struct job *job, bool is_limited, struct error *err)
+{
+    TRY(job_execute(job, "BEGIN", err));
+    if (is_limited)
+        TRY(limit_memory(job, err));
+    TRY(rewrite_tables(job, err));
+    return classify(job, &job->parser)->run(job, err);
+}
+
+/* Whatever became of the job, the session is as it was. A late cancellation is kept for the caller.
+ */
+static void restore(struct session *session, bool is_limited)
+{
+    struct error ignored;
+    bool was_cancelled = duckdb_resume(session->db);
+    while (duckdb_run(session->db, "ROLLBACK", NULL, &ignored) != OK && duckdb_resume(session->db))
+        was_cancelled = true;
+    const char *reset =
+        is_limited ? "RESET disabled_optimizers; RESET memory_limit" : "RESET disabled_optimizers";
+    while (duckdb_run(session->db, reset, NULL, &ignored) != OK && duckdb_resume(session->db))
+        was_cancelled = true;
+    if (was_cancelled)
+        duckdb_cancel(session->db);
+}
+
+static enum status run_job(struct job *job, struct error *err)
+{
+    struct parser parser = job->parser;
+    const struct statement *statement = classify(job, &parser);
+    if (job->explains && (statement->kind == KIND_PLAIN || statement->run == sql_copy))
+        return error_set(err, ERR_INVALID, "EXPLAIN takes a query, or a change of rows");
+    if (job->analyzes && statement->kind == KIND_WRITES)
+        return error_set(err, ERR_INVALID, "EXPLAIN ANALYZE takes only a query");
+    if (statement->kind == KIND_PLAIN) {
+        job->parser = parser;
+        return statement->run(job, err);
+    }
+    bool is_limited = statement->kind == KIND_WRITES && !job->session->has_memory_limit;
+    enum status status = run_bound(job, is_limited, err);
+    restore(job->session, is_limited);
     return status;
 }
 
-/* Numbers that jansson cannot read become null. Gives NULL if the JSON is too deep for it. */
-static enum status serialize(struct run *run, const char *function, const char *options,
-                             json_t **out, struct error *err)
+static void job_free(struct job *job)
 {
-    OWNED(buf_free) struct buf sql = {0};
-    OWNED(buf_free) struct buf text = {0};
-    buf_printf(&sql, "SELECT regexp_replace(%s(", function);
-    sql_put_string(&sql, run->statement);
-    /* DuckDB writes unsigned 64-bit numbers, and infinity as JSON does not. */
-    buf_printf(&sql,
-               "%s)::VARCHAR, '([a-z_]\"):(9[0-9]{18}|[0-9]{20,}|-?Infinity|NaN)([,}])', "
-               "'\\1:null\\3', 'g')",
-               options);
-    TRY(duckdb_get_text(run->session->db, buf_text(&sql), &text, err));
-    *out = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
-    return OK;
+    sources_free(job);
+    json_decref(job->kept);
+    arena_free(&job->arena);
 }
 
-/* An exact match comes first, then one but for letter case, then the table of a topic so named. */
-static const json_t *look_up(const json_t *catalog, const char *space, const char *name)
+static enum status run_until_committed(struct session *session, struct view statement,
+                                       const struct session_output *output, struct error *err)
 {
-    struct table_name of_topic = table_name_for_topic(name);
-    const json_t *best = NULL;
-    int best_rank = 0;
-    size_t i;
-    json_t *listed;
-    json_array_foreach(json_object_get(catalog, "tables"), i, listed) {
-        const char *listed_space = json_get_text(listed, "namespace");
-        const char *listed_name = json_get_text(listed, "name");
-        if (listed_space == NULL || listed_name == NULL || strcasecmp(listed_space, space) != 0)
-            continue;
-        int rank = strcmp(listed_name, of_topic.name) == 0;
-        if (strcasecmp(listed_name, name) == 0)
-            rank = 2 + (strcmp(listed_name, name) == 0) + (strcmp(listed_space, space) == 0);
-        best = rank > best_rank ? listed : best;
-        best_rank = MAX(rank, best_rank);
+    for (int64_t attempt = 1, pause_ms = FIRST_PAUSE_MS;; attempt++) {
+        OWNED(job_free) struct job job = {session, output, .kept = json_array()};
+        job.parser = (struct parser){statement, &job.arena};
+        enum status status = run_job(&job, err);
+        if (!job.lost_race)
+            return status;
+        if (attempt == ATTEMPTS_MAX)
+            return error_prefix(err, "nothing was changed, as other writers came first %d times",
+                                ATTEMPTS_MAX);
+        usleep((useconds_t)(random_u64() % (uint64_t)(pause_ms * 1000)));
+        pause_ms = MIN(pause_ms * 2, PAUSE_MAX_MS);
     }
-    return best;
 }
 
-static void note_table(void *context, const json_t *node)
+enum status session_run(struct session *session, struct view statement,
+                        const struct session_output *output, struct error *err)
 {
-    struct run *run = context;
-    run->lists_tables |= json_text_is(node, "type", "SHOW_REF") && !json_object_get(node, "query");
-    struct used_table used = {json_get_text(node, "schema_name"),
-                              json_get_text(node, "table_name")};
-    if (!json_text_is(node, "type", "BASE_TABLE") || used.name == NULL)
-        return;
-    used.space = used.space ? used.space : DEFAULT_NAMESPACE;
-    used.listed = look_up(run->catalog, used.space, used.name);
-    if (used.listed == NULL)
-        return;
-    vec_each(other, &run->tables) {
-        if (strcasecmp(other->space, used.space) != 0 || strcasecmp(other->name, used.name) != 0)
-            continue;
-        if (other->listed != used.listed) {
-            run->confused[0] = other->listed;
-            run->confused[1] = used.listed;
-        }
-        return;
-    }
-    vec_push(&run->tables, used);
-}
-
-static enum status find_tables(struct run *run, struct error *err)
-{
-    TRY(serialize(run, "json_serialize_sql", ", skip_null := true, skip_empty := true", &run->tree,
-                  err));
-    if (run->tree == NULL)
-        return error_set(err, ERR_TOO_LARGE, "the statement is nested too deeply");
-    if (json_text_is(run->tree, "error_type", "parser"))
-        return error_set(err, ERR_INVALID, "%s", json_get_text(run->tree, "error_message"));
-    if (json_is_true(json_object_get(run->tree, "error")))
-        return error_set(err, ERR_UNSUPPORTED, "only SELECT is supported in this version");
-    TRY(api_call(run->session->api, "GET", API_PATH("tables"), NULL, &run->catalog, err));
-    json_each_object(run->tree, note_table, run);
-    if (run->lists_tables)
-        return error_set(err, ERR_UNSUPPORTED,
-                         "SHOW is not supported in this version; use 'streamlake table list'");
-    if (run->confused[0] != NULL)
-        return error_set(
-            err, ERR_UNSUPPORTED,
-            "one statement cannot use both %s.%s and %s.%s, as it names them alike but for letter "
-            "case",
-            json_get_text(run->confused[0], "namespace"), json_get_text(run->confused[0], "name"),
-            json_get_text(run->confused[1], "namespace"), json_get_text(run->confused[1], "name"));
-    return OK;
-}
-
-static void put_table_name(struct run *run, const char *before, const struct used_table *table)
-{
-    buf_put_text(&run->sql, before);
-    sql_put_name(&run->sql, table->space);
-    buf_put_u8(&run->sql, '.');
-    sql_put_name(&run->sql, table->name);
-}
-
-static enum status create_empty(struct run *run, const struct used_table *table, struct error *err)
-{
-    json_auto_t *loaded = NULL;
-    const char *name = json_get_text(table->listed, "name");
-    TRY(api_call(run->session->api, "GET",
-                 API_PATH("tables", json_get_text(table->listed, "namespace"), name), NULL, &loaded,
-                 err));
-    size_t i;
-    json_t *warning;
-    json_array_foreach(json_object_get(loaded, "warnings"), i, warning)
-        run->session->warn(name, json_string_value(warning));
-    buf_put_text(&run->sql, "CREATE SCHEMA IF NOT EXISTS ");
-    sql_put_name(&run->sql, table->space);
-    put_table_name(run, "; CREATE TABLE ", table);
-    buf_put_text(&run->sql, " AS ");
-    TRY(scan_put_empty(json_object_get(loaded, "schema"), &run->sql, err));
-    return execute(run, NULL, err);
-}
-
-static enum status replace_with_view(struct run *run, const struct used_table *table,
-                                     const json_t *query_plan, struct error *err)
-{
-    json_auto_t *body =
-        json_pack("{so*}", "filter", pushdown_filter(query_plan, table->space, table->name));
-    json_auto_t *plan = NULL;
-    TRY(api_call(run->session->api, "POST",
-                 API_PATH("tables", json_get_text(table->listed, "namespace"),
-                          json_get_text(table->listed, "name"), "plan"),
-                 body, &plan, err));
-    put_table_name(run, "DROP TABLE ", table);
-    put_table_name(run, "; CREATE VIEW ", table);
-    buf_put_text(&run->sql, " AS ");
-    TRY(scan_put_files(plan, &run->sql, err));
-    return execute(run, NULL, err);
-}
-
-static enum status plan_and_run(struct run *run, bool as_json, const struct result_sink *sink,
-                                struct error *err)
-{
-    struct duckdb *db = run->session->db;
-    vec_each(table, &run->tables)
-        TRY(create_empty(run, table, err));
-    /* These would conclude from the empty tables that a scan is not needed. */
-    json_auto_t *query_plan = NULL;
-    TRY(duckdb_run(db, "SET disabled_optimizers = 'statistics_propagation,common_subplan'", NULL,
-                   err));
-    TRY(serialize(run, "json_serialize_plan", ", optimize := true, skip_null := true", &query_plan,
-                  err));
-    TRY(duckdb_run(db, "RESET disabled_optimizers", NULL, err));
-    vec_each(table, &run->tables)
-        TRY(replace_with_view(run, table, query_plan, err));
-
-    buf_printf(&run->sql, "SELECT %s::VARCHAR FROM query(",
-               as_json ? "to_json(struct_pack(*COLUMNS(*)))" : "COLUMNS(*)");
-    sql_put_string(&run->sql, run->statement);
-    buf_put_text(&run->sql, ")");
-    return execute(run, sink, err);
-}
-
-enum status session_run(struct session *session, struct view statement, bool as_json,
-                        const struct result_sink *sink, struct error *err)
-{
-    OWNED(run_free) struct run run = {session, statement};
-    if (statement.size == 0)
-        return OK;
     if (!utf8_is_valid(statement) || memchr(statement.data, 0, statement.size) != NULL)
         return error_set(err, ERR_INVALID, "the statement is not UTF-8 text");
-    TRY(find_tables(&run, err));
-    if (json_array_size(json_object_get(run.tree, "statements")) == 0)
+    if (parser_peek(&(struct parser){statement}).size == 0)
         return OK;
-    TRY(duckdb_run(session->db, "BEGIN", NULL, err));
-    enum status status = plan_and_run(&run, as_json, sink, err);
-    enum status rolled_back =
-        duckdb_run(session->db, "ROLLBACK", NULL, status ? &(struct error){0} : err);
-    return status != OK ? status : rolled_back;
+    OWNED(spooled_files_close) spooled_files files = {0};
+    OWNED(buf_free) struct buf text = {0};
+    TRY(rewrite_pipes(statement, &text, &files, err));
+    enum status status = run_until_committed(session, buf_view(&text), output, err);
+    if (status != OK && status != ERR_UNKNOWN_OUTCOME)
+        TRY(duckdb_check_cancelled(session->db, err));
+    return status;
 }

@@ -94,11 +94,12 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         "produce a --input parquet": later,
         "topic create a --set cleanup.policy=compact": later,
         "topic alter t --partitions 2": later,
-        "topic delete t --drop-table": later,
+        "topic delete t --drop-table": "no table to drop",
         "status --ca-file ca.pem": later,
         "backup somewhere --full": later,
         "pool scrub": later,
-        "table undrop t": later,
+        "table undrop t": "no dropped table t",
+        "table describe t": "no table t",
     }.items():
         assert cause in problem_of(server.cli(*words.split(), check=False)), words
     (topic,) = objects(server.cli("topic", "list", "--format", "json"))

@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-import os
 import random
 
 import pytest
 
-from harness import Server, problem_of, run
+from harness import Server, problem_of
 from table_tools import assert_sql_agrees, duckdb_rows, fill, load, plain_duckdb, read_files, send
 
 
@@ -145,16 +144,17 @@ def test_pushdown_skips_files(lake):
         ("id = 35 and name <> 'a' || chr(0)", 1),
         ("id > 30 and hash(id) <> 9300000000000000000::ubigint", 1),
     ]
-    # The view that stands for the table names the files that the server planned.
-    views = lake.sql(
-        "".join(
-            f"select sql, (select count(*) from t where {condition}) from duckdb_views() "
-            "where view_name = 't';"
-            for condition, _ in cases
-        )
-    )
-    for (condition, files), view in zip(cases, views, strict=True):
-        assert view["sql"].count(".parquet") == files, condition
+    plans = lake.sql("".join(f"explain select count(*) from t where {c};" for c, _ in cases))
+    total = lake.admin("GET", "tables/default/t")["bytes"]
+    for (condition, files), plan in zip(cases, plans, strict=True):
+        assert (plan["files_read"], plan["files_skipped"]) == (files, 4 - files), condition
+        assert plan["bytes_read"] + plan["bytes_skipped"] == total, condition
+
+
+def test_explain_shows_people_the_plan_too(lake):
+    for words, detail in [("explain", "READ_PARQUET"), ("explain analyze", "Total Time")]:
+        text = lake.cli("sql", f"{words} select name from t where id = 10").stdout.decode()
+        assert text.splitlines()[1].split()[:2] == ["default.t", "1"] and detail in text
 
 
 def test_odd_names(server):
@@ -239,27 +239,15 @@ def test_the_shell_reads_standard_input_and_stops_at_an_error(lake):
     assert (result.returncode, result.stdout) == (1, b"a\n1\n")
 
 
-def test_on_a_terminal_the_shell_prompts_and_goes_on_after_an_error(lake):
-    keyboard, terminal = os.openpty()
-    try:
-        os.write(keyboard, b"select name::int from t;\nselect count(*) a\nfrom t;\n\x04")
-        result = run("sql", "--format", "csv", "--server", lake.url, input=None, stdin=terminal)
-    finally:
-        os.close(keyboard)
-        os.close(terminal)
-    assert (result.returncode, result.stdout) == (0, b"a\n40\n")
-    assert b"streamlake> " in result.stderr and b"Could not convert" in result.stderr
-
-
 @pytest.mark.parametrize(
     ("statement", "complaint"),
     [
-        ("delete from t", "only SELECT"),
-        ("insert into t (id) values (1)", "only SELECT"),
-        ("create table x as select 1", "only SELECT"),
-        ("drop table t", "only SELECT"),
-        ("set threads = 1", "only SELECT"),
-        ("show tables", "streamlake table list"),
+        ("create view v as select 1", "kind of create statement is not supported"),
+        ("begin", "each statement commits by itself"),
+        ("set s3_endpoint = ''", "the settings are memory_limit"),
+        ("explain drop table t", "EXPLAIN takes a query"),
+        ("explain analyze delete from t", "takes only a query"),
+        ("explain select nmae from t", '"nmae" not found'),
         ("selec 1", 'syntax error at or near "selec"'),
         ("select 'open", "unterminated"),
         ("select * from missing", "missing does not exist"),

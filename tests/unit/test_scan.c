@@ -64,7 +64,10 @@ static void renamed_nested_fields_are_matched_by_id(void **state)
     OWNED(buf_free) struct buf sql = {0};
     OWNED(buf_free) struct buf rows = {0};
     buf_put_text(&sql, "SELECT to_json(t)::VARCHAR FROM (");
-    assert_ok(scan_put_files(plan, &sql, &err));
+    OWNED(schema_free) struct schema wanted = {0};
+    assert_ok(scan_stored_schema(plan, 1, &wanted, &err));
+    assert_ok(
+        scan_put((struct scan){plan, &wanted}, &(file_indexes){(size_t[]){0, 1}, 2}, &sql, &err));
     buf_put_text(&sql, ") t ORDER BY id");
     assert_ok(duckdb_get_text(db, buf_text(&sql), &rows, &err));
     assert_string_equal(

@@ -1,0 +1,201 @@
+/* The table commands. */
+#include "cli/commands.h"
+#include "cli/progress.h"
+#include "format/table_name.h"
+#include "format/timestamp.h"
+#include "sql/lookup.h"
+#include "sql/partition.h"
+
+struct found {
+    json_t *listing;
+    struct arena arena;
+    struct table_ref table;
+};
+
+static void found_free(struct found *found)
+{
+    json_decref(found->listing);
+    arena_free(&found->arena);
+}
+
+static enum status list(struct invocation *call, bool dropped, json_t **out, struct error *err)
+{
+    json_auto_t *query = dropped ? json_pack("{ss}", "dropped", "true") : NULL;
+    return api_send(&call->api, &(struct api_request){"GET", API_PATH("tables"), query}, out, err);
+}
+
+/* The argument is NAMESPACE.TABLE, a table in the default namespace, or its topic. Any dot may be
+ * part of a name. */
+static enum status find(struct invocation *call, bool dropped, struct found *found,
+                        struct error *err)
+{
+    const char *text = call->arguments.items[0];
+    TRY(list(call, dropped, &found->listing, err));
+    for (const char *dot = text; !found->table.exists && (dot = strchr(dot, '.')) != NULL; dot++)
+        found->table = lookup_listed(found->listing,
+                                     arena_text(&found->arena, view_of(text, (size_t)(dot - text))),
+                                     dot + 1, false);
+    if (!found->table.exists)
+        found->table = lookup_listed(found->listing, DEFAULT_NAMESPACE, text, true);
+    if (!found->table.exists)
+        return error_set(err, ERR_NOT_FOUND, "there is no %stable %s", dropped ? "dropped " : "",
+                         text);
+    return OK;
+}
+
+static void set_time(json_t *object, const char *key, int64_t ms)
+{
+    uint8_t text[TIMESTAMP_MAX_BYTES];
+    if (ms < TIMESTAMP_MIN_MICROS / 1000 || ms > TIMESTAMP_MAX_MICROS / 1000)
+        return;
+    uint8_t *end = timestamp_print(text, ms * 1000, (struct time_style){ZONE_Z, .digits = 3});
+    json_object_set_new(object, key, json_lossy_string(view_of(text, (size_t)(end - text))));
+}
+
+enum status run_table_list(struct invocation *call, struct error *err)
+{
+    bool dropped = flag_value(call, "dropped") != NULL;
+    OWNED(found_free) struct found found = {0};
+    TRY(list(call, dropped, &found.listing, err));
+    json_t *tables = json_object_get(found.listing, "tables");
+    size_t i;
+    json_t *table;
+    json_array_foreach(tables, i, table) {
+        json_set_text(table, "namespace",
+                      lookup_dotted(&found.arena, json_get_text(table, "namespace")));
+        if (dropped)
+            set_time(table, "dropped", json_get_integer(table, "dropped-ms"));
+        json_object_del(table, "dropped-ms");
+    }
+    print_objects(call->format, tables,
+                  dropped ? NAMES("namespace", "name", "dropped", "rows", "bytes")
+                          : NAMES("namespace", "name"));
+    return OK;
+}
+
+static json_t *describe_columns(const json_t *schema)
+{
+    json_t *columns = json_array();
+    size_t i;
+    json_t *field;
+    json_array_foreach(json_object_get(schema, "fields"), i, field) {
+        OWNED(buf_free) struct buf type = {0};
+        types_put(json_object_get(field, "type"), &type);
+        json_array_append_new(columns, json_pack("{sO? so sO? sO*}", "column",
+                                                 json_object_get(field, "name"), "type",
+                                                 json_lossy_string(buf_view(&type)), "required",
+                                                 json_object_get(field, "required"), "comment",
+                                                 json_object_get(field, "doc")));
+    }
+    return columns;
+}
+
+/* Our output spells with underscores what Iceberg spells with hyphens. */
+static void copy_members(json_t *to, const json_t *from, const char *const *keys)
+{
+    for (; *keys != NULL; keys++) {
+        OWNED(mem_release) char *key = mem_text(*keys);
+        for (char *at = key; (at = strchr(at, '_')) != NULL;)
+            *at = '-';
+        json_t *value = json_object_get(from, key);
+        int64_t number; /* a snapshot's summary has them as text */
+        if (json_is_string(value) && view_to_integer(json_view(value), &number) &&
+            strcmp(key, "topic") != 0)
+            json_set_integer(to, *keys, number);
+        else
+            json_object_set(to, *keys, value ? value : json_null());
+    }
+}
+
+enum status run_table_describe(struct invocation *call, struct error *err)
+{
+    const char *const *members = NAMES(
+        "table", "topic", "rows", "files", "delete_files", "bytes", "history_bytes", "snapshots",
+        "snapshot_id", "partitioned_by", "location", "uuid", "properties", "warnings");
+    OWNED(found_free) struct found found = {0};
+    OWNED(schema_free) struct schema schema = {0};
+    OWNED(buf_free) struct buf partitioning = {0};
+    json_auto_t *about = NULL;
+    TRY(find(call, false, &found, err));
+    TRY(api_call(&call->api, "GET", API_PATH("tables", found.table.space, found.table.name), NULL,
+                 &about, err));
+    TRY(schema_from_json(json_object_get(about, "schema"), &schema, err));
+    partition_put(json_object_get(json_object_get(about, "spec"), "fields"), &schema,
+                  &partitioning);
+
+    json_auto_t *table = json_object();
+    copy_members(table, about, members);
+    json_set_text(table, "table", lookup_full_name(&found.arena, found.table));
+    json_set_text(table, "partitioned_by", buf_text(&partitioning));
+    json_object_set_new(table, "columns", describe_columns(json_object_get(about, "schema")));
+    print_members(call->format, table, members);
+    if (call->format == OUTPUT_TABLE) {
+        putchar('\n');
+        print_objects(call->format, json_object_get(table, "columns"),
+                      NAMES("column", "type", "required", "comment"));
+    }
+    return OK;
+}
+
+enum status run_table_history(struct invocation *call, struct error *err)
+{
+    OWNED(found_free) struct found found = {0};
+    json_auto_t *history = NULL;
+    TRY(find(call, false, &found, err));
+    TRY(api_call(&call->api, "GET",
+                 API_PATH("tables", found.table.space, found.table.name, "history"), NULL, &history,
+                 err));
+    json_auto_t *rows = json_array();
+    size_t i;
+    json_t *snapshot;
+    json_array_foreach(json_object_get(history, "snapshots"), i, snapshot) {
+        json_t *row = json_object();
+        copy_members(row, snapshot, NAMES("snapshot_id", "parent_snapshot_id", "current", "refs"));
+        set_time(row, "time", json_get_integer(snapshot, "timestamp-ms"));
+        copy_members(row, json_object_get(snapshot, "summary"),
+                     NAMES("operation", "added_records", "deleted_records", "total_records",
+                           "added_data_files", "deleted_data_files"));
+        json_array_append_new(rows, row);
+    }
+    print_objects(call->format, rows,
+                  NAMES("snapshot_id", "time", "operation", "added_records", "deleted_records",
+                        "total_records", "refs"));
+    return OK;
+}
+
+enum status run_table_undrop(struct invocation *call, struct error *err)
+{
+    OWNED(found_free) struct found found = {0};
+    TRY(find(call, true, &found, err));
+    const char *name = flag_value(call, "as");
+    json_auto_t *body = json_object();
+    if (name != NULL)
+        json_set_text(body, "as", name);
+    TRY(api_call(&call->api, "POST",
+                 API_PATH("tables", found.table.space, found.table.name, "undrop"), body, NULL,
+                 err));
+    found.table.name = name ? name : found.table.name;
+    json_auto_t *result = json_object();
+    json_set_text(result, "undropped", lookup_full_name(&found.arena, found.table));
+    print_members(call->format, result, NAMES("undropped"));
+    return OK;
+}
+
+enum status run_table_optimize(struct invocation *call, struct error *err)
+{
+    OWNED(found_free) struct found found = {0};
+    OWNED(progress_stop) struct progress progress = {.activity = "optimizing"};
+    json_auto_t *body = json_object();
+    json_auto_t *reply = NULL;
+    TRY(find(call, false, &found, err));
+    progress_start(&progress);
+    TRY(api_send(&call->api,
+                 &(struct api_request){
+                     "POST", API_PATH("tables", found.table.space, found.table.name, "optimize"),
+                     .body = body, .is_slow = true},
+                 &reply, err));
+    progress_stop(&progress);
+    print_members(call->format, reply,
+                  NAMES("files_removed", "files_added", "bytes_removed", "bytes_added"));
+    return OK;
+}

@@ -1,0 +1,275 @@
+#include "sql/partition.h"
+
+/* Murmur3 (x86, 32 bits, seed 0) of a long, and of bytes written in hex. A macro's argument is
+ * evaluated wherever it is used, so a rotation is a product, and a lambda names the last state. */
+static const char murmur[] =
+    "CREATE MACRO _streamlake_low(a) AS a & 4294967295::UBIGINT;"
+    "CREATE MACRO _streamlake_times(a, b) AS _streamlake_low(a * b::UBIGINT);"
+    "CREATE MACRO _streamlake_rotate(a, n) AS "
+    "  _streamlake_low((a * 4294967297::UBIGINT) >> (32 - n)::UBIGINT);"
+    "CREATE MACRO _streamlake_scramble(k) AS "
+    "  _streamlake_times(_streamlake_rotate(_streamlake_times(k, 3432918353), 15), 461845907);"
+    "CREATE MACRO _streamlake_mix(h, k) AS _streamlake_low("
+    "  _streamlake_rotate(xor(h, _streamlake_scramble(k)), 13) * 5 + 3864292196::UBIGINT);"
+    "CREATE MACRO _streamlake_fold(h, n) AS xor(h, h >> n::UBIGINT);"
+    "CREATE MACRO _streamlake_finish(state, size) AS list_transform([xor(state, size::UBIGINT)], "
+    "  lambda _h: _streamlake_fold(_streamlake_times(_streamlake_fold(_streamlake_times("
+    "    _streamlake_fold(_h, 16), 2246822507), 13), 3266489909), 16))[1];"
+    "CREATE MACRO _streamlake_hash_long(v) AS _streamlake_finish(_streamlake_mix(_streamlake_mix("
+    "  0::UBIGINT, (v & 4294967295)::UBIGINT), ((v >> 32) & 4294967295)::UBIGINT), 8);"
+    "CREATE MACRO _streamlake_word(x, i) AS ('0x0' || substr(x, 8 * i + 7, 2) || "
+    "  substr(x, 8 * i + 5, 2) || substr(x, 8 * i + 3, 2) || substr(x, 8 * i + 1, 2))::UBIGINT;"
+    "CREATE MACRO _streamlake_hash_hex(digits) AS list_transform([digits], lambda _x: "
+    "  _streamlake_finish(xor(list_reduce("
+    "    list_transform(range(strlen(_x) // 8), lambda _i: _streamlake_word(_x, _i)), "
+    "    lambda _s, _k: _streamlake_mix(_s, _k), 0::UBIGINT), "
+    "  _streamlake_scramble(_streamlake_word(_x, strlen(_x) // 8))), strlen(_x) // 2))[1]";
+
+static const struct transform_spelling {
+    const char *name;
+    const char *suffix; /* of the field's name, as Java gives it */
+    bool has_size;
+    const char *const *phrases;
+} transforms[] = {
+    {"identity", "", false, PHRASES("identity (")},
+    {"year", "_year", false, PHRASES("year (", "years (")},
+    {"month", "_month", false, PHRASES("month (", "months (")},
+    {"day", "_day", false, PHRASES("day (", "days (", "date (")},
+    {"hour", "_hour", false, PHRASES("hour (", "hours (", "date_hour (")},
+    {"bucket", "_bucket", true, PHRASES("bucket (")},
+    {"truncate", "_trunc", true, PHRASES("truncate (")},
+    {"void", "_null", false, PHRASES("void (")},
+};
+
+/* The size may come before or after the column. */
+static enum status parse_arguments(struct parser *parser, bool has_size, struct path *column,
+                                   int64_t *size, struct error *err)
+{
+    bool size_first = has_size && !parser_sees_name(parser);
+    if (size_first) {
+        TRY(parser_integer(parser, 1, INT32_MAX, size, err));
+        TRY(parser_expect(parser, ",", err));
+    }
+    TRY(parser_path(parser, column, err));
+    if (has_size && !size_first) {
+        TRY(parser_expect(parser, ",", err));
+        TRY(parser_integer(parser, 1, INT32_MAX, size, err));
+    }
+    return parser_expect(parser, ")", err);
+}
+
+static enum status parse_call(struct parser *parser, const struct transform_spelling **transform,
+                              struct path *column, int64_t *size, struct error *err)
+{
+    for (*transform = transforms; *transform < transforms + COUNT_OF(transforms); ++*transform)
+        if (parser_accept_any(parser, (*transform)->phrases))
+            return parse_arguments(parser, (*transform)->has_size, column, size, err);
+    *transform = transforms;
+    TRY(parser_path(parser, column, err));
+    if (parser_accept(parser, "("))
+        return error_set(err, ERR_INVALID,
+                         "%s is not a partition transform; there are year, month, day, hour, "
+                         "bucket and truncate",
+                         column->items[0]);
+    return OK;
+}
+
+enum status partition_parse_field(struct job *job, struct parser *parser, json_t *schema,
+                                  json_t **out, struct error *err)
+{
+    const struct transform_spelling *transform;
+    struct path column = {0};
+    int64_t size = 0;
+    TRY(parse_call(parser, &transform, &column, &size, err));
+    OWNED(buf_free) struct buf name = {0};
+    struct column_place place = {0};
+    for (size_t parts = 1; parts <= column.count; parts++) {
+        TRY(types_find(schema, &column, parts, &place, err));
+        buf_printf(&name, "%s%s", parts > 1 ? "." : "",
+                   place.siblings ? json_get_text(place.holder, "name") : place.type_key);
+    }
+    buf_put_text(&name, transform->suffix);
+    if (transform->has_size)
+        buf_printf(&name, "_%d", (int)size);
+    const char *chosen = buf_text(&name);
+    if (parser_accept(parser, "AS"))
+        TRY(parser_name(parser, &chosen, err));
+    *out = job_keep(job, json_pack("{ss so sI}", "name", chosen, "transform",
+                                   size ? json_sprintf("%s[%d]", transform->name, (int)size)
+                                        : json_string(transform->name),
+                                   "source-id", (json_int_t)place.id));
+    return OK;
+}
+
+enum status partition_parse(struct job *job, struct parser *parser, json_t *schema, json_t **out,
+                            struct error *err)
+{
+    *out = job_keep(job, json_array());
+    TRY(parser_expect(parser, "(", err));
+    do {
+        json_t *field = NULL;
+        TRY(partition_parse_field(job, parser, schema, &field, err));
+        json_array_append(*out, field);
+    } while (parser_accept(parser, ","));
+    return parser_expect(parser, ")", err);
+}
+
+struct partition_field {
+    struct view transform;
+    int size;
+    const struct field *source; /* NULL if it was dropped */
+};
+
+static struct partition_field read_field(const json_t *json, const struct schema *schema)
+{
+    struct view rest = json_view(json_object_get(json, "transform"));
+    struct partition_field field = {
+        view_split(&rest, '['),
+        .source = schema_field(schema, (int32_t)json_get_integer(json, "source-id"))};
+    int64_t size;
+    if (rest.data != NULL && view_to_integer(view_split(&rest, ']'), &size))
+        field.size = (int)size;
+    return field;
+}
+
+static void put_column(const struct field *field, bool always_quoted, struct buf *out)
+{
+    if (field->parent->parent != NULL) {
+        put_column(field->parent, always_quoted, out);
+        buf_put_u8(out, '.');
+    }
+    if (always_quoted)
+        sql_put_name(out, field->name);
+    else
+        types_put_name(field->name, out);
+}
+
+void partition_put(const json_t *fields, const struct schema *schema, struct buf *out)
+{
+    const char *separator = "";
+    size_t i;
+    json_t *json;
+    json_array_foreach(fields, i, json) {
+        struct partition_field field = read_field(json, schema);
+        bool is_call = !view_is(field.transform, "identity");
+        if (field.source == NULL)
+            continue;
+        buf_put_text(out, separator);
+        if (is_call)
+            buf_printf(out, "%.*s(", VIEW_ARGS(field.transform));
+        if (field.size > 0)
+            buf_printf(out, "%d, ", field.size);
+        put_column(field.source, false, out);
+        buf_put_text(out, is_call ? ")" : "");
+        separator = ", ";
+    }
+}
+
+/* A value in the form that the server takes. Those that Iceberg hashes as longs are integers. */
+static const char *literal(struct arena *arena, const struct field *field, const char *value)
+{
+    switch (field->type) {
+    case TYPE_DATE:
+        return arena_printf(arena, "(%s - DATE '1970-01-01')", value);
+    case TYPE_TIME:
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESTAMPTZ:
+        return arena_printf(arena, "epoch_us(%s)", value);
+    case TYPE_FLOAT:
+    case TYPE_DOUBLE:
+        return arena_printf(arena,
+                            "CASE WHEN isfinite(%1$s) THEN to_json(%1$s::DOUBLE) WHEN isnan(%1$s) "
+                            "THEN to_json('NaN') ELSE to_json(replace(%1$s::VARCHAR, 'inf', "
+                            "'Infinity')) END",
+                            value);
+    case TYPE_DECIMAL:
+        return arena_printf(arena, "%s::DECIMAL(38, %d)::VARCHAR", value, (int)field->scale);
+    case TYPE_FIXED:
+    case TYPE_BINARY:
+        return arena_printf(arena, "hex(%s)", value);
+    default:
+        return value;
+    }
+}
+
+static const char *hash(struct arena *arena, const struct field *field, const char *value)
+{
+    switch (field->type) {
+    case TYPE_STRING:
+    case TYPE_FIXED:
+    case TYPE_BINARY:
+        return arena_printf(arena, "_streamlake_hash_hex(hex(%s))", value);
+    case TYPE_UUID:
+        return arena_printf(arena, "_streamlake_hash_hex(replace(%s::VARCHAR, '-', ''))", value);
+    case TYPE_DECIMAL: /* the unscaled value, in the fewest bytes of two's complement */
+        return arena_printf(arena,
+                            "_streamlake_hash_hex(regexp_replace(lpad(hex(replace(%s::VARCHAR, "
+                            "'.', '')::HUGEINT), 32, '0'), '^(?:00)+([0-7])|^(?:FF)+([89A-F])', "
+                            "'\\1\\2'))",
+                            value);
+    default:
+        return arena_printf(arena, "_streamlake_hash_long(%s::BIGINT)",
+                            literal(arena, field, value));
+    }
+}
+
+static const char *truncated(struct arena *arena, const struct field *field, const char *value,
+                             int width)
+{
+    if (field->type == TYPE_STRING)
+        return arena_printf(arena, "left(%s, %d)", value, width);
+    if (field->type == TYPE_BINARY)
+        return arena_printf(arena, "%s[1:%d]", value, width);
+    const char *step =
+        field->type == TYPE_DECIMAL
+            ? arena_printf(arena, "'%1$de-%2$d'::DECIMAL(38, %2$d)", width, (int)field->scale)
+            : arena_printf(arena, "%d::BIGINT", width);
+    return arena_printf(arena, "(%1$s - (%1$s %% %2$s + %2$s) %% %2$s)", value, step);
+}
+
+/* NULL for a transform that we do not know. */
+static const char *transformed(struct arena *arena, struct partition_field field)
+{
+    if (field.source == NULL || view_is(field.transform, "void"))
+        return "NULL";
+    OWNED(buf_free) struct buf column = {0};
+    put_column(field.source, true, &column);
+    const char *value = arena_printf(arena, "(%s)", buf_text(&column));
+    const char *utc = arena_printf(arena, "make_timestamp(epoch_us(%s))", value);
+    if (view_is(field.transform, "identity"))
+        return literal(arena, field.source, value);
+    if (view_is(field.transform, "year"))
+        return arena_printf(arena, "year(%s) - 1970", utc);
+    if (view_is(field.transform, "month"))
+        return arena_printf(arena, "(year(%1$s) - 1970) * 12 + month(%1$s) - 1", utc);
+    if (view_is(field.transform, "day"))
+        return arena_printf(arena, "%s::DATE - DATE '1970-01-01'", utc);
+    if (view_is(field.transform, "hour"))
+        return arena_printf(arena, "epoch_us(date_trunc('hour', %s)) // 3600000000", utc);
+    if (view_is(field.transform, "bucket"))
+        return arena_printf(arena, "(%s & 2147483647) %% %d", hash(arena, field.source, value),
+                            field.size);
+    if (view_is(field.transform, "truncate"))
+        return literal(arena, field.source, truncated(arena, field.source, value, field.size));
+    return NULL;
+}
+
+enum status partition_key(struct job *job, const json_t *fields, const struct schema *schema,
+                          const char **out, struct error *err)
+{
+    OWNED(buf_free) struct buf values = {0};
+    bool hashes = false;
+    size_t i;
+    json_t *json;
+    json_array_foreach(fields, i, json) {
+        struct partition_field field = read_field(json, schema);
+        const char *value = transformed(&job->arena, field);
+        if (value == NULL)
+            return error_set(err, ERR_UNSUPPORTED, "the partition transform %.*s is not known",
+                             VIEW_ARGS(field.transform));
+        hashes |= view_is(field.transform, "bucket");
+        buf_printf(&values, "%s%s", i > 0 ? ", " : "", value);
+    }
+    *out = arena_printf(&job->arena, "json_array(%s)::VARCHAR", buf_text(&values));
+    return hashes ? job_execute(job, murmur, err) : OK;
+}

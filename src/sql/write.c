@@ -1,0 +1,193 @@
+#include "sql/write.h"
+
+#include "base/random.h"
+#include "format/table_writer.h"
+#include "sql/partition.h"
+#include "sql/sources.h"
+
+#include <arrow-adbc/adbc.h>
+
+#define TARGET_BYTES_DEFAULT ((int64_t)(512 * MIB))
+#define TARGET_BYTES_MAX ((int64_t)(4096 * MIB)) /* one PUT takes 5 GiB */
+#define ROW_GROUP_BYTES ((int64_t)(64 * MIB))
+
+struct output {
+    struct job *job;
+    const json_t *about;
+    struct schema schema;
+    int64_t target_bytes;
+    struct table_writer *writer;
+    FILE *file; /* the one that is being written, or NULL */
+    struct buf partition;
+    json_t *added;
+    int64_t rows;
+};
+
+static void output_free(struct output *output)
+{
+    table_writer_free(output->writer);
+    if (output->file != NULL)
+        fclose(output->file);
+    schema_free(&output->schema);
+    buf_free(&output->partition);
+}
+
+static const char *property(const json_t *about, const char *name, const char *otherwise)
+{
+    const char *value = json_get_text(json_object_get(about, "properties"), name);
+    return value ? value : otherwise;
+}
+
+static enum status start(void *context, const struct ArrowSchema *batches, struct error *err)
+{
+    struct output *output = context;
+    const char *target = property(output->about, "write.target-file-size-bytes", "");
+    if (!view_to_integer(view_text(target), &output->target_bytes) || output->target_bytes < 1)
+        output->target_bytes = TARGET_BYTES_DEFAULT;
+    output->target_bytes = MIN(output->target_bytes, TARGET_BYTES_MAX);
+    struct table_writer_options options = {
+        property(output->about, "write.parquet.compression-codec", "zstd"),
+        MIN(output->target_bytes, ROW_GROUP_BYTES)};
+    return table_writer_new(&output->schema, batches, options, &output->writer, err);
+}
+
+static enum status end_file(struct output *output, struct error *err)
+{
+    if (output->file == NULL)
+        return OK;
+    TRY(table_writer_finish(output->writer, err));
+    const char *path =
+        arena_printf(&output->job->arena, "%s/data/%s.parquet",
+                     json_get_text(output->about, "location"), uuid_format(uuid_random()).text);
+    const json_t *spec = json_object_get(output->about, "spec");
+    json_array_append_new(output->added, json_pack("{ss sO* so?}", "path", path, "spec-id",
+                                                   json_object_get(spec, "spec-id"), "partition",
+                                                   json_from_view(buf_view(&output->partition))));
+    TRY(api_put_object(output->job->session->api, path, output->file, err));
+    fclose(output->file);
+    output->file = NULL;
+    return duckdb_check_cancelled(output->job->session->db, err);
+}
+
+static enum status append(struct output *output, struct view partition, int64_t first,
+                          int64_t count, struct error *err)
+{
+    if (!view_equal(partition, buf_view(&output->partition)))
+        TRY(end_file(output, err));
+    if (output->file == NULL) {
+        TRY(scratch_open(&output->file, err));
+        TRY(table_writer_start(output->writer, fileno(output->file), err));
+        output->partition.size = 0;
+        buf_put_view(&output->partition, partition);
+    }
+    int64_t file_bytes = 0;
+    TRY(table_writer_append(output->writer, first, count, &file_bytes, err));
+    output->rows += count;
+    return file_bytes >= output->target_bytes ? end_file(output, err) : OK;
+}
+
+/* The last column is the partition. */
+static enum status take_batch(void *context, const struct ArrowArray *batch, struct error *err)
+{
+    struct output *output = context;
+    const struct ArrowArray *partitions = batch->children[batch->n_children - 1];
+    TRY(table_writer_load(output->writer, batch, err));
+    for (int64_t first = 0, end = 0; first < batch->length; first = end) {
+        struct view partition = duckdb_cell(partitions, first);
+        while (end < batch->length && view_equal(duckdb_cell(partitions, end), partition))
+            end++;
+        TRY(append(output, partition, first, end - first, err));
+    }
+    return OK;
+}
+
+static void put_typed_rows(const struct schema *schema, const char *rows, struct buf *out)
+{
+    buf_put_text(out, "SELECT ");
+    for (size_t i = 0; i < schema->root->children.count; i++) {
+        const struct field *column = schema->root->children.items[i];
+        buf_printf(out, "%sCAST(#%zu AS ", i > 0 ? ", " : "", i + 1);
+        types_put_duckdb(column, out);
+        buf_put_text(out, ") AS ");
+        sql_put_name(out, column->name);
+    }
+    buf_printf(out, " FROM (%s)", rows);
+}
+
+static enum status write_files(struct output *output, const char *rows, struct error *err)
+{
+    TRY(schema_from_json(json_object_get(output->about, "schema"), &output->schema, err));
+    const json_t *fields = json_object_get(json_object_get(output->about, "spec"), "fields");
+    const char *key = NULL;
+    TRY(partition_key(output->job, fields, &output->schema, &key, err));
+    OWNED(buf_free) struct buf sql = {0};
+    buf_printf(&sql, "SELECT *, %s AS _streamlake_partition FROM (", key);
+    put_typed_rows(&output->schema, rows, &sql);
+    /* Within a partition rows keep their order, which is what makes their bounds useful. */
+    buf_put_text(&sql, json_array_size(fields)
+                           ? ") ORDER BY _streamlake_partition, row_number() OVER ()"
+                           : ")");
+    TRY(duckdb_stream(output->job->session->db, buf_text(&sql),
+                      &(struct batch_sink){start, take_batch, output}, err));
+    return end_file(output, err);
+}
+
+static enum status commit(struct job *job, const struct write *write, const struct output *output,
+                          struct error *err)
+{
+    json_t *body = write->commit;
+    size_t added = json_array_size(output->added);
+    size_t removed = json_object_get(body, "remove-all")
+                         ? (size_t)json_get_integer(write->about, "files")
+                         : json_array_size(json_object_get(body, "remove"));
+    json_t *reply = NULL;
+    json_object_set(body, "add", output->added);
+    json_set_text(body, "operation", removed == 0 ? "append" : added == 0 ? "delete" : "overwrite");
+    if (added + removed > 0 || json_object_get(body, "updates"))
+        TRY(job_commit(job,
+                       &(struct api_request){
+                           "POST",
+                           API_PATH("tables", write->table.space, write->table.name, "commit"),
+                           .body = body, .is_slow = true},
+                       &reply, err));
+    int64_t rows = write->changed_rows < 0 ? output->rows : write->changed_rows;
+    job_print(job,
+              job_keep(job, json_pack("[{sI sI sI sO?}]", "rows", (json_int_t)rows, "files_added",
+                                      (json_int_t)added, "files_removed", (json_int_t)removed,
+                                      "snapshot_id", json_object_get(reply, "snapshot-id"))),
+              COLUMNS("rows", "files_added", "files_removed", "snapshot_id"));
+    return OK;
+}
+
+/* What cannot be deleted now is left for the server's clean-up of orphans. */
+static void delete_files(const struct output *output)
+{
+    size_t i;
+    json_t *file;
+    json_array_foreach(output->added, i, file)
+        if (api_delete_object(output->job->session->api, json_get_text(file, "path"),
+                              &(struct error){0}) != OK)
+            return;
+}
+
+enum status write_and_commit(struct job *job, const struct write *write, struct error *err)
+{
+    OWNED(output_free) struct output output = {job, write->about, .added = job_keep(job, json_array())};
+    enum status status = write->rows ? write_files(&output, write->rows, err) : OK;
+    if (status == OK)
+        status = commit(job, write, &output, err);
+    if (status != OK && status != ERR_UNKNOWN_OUTCOME)
+        delete_files(&output);
+    return status;
+}
+
+enum status write_create_staged(struct job *job, const json_t *schema, struct error *err)
+{
+    OWNED(schema_free) struct schema parsed = {0};
+    OWNED(buf_free) struct buf sql = {0};
+    TRY(schema_from_json(schema, &parsed, err));
+    buf_put_text(&sql, "CREATE TABLE " STAGED " (");
+    sources_put_columns(&parsed, &sql);
+    buf_put_text(&sql, ")");
+    return job_execute(job, buf_text(&sql), err);
+}

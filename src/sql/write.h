@@ -1,0 +1,27 @@
+/* Writes rows as a table's data files, and commits them.
+ *
+ * 1. Rows are sorted by partition, so one file is open at a time. It is built in the scratch
+ * folder, and uploaded whole.
+ * 2. The files are deleted after a failure, unless the commit may have been applied.
+ */
+#pragma once
+
+#include "sql/lookup.h"
+
+/* Where new rows wait, out of memory if need be, until they are written. */
+#define STAGED "_streamlake_staged"
+
+struct write {
+    struct table_ref table;
+    const json_t
+        *about;       /* its location, schema, spec and properties, as the admin API gives them */
+    const char *rows; /* a query with the schema's columns in order, or NULL */
+    json_t *commit;   /* the request, but for the new files */
+    int64_t changed_rows; /* to report; -1 for as many as are written */
+};
+
+/* Prints what was done. A change that adds and removes nothing makes no snapshot. */
+MUST_USE enum status write_and_commit(struct job *job, const struct write *write,
+                                      struct error *err);
+/* Creates STAGED, empty, with the columns of a schema. */
+MUST_USE enum status write_create_staged(struct job *job, const json_t *schema, struct error *err);
