@@ -111,12 +111,12 @@ def kafka_settings(data: Path) -> Settings:
 
 
 @contextmanager
-def run_kafka(folder: Path, changes: Settings) -> Iterator[Broker]:
+def run_kafka(folder: Path, changes: Settings, flags: list[str] = JVM_FLAGS) -> Iterator[Broker]:
     with empty_folder(folder):
         settings = kafka_settings(folder / "data") | changes
         file, log = folder / "kafka.properties", folder / "kafka.log"
         file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        java = [f"{os.environ['JAVA_HOME']}/bin/java", *JVM_FLAGS, "-cp", f"{KAFKA_JARS}/*"]
+        java = [f"{os.environ['JAVA_HOME']}/bin/java", *flags, "-cp", f"{KAFKA_JARS}/*"]
         storage = ["kafka.tools.StorageTool", "format", "-t", "StreamLakeBenchmark00A", "-c"]
         formatted = subprocess.run([*java, *storage, file], capture_output=True, text=True)
         if formatted.returncode != 0:

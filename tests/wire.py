@@ -194,7 +194,9 @@ def sample_fields(client, call, name):
     if call in ("sync_group", "heartbeat", "leave_group", "describe_groups"):
         joined = client.call("join_group", 0, **join_fields(name))
         who |= {"member_id": joined.member_id, "generation": joined.generation}
-    if call == "delete_topics":
+    if call in ("delete_groups", "offset_delete"):
+        client.call("offset_commit", 2, **who, topics=on_partitions("t", {"offset": 1}))
+    if call in ("delete_topics", "create_partitions"):
         client.call("metadata", 1, topics=[{"name": name}])
     wanted = {"group": name, "topics": [{"name": "t", "partitions": [0]}]}
     configs = [{"name": "segment.ms", "value": "7"}]
@@ -223,6 +225,20 @@ def sample_fields(client, call, name):
         "alter_configs": resources,
         "incremental_alter_configs": resources,
         "describe_cluster": {},
+        "list_config_resources": {"types": [2]},
+        "create_partitions": {"topics": [{"name": name, "partitions": 2}]},
+        "delete_groups": {"groups": [name]},
+        "offset_delete": wanted,
+        "describe_log_dirs": wanted,
+        "elect_leaders": {"topics": None},
+        "alter_partition_reassignments": {"topics": on_partitions("t", {"replicas": [0]})},
+        "list_partition_reassignments": wanted,
+        "describe_acls": {},
+        "create_acls": {"acls": [{"resource": "t"}]},
+        "delete_acls": {"filters": [{}]},
+        "describe_client_quotas": {"filters": [{"entity_type": "user", "match_type": 2}]},
+        "alter_client_quotas": {},
+        "describe_user_scram_credentials": {"users": None},
     }[call]
 
 

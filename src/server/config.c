@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "stream/dispatcher.h"
+#include "stream/workers.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -48,13 +49,16 @@ static const struct setting settings[] = {
     {"num.partitions", SETTING_RANGE(1, TOPIC_PARTITIONS_MAX), .initial = "1",
      .help = "As in Kafka."},
     {"group.initial.rebalance.delay.ms", SETTING_RANGE(0, 300000), .initial = "250",
-     .help = "How long a new consumer group waits for more members."},
+     .help = "How long a new consumer group waits for each further member."},
     {"socket.request.max.bytes", SETTING_RANGE(1024, 1073741824), .initial = "104857600",
      .help = "A larger Kafka request closes its connection."},
     {"max.connections", SETTING_RANGE(1, 1000000), .initial = "10000",
      .help = "Further Kafka connections are closed. At most half the limit on open files is used."},
-    {"stream.workers", SETTING_RANGE(1, 256), .initial = "2",
-     .help = "Threads that check and append batches."},
+    {"transaction.max.timeout.ms", SETTING_RANGE(1, INT32_MAX), .initial = "900000",
+     .help = "The longest time-out that a transactional producer may ask for."},
+    {"stream.workers", SETTING_RANGE(1, WORKERS_MAX), .initial = "2",
+     .help = "Threads that check and append batches. A number that is set while the server runs "
+             "is kept, and wins over this one."},
     {"convert.threads", SETTING_RANGE(1, 256), .initial = "2",
      .help = "How many topics can be converted at once."},
     {"cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "67108864",

@@ -1,189 +1,115 @@
-#include "stream/coordinator.h"
+/* All the groups, behind one lock, which is taken before the stream service's.
+ *
+ * 1. No member hears of an assignment before there has been an attempt to save it.
+ * 2. A group that only has offsets is not here; its offsets say that it exists.
+ */
+#include "base/latch.h"
+#include "stream/group.h"
+#include "stream/group_store.h"
 
-#include "stream/group_offsets.h"
+#define GROUP_MAX_BYTES (64 * MIB)
+#define ALL_GROUPS_MAX_BYTES (256 * MIB)
+#define SESSION_TIMEOUT_MIN_MS SECOND_MS
+#define SESSION_TIMEOUT_MAX_MS (30 * MINUTE_MS)
+/* How long a group with neither members nor offsets is remembered, at least. */
+#define UNUSED_MAX_MS (10 * MINUTE_MS)
 
-enum {
-    SESSION_TIMEOUT_MIN_MS = 1000,
-    SESSION_TIMEOUT_MAX_MS = 30 * 60 * 1000,
-    GROUP_MEMBERS_MAX = 10000,
-    MEMBERS_MAX = 100000,
-    PROTOCOLS_MAX = 32,
-    CLIENT_ID_IN_MEMBER_ID_BYTES = 200,
+struct coordinator {
+    struct streams *streams;
+    struct group_store *store;
+    pthread_mutex_t lock;
+    struct map groups; /* by name */
+    struct map active; /* those with members */
+    size_t bytes;
+    int64_t next_sweep_ms;
 };
 
-static void answer(struct group_waiter **slot, enum group_result result, const struct group *group,
-                   const struct member *member)
+static void forget(struct coordinator *coordinator, struct group *group)
 {
-    struct group_waiter *waiter = *slot;
-    *slot = NULL;
-    if (waiter != NULL)
-        waiter->answer(waiter, result, group, member);
+    struct view name = buf_view(&group->name);
+    if (group->generation > 0)
+        group_store_save(coordinator->store, name, (struct view){0});
+    coordinator->bytes -= group->charged_bytes;
+    map_remove(&coordinator->active, name);
+    group_free(map_remove(&coordinator->groups, name));
 }
 
-static void set_bytes(struct buf *buf, struct view bytes)
+/* Acts on what a change has left in the group. It may free the group. */
+static void follow_up(struct coordinator *coordinator, struct group *group)
 {
-    buf->size = 0;
-    buf_put_view(buf, bytes);
+    struct view name = buf_view(&group->name);
+    coordinator->bytes += group->bytes - group->charged_bytes;
+    group->charged_bytes = group->bytes;
+    if (group->unsaved) {
+        OWNED(buf_free) struct buf value = {0};
+        group_encode(group, &value);
+        group_store_save(coordinator->store, name, buf_view(&value));
+        group->unsaved = false;
+    }
+    for (struct task *task; (task = task_list_pop(&group->answered)) != NULL;)
+        group_store_then(coordinator->store, task);
+    if (group->members.count > 0 || group->state != GROUP_EMPTY)
+        map_put(&coordinator->active, name, group);
+    else if (group->generation > 0)
+        map_remove(&coordinator->active, name);
+    else
+        forget(coordinator, group);
 }
 
-static const struct named_bytes *find_named(const struct named_bytes_list *list, struct view name)
+struct loading {
+    struct coordinator *coordinator;
+    bool damaged;
+};
+
+static bool load_group(void *context, struct view key, struct view value)
 {
-    vec_each(item, list)
-        if (view_equal(item->name, name))
-            return item;
-    return NULL;
+    struct loading *loading = context;
+    struct group *group = group_decode(view_from(key, 1), value, steady_ms());
+    loading->damaged = group == NULL;
+    if (group != NULL) {
+        map_put(&loading->coordinator->groups, buf_view(&group->name), group);
+        follow_up(loading->coordinator, group);
+    }
+    return group != NULL;
 }
 
-struct view member_metadata(const struct group *group, const struct member *member)
+enum status coordinator_open(struct streams *streams, struct meta *meta, struct coordinator **out,
+                             struct error *err)
 {
-    const struct named_bytes *found = find_named(&member->protocols, buf_view(&group->protocol));
-    return found ? found->bytes : view_text("");
+    struct loading loading = {mem_zeroed(sizeof(struct coordinator))};
+    struct coordinator *coordinator = loading.coordinator;
+    coordinator->streams = streams;
+    coordinator->store = group_store_start(meta);
+    pthread_mutex_init(&coordinator->lock, NULL);
+    if (meta_scan(meta, key_of(KEY_GROUP), load_group, &loading, err) == OK && !loading.damaged) {
+        *out = coordinator;
+        return OK;
+    }
+    coordinator_close(coordinator);
+    return loading.damaged ? meta_damaged(err, "a consumer group") : err->code;
 }
 
-static struct member *find_instance(const struct group *group, struct view instance_id)
+void coordinator_close(struct coordinator *coordinator)
 {
-    vec_each(member, &group->members)
-        if (instance_id.data && (*member)->instance_id.data &&
-            view_equal((*member)->instance_id, instance_id))
-            return *member;
-    return NULL;
-}
-
-static enum group_result find_member(const struct group *group, const struct member_ref *who,
-                                     struct member **out)
-{
-    *out = NULL;
-    if (group == NULL)
-        return GROUP_UNKNOWN_MEMBER;
-    vec_each(member, &group->members)
-        if (view_equal(buf_view(&(*member)->id), who->member_id))
-            *out = *member;
-    struct member *instance = find_instance(group, who->instance_id);
-    if (instance != NULL && instance != *out)
-        return GROUP_FENCED_INSTANCE;
-    return *out ? GROUP_OK : GROUP_UNKNOWN_MEMBER;
-}
-
-/* Finds a member of the current generation, and takes the call as a sign of life. */
-static enum group_result find_current(const struct group *group, const struct member_ref *who,
-                                      int64_t now_ms, struct member **out)
-{
-    enum group_result result = find_member(group, who, out);
-    if (result != GROUP_OK || (*out)->pending)
-        return result == GROUP_OK ? GROUP_UNKNOWN_MEMBER : result;
-    if (who->generation != group->generation)
-        return GROUP_OLD_GENERATION;
-    (*out)->expires_ms = now_ms + (*out)->session_timeout_ms;
-    return GROUP_OK;
-}
-
-static void begin_rebalance(struct group *group, int64_t now_ms)
-{
-    if (group->state == GROUP_JOINING)
+    if (coordinator == NULL)
         return;
-    group->state = GROUP_JOINING;
-    group->deadline_ms = now_ms;
-    vec_each(slot, &group->members) {
-        struct member *member = *slot;
-        if (member->syncing != NULL)
-            member->expires_ms = now_ms + member->session_timeout_ms;
-        answer(&member->syncing, GROUP_REBALANCING, group, member);
-        group->deadline_ms = MAX(group->deadline_ms, now_ms + member->rebalance_timeout_ms);
-    }
+    group_store_stop(coordinator->store);
+    map_free(&coordinator->active);
+    map_free_with(&coordinator->groups, group_free);
+    free(coordinator);
 }
 
-static void remove_member(struct coordinator *coordinator, struct group *group,
-                          struct member *member, enum group_result reason, int64_t now_ms)
+static size_t room_for(const struct coordinator *coordinator, const struct group *group)
 {
-    answer(&member->joining, reason, NULL, NULL);
-    answer(&member->syncing, reason, NULL, NULL);
-    for (size_t i = 0; i < group->members.count; i++)
-        if (group->members.items[i] == member)
-            vec_remove(&group->members, i, 1);
-    if (group->leader == member)
-        group->leader = NULL;
-    if (!member->pending)
-        begin_rebalance(group, now_ms);
-    coordinator->members--;
-    arena_free(&member->joined);
-    buf_free(&member->id);
-    buf_free(&member->assignment);
-    free(member);
+    return MIN(GROUP_MAX_BYTES - MIN(group->bytes, GROUP_MAX_BYTES),
+               ALL_GROUPS_MAX_BYTES - MIN(coordinator->bytes, ALL_GROUPS_MAX_BYTES));
 }
 
-static bool all_support(const struct group *group, struct view protocol, const struct member *but)
+static void refuse(struct coordinator *coordinator, struct group_waiter *waiter,
+                   enum group_result result)
 {
-    vec_each(member, &group->members)
-        if (*member != but && !(*member)->pending && !find_named(&(*member)->protocols, protocol))
-            return false;
-    return true;
-}
-
-/* Each member votes for its favourite among the protocols that all support. */
-static struct view elect_protocol(const struct group *group)
-{
-    const struct named_bytes_list *candidates = &group->leader->protocols;
-    bool common[PROTOCOLS_MAX] = {0};
-    size_t votes[PROTOCOLS_MAX] = {0};
-    for (size_t i = 0; i < candidates->count; i++)
-        common[i] = all_support(group, candidates->items[i].name, NULL);
-    size_t winner = 0;
-    vec_each(member, &group->members) {
-        vec_each(protocol, &(*member)->protocols) {
-            const struct named_bytes *candidate = find_named(candidates, protocol->name);
-            size_t at = candidate ? (size_t)(candidate - candidates->items) : 0;
-            if (candidate == NULL || !common[at])
-                continue;
-            if (++votes[at] > votes[winner])
-                winner = at;
-            break;
-        }
-    }
-    return candidates->items[winner].name;
-}
-
-static void finish_join_if_due(struct coordinator *coordinator, struct group *group, int64_t now_ms)
-{
-    if (group->state != GROUP_JOINING || now_ms < group->not_before_ms)
-        return;
-    for (size_t i = group->members.count; i-- > 0;) {
-        struct member *member = group->members.items[i];
-        if (member->joining != NULL || member->pending)
-            continue;
-        if (now_ms < group->deadline_ms)
-            return;
-        remove_member(coordinator, group, member, GROUP_UNKNOWN_MEMBER, now_ms);
-    }
-    vec_each(member, &group->members)
-        if (group->leader == NULL && !(*member)->pending)
-            group->leader = *member;
-    group->generation++;
-    group->state = group->leader ? GROUP_SYNCING : GROUP_EMPTY;
-    if (group->leader == NULL)
-        return;
-    group->deadline_ms =
-        now_ms + MAX(group->leader->rebalance_timeout_ms, group->leader->session_timeout_ms);
-    set_bytes(&group->protocol, elect_protocol(group));
-    vec_each(slot, &group->members) {
-        struct member *member = *slot;
-        if (!member->pending)
-            member->expires_ms = now_ms + member->session_timeout_ms;
-        answer(&member->joining, GROUP_OK, group, member);
-    }
-}
-
-static bool is_consistent(const struct group *group, const struct join *join,
-                          const struct member *member)
-{
-    bool alone = true;
-    vec_each(other, &group->members)
-        alone &= *other == member || (*other)->pending;
-    if (!alone && !view_equal(buf_view(&group->protocol_type), join->protocol_type))
-        return false;
-    vec_each(protocol, &join->protocols)
-        if (all_support(group, protocol->name, member))
-            return true;
-    return false;
+    waiter->result = result;
+    group_store_then(coordinator->store, &waiter->done);
 }
 
 static enum group_result check_join(const struct join *join)
@@ -194,204 +120,275 @@ static enum group_result check_join(const struct join *join)
         join->session_timeout_ms > SESSION_TIMEOUT_MAX_MS)
         return GROUP_BAD_SESSION_TIMEOUT;
     if (join->protocol_type.size == 0 || join->protocols.count == 0 ||
-        join->protocols.count > PROTOCOLS_MAX)
+        join->protocols.count > GROUP_PROTOCOLS_MAX)
         return GROUP_INCONSISTENT_PROTOCOL;
     return GROUP_OK;
-}
-
-static struct member *add_member(struct coordinator *coordinator, struct group *group,
-                                 const struct join *join, int64_t now_ms)
-{
-    struct member *member = mem_zeroed(sizeof *member);
-    buf_put(&member->id, join->client_id.data,
-            MIN(join->client_id.size, CLIENT_ID_IN_MEMBER_ID_BYTES));
-    buf_printf(&member->id, "-%s", uuid_format(uuid_random()).text);
-    member->pending = true;
-    member->expires_ms = now_ms + join->session_timeout_ms;
-    vec_push(&group->members, member);
-    coordinator->members++;
-    return member;
-}
-
-static bool has_same_protocols(const struct member *member, const struct join *join)
-{
-    bool same = member->protocols.count == join->protocols.count;
-    for (size_t i = 0; same && i < join->protocols.count; i++)
-        same = view_equal(member->protocols.items[i].name, join->protocols.items[i].name) &&
-               view_equal(member->protocols.items[i].bytes, join->protocols.items[i].bytes);
-    return same;
-}
-
-static void update_member(struct member *member, const struct join *join)
-{
-    struct arena *arena = &member->joined;
-    arena_free(arena);
-    member->pending = false;
-    member->instance_id = arena_copy(arena, join->who.instance_id);
-    member->client_id = arena_copy(arena, join->client_id);
-    member->client_host = arena_copy(arena, join->client_host);
-    member->session_timeout_ms = join->session_timeout_ms;
-    member->rebalance_timeout_ms =
-        join->rebalance_timeout_ms < 0 ? join->session_timeout_ms : join->rebalance_timeout_ms;
-    arena_array(arena, &member->protocols, join->protocols.count);
-    for (size_t i = 0; i < join->protocols.count; i++)
-        member->protocols.items[i] =
-            (struct named_bytes){arena_copy(arena, join->protocols.items[i].name),
-                                 arena_copy(arena, join->protocols.items[i].bytes)};
-}
-
-static enum group_result admit(struct coordinator *coordinator, struct group *group,
-                               const struct join *join, int64_t now_ms, struct member **out)
-{
-    if (join->who.member_id.size > 0) {
-        enum group_result result = find_member(group, &join->who, out);
-        if (result != GROUP_OK)
-            return result;
-        return is_consistent(group, join, *out) ? GROUP_OK : GROUP_INCONSISTENT_PROTOCOL;
-    }
-    struct member *replaced = find_instance(group, join->who.instance_id);
-    if (!is_consistent(group, join, replaced))
-        return GROUP_INCONSISTENT_PROTOCOL;
-    if (replaced != NULL)
-        remove_member(coordinator, group, replaced, GROUP_FENCED_INSTANCE, now_ms);
-    if (group->members.count >= GROUP_MEMBERS_MAX || coordinator->members >= MEMBERS_MAX)
-        return GROUP_FULL;
-    *out = add_member(coordinator, group, join, now_ms);
-    return join->id_first && !join->who.instance_id.data ? GROUP_MEMBER_ID_REQUIRED : GROUP_OK;
 }
 
 void coordinator_join(struct coordinator *coordinator, const struct join *join,
                       struct group_waiter *waiter, int64_t now_ms)
 {
     enum group_result result = check_join(join);
+    if (result != GROUP_OK) {
+        refuse(coordinator, waiter, result);
+        return;
+    }
+    LOCKED(&coordinator->lock);
     struct group *group = map_get(&coordinator->groups, join->who.group);
-    if (result == GROUP_OK && group == NULL) {
-        group = mem_zeroed(sizeof *group);
+    if (group == NULL) {
+        group = group_new(join->who.group);
         map_put(&coordinator->groups, join->who.group, group);
     }
-    struct member *member = NULL;
-    if (result == GROUP_OK)
-        result = admit(coordinator, group, join, now_ms, &member);
-    if (result != GROUP_OK) {
-        waiter->answer(waiter, result, NULL, result == GROUP_MEMBER_ID_REQUIRED ? member : NULL);
-        return;
-    }
-    /* A member that only missed its answer gets it again. The leader asks for a new assignment. */
-    if (has_same_protocols(member, join) &&
-        (group->state == GROUP_SYNCING ||
-         (group->state == GROUP_STABLE && member != group->leader))) {
-        member->expires_ms = now_ms + member->session_timeout_ms;
-        waiter->answer(waiter, GROUP_OK, group, member);
-        return;
-    }
-    if (group->state == GROUP_EMPTY)
-        group->not_before_ms = now_ms + coordinator->initial_delay_ms;
-    update_member(member, join);
-    set_bytes(&group->protocol_type, join->protocol_type);
-    answer(&member->joining, GROUP_REBALANCING, NULL, member);
-    member->joining = waiter;
-    begin_rebalance(group, now_ms);
-    finish_join_if_due(coordinator, group, now_ms);
+    group_join(group, join, room_for(coordinator, group), waiter, now_ms);
+    follow_up(coordinator, group);
 }
 
-void coordinator_sync(struct coordinator *coordinator, const struct member_ref *who,
-                      const struct named_bytes_list *assignments, struct group_waiter *waiter,
-                      int64_t now_ms)
+static enum group_result missing(struct view name)
 {
-    struct group *group = map_get(&coordinator->groups, who->group);
-    struct member *member;
-    enum group_result result = find_current(group, who, now_ms, &member);
-    if (result == GROUP_OK && group->state == GROUP_JOINING)
-        result = GROUP_REBALANCING;
-    if (result != GROUP_OK || group->state == GROUP_STABLE) {
-        waiter->answer(waiter, result, group, member);
+    return name.size == 0 ? GROUP_BAD_NAME : GROUP_UNKNOWN_MEMBER;
+}
+
+void coordinator_sync(struct coordinator *coordinator, const struct sync *sync,
+                      struct group_waiter *waiter, int64_t now_ms)
+{
+    LOCKED(&coordinator->lock);
+    struct group *group = map_get(&coordinator->groups, sync->who.group);
+    if (group == NULL) {
+        refuse(coordinator, waiter, missing(sync->who.group));
         return;
     }
-    answer(&member->syncing, GROUP_REBALANCING, group, member);
-    member->syncing = waiter;
-    if (member != group->leader)
-        return;
-    group->state = GROUP_STABLE;
-    vec_each(slot, &group->members) {
-        member = *slot;
-        const struct named_bytes *assigned = find_named(assignments, buf_view(&member->id));
-        set_bytes(&member->assignment, assigned ? assigned->bytes : view_text(""));
-        if (member->syncing != NULL)
-            member->expires_ms = now_ms + member->session_timeout_ms;
-        answer(&member->syncing, GROUP_OK, group, member);
-    }
+    group_sync(group, sync, room_for(coordinator, group), waiter, now_ms);
+    follow_up(coordinator, group);
 }
 
 enum group_result coordinator_heartbeat(struct coordinator *coordinator,
                                         const struct member_ref *who, int64_t now_ms)
 {
+    LOCKED(&coordinator->lock);
     struct group *group = map_get(&coordinator->groups, who->group);
-    struct member *member;
-    enum group_result result = find_current(group, who, now_ms, &member);
+    if (group == NULL)
+        return missing(who->group);
+    enum group_result result = group_check_member(group, who, now_ms);
     return result == GROUP_OK && group->state == GROUP_JOINING ? GROUP_REBALANCING : result;
 }
 
 enum group_result coordinator_leave(struct coordinator *coordinator, const struct member_ref *who,
                                     int64_t now_ms)
 {
+    LOCKED(&coordinator->lock);
     struct group *group = map_get(&coordinator->groups, who->group);
-    /* An administrator removes a static member by its instance id alone. */
-    struct member *member =
-        group && who->member_id.size == 0 ? find_instance(group, who->instance_id) : NULL;
-    enum group_result result = member ? GROUP_OK : find_member(group, who, &member);
-    if (result == GROUP_OK) {
-        remove_member(coordinator, group, member, GROUP_UNKNOWN_MEMBER, now_ms);
-        finish_join_if_due(coordinator, group, now_ms);
-    }
+    if (group == NULL)
+        return missing(who->group);
+    enum group_result result = group_leave(group, who, now_ms);
+    follow_up(coordinator, group);
     return result;
+}
+
+static enum group_result may_commit(struct coordinator *coordinator, const struct member_ref *who,
+                                    bool in_transaction, int64_t now_ms)
+{
+    if (who->group.size > GROUP_NAME_MAX_BYTES)
+        return GROUP_BAD_NAME;
+    LOCKED(&coordinator->lock);
+    struct group *group = map_get(&coordinator->groups, who->group);
+    bool nameless = in_transaction && who->member_id.size == 0 && who->instance_id.data == NULL;
+    if (who->generation < 0 && (group == NULL || group->state == GROUP_EMPTY || nameless))
+        return GROUP_OK;
+    if (group == NULL)
+        return group_offsets_exist(coordinator->streams, who->group) ? GROUP_UNKNOWN_MEMBER
+                                                                     : GROUP_OLD_GENERATION;
+    enum group_result result = group_check_member(group, who, now_ms);
+    bool must_wait = group->state == GROUP_SYNCING && !in_transaction;
+    return result == GROUP_OK && must_wait ? GROUP_REBALANCING : result;
 }
 
 enum group_result coordinator_may_commit(struct coordinator *coordinator,
                                          const struct member_ref *who, int64_t now_ms)
 {
-    if (who->group.size > GROUP_NAME_MAX_BYTES)
-        return GROUP_BAD_NAME;
-    struct group *group = map_get(&coordinator->groups, who->group);
-    if (who->generation < 0 && (group == NULL || group->state == GROUP_EMPTY))
-        return GROUP_OK;
-    struct member *member;
-    enum group_result result = find_current(group, who, now_ms, &member);
-    return result == GROUP_OK && group->state == GROUP_SYNCING ? GROUP_REBALANCING : result;
+    return may_commit(coordinator, who, false, now_ms);
 }
 
-static void group_free(struct group *group)
+enum group_result coordinator_may_commit_in_transaction(struct coordinator *coordinator,
+                                                        const struct member_ref *who,
+                                                        int64_t now_ms)
 {
-    buf_free(&group->protocol_type);
-    buf_free(&group->protocol);
-    vec_free(&group->members);
-    free(group);
+    return may_commit(coordinator, who, true, now_ms);
 }
 
 void coordinator_tick(struct coordinator *coordinator, int64_t now_ms)
 {
+    LOCKED(&coordinator->lock);
+    for (struct map_walk walk = {0}; map_next(&coordinator->active, &walk);) {
+        group_tick(walk.value, now_ms);
+        follow_up(coordinator, walk.value);
+    }
+    if (now_ms < coordinator->next_sweep_ms)
+        return;
+    coordinator->next_sweep_ms = now_ms + MINUTE_MS;
     for (struct map_walk walk = {0}; map_next(&coordinator->groups, &walk);) {
         struct group *group = walk.value;
-        for (size_t i = group->members.count; i-- > 0;) {
-            struct member *member = group->members.items[i];
-            bool silent = !member->joining && !member->syncing && now_ms >= member->expires_ms;
-            bool never_assigned = member == group->leader && group->state == GROUP_SYNCING &&
-                                  now_ms >= group->deadline_ms;
-            if (silent || never_assigned)
-                remove_member(coordinator, group, member, GROUP_UNKNOWN_MEMBER, now_ms);
-        }
-        finish_join_if_due(coordinator, group, now_ms);
-        if (group->members.count == 0)
-            group_free(map_remove(&coordinator->groups, walk.key));
+        if (map_get(&coordinator->active, walk.key) == NULL &&
+            now_ms - group->deadline_ms >= UNUSED_MAX_MS &&
+            !group_offsets_exist(coordinator->streams, walk.key))
+            forget(coordinator, group);
     }
 }
 
-void coordinator_clear(struct coordinator *coordinator)
+void coordinator_dismiss_waiters(struct coordinator *coordinator)
 {
-    for (struct map_walk walk = {0}; map_next(&coordinator->groups, &walk);) {
+    LOCKED(&coordinator->lock);
+    for (struct map_walk walk = {0}; map_next(&coordinator->active, &walk);) {
         struct group *group = walk.value;
-        while (group->members.count > 0)
-            remove_member(coordinator, group, *vec_last(&group->members), GROUP_UNKNOWN_MEMBER, 0);
-        group_free(group);
+        vec_each(member, &group->members)
+            group_dismiss_waiters(group, *member, GROUP_UNAVAILABLE);
+        follow_up(coordinator, group);
     }
-    map_free(&coordinator->groups);
+}
+
+const char *group_state_name(enum group_state state)
+{
+    static const char *const names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
+                                        "Stable", "Dead"};
+    return names[state];
+}
+
+struct group_summary coordinator_describe(struct coordinator *coordinator, struct view name,
+                                          struct arena *arena)
+{
+    LOCKED(&coordinator->lock);
+    const struct group *group = map_get(&coordinator->groups, name);
+    if (group != NULL)
+        return group_summarise(group, true, arena);
+    bool exists = group_offsets_exist(coordinator->streams, name);
+    return (struct group_summary){arena_copy(arena, name), exists ? GROUP_EMPTY : GROUP_DEAD};
+}
+
+struct listing {
+    const struct coordinator *coordinator;
+    struct arena *arena;
+    VEC(struct group_summary) groups;
+};
+
+static void list_if_only_offsets(void *context, struct view name)
+{
+    struct listing *listing = context;
+    if (map_get(&listing->coordinator->groups, name) == NULL)
+        vec_push(&listing->groups, (struct group_summary){arena_copy(listing->arena, name)});
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return view_compare(((const struct group_summary *)a)->name,
+                        ((const struct group_summary *)b)->name);
+}
+
+struct group_summaries coordinator_list(struct coordinator *coordinator, struct arena *arena)
+{
+    struct listing listing = {coordinator, arena};
+    {
+        LOCKED(&coordinator->lock);
+        for (struct map_walk walk = {0}; map_next(&coordinator->groups, &walk);)
+            vec_push(&listing.groups, group_summarise(walk.value, false, arena));
+        group_offsets_each_group(coordinator->streams, list_if_only_offsets, &listing);
+    }
+    struct group_summaries all;
+    arena_array(arena, &all, listing.groups.count);
+    for (size_t i = 0; i < all.count; i++)
+        all.items[i] = listing.groups.items[i];
+    vec_free(&listing.groups);
+    qsort(all.items, all.count, sizeof *all.items, compare_names);
+    return all;
+}
+
+/* A change to offsets enters the log under the lock, so no member can join in between. */
+struct awaited_write {
+    struct log_write write;
+    struct latch latch;
+};
+
+static void on_written(struct task *task)
+{
+    latch_open(&CONTAINER_OF(task, struct awaited_write, write.done)->latch);
+}
+
+static struct log_write *prepare_write(struct awaited_write *awaited)
+{
+    *awaited = (struct awaited_write){.write.done.run = on_written};
+    latch_init(&awaited->latch);
+    return &awaited->write;
+}
+
+static enum group_result await_write(struct awaited_write *awaited)
+{
+    latch_await(&awaited->latch);
+    return awaited->write.result.code == OK ? GROUP_OK : GROUP_UNAVAILABLE;
+}
+
+static enum group_result find_existing(struct coordinator *coordinator, struct view name,
+                                       struct group **out)
+{
+    *out = map_get(&coordinator->groups, name);
+    return *out || group_offsets_exist(coordinator->streams, name) ? GROUP_OK : GROUP_NOT_FOUND;
+}
+
+enum group_result coordinator_delete_group(struct coordinator *coordinator, struct view name)
+{
+    struct awaited_write offsets;
+    struct awaited_write membership;
+    {
+        LOCKED(&coordinator->lock);
+        struct group *group;
+        if (find_existing(coordinator, name, &group) != GROUP_OK)
+            return GROUP_NOT_FOUND;
+        if (group != NULL && group->state != GROUP_EMPTY)
+            return GROUP_NOT_EMPTY;
+        if (group != NULL)
+            forget(coordinator, group);
+        group_store_then(coordinator->store, &prepare_write(&membership)->done);
+        group_offsets_delete(coordinator->streams, name, NULL, prepare_write(&offsets));
+    }
+    await_write(&membership);
+    return await_write(&offsets);
+}
+
+enum group_result coordinator_delete_offsets(struct coordinator *coordinator, struct view name,
+                                             const struct group_offset_list *offsets,
+                                             struct map *in_use)
+{
+    struct awaited_write awaited;
+    {
+        LOCKED(&coordinator->lock);
+        struct group *group;
+        if (find_existing(coordinator, name, &group) != GROUP_OK)
+            return GROUP_NOT_FOUND;
+        if (group != NULL && group->state != GROUP_EMPTY && !group_add_topics(group, in_use))
+            return GROUP_NOT_EMPTY;
+        OWNED(vec_free) struct group_offset_list unused = {0};
+        vec_each(offset, offsets)
+            if (map_get(in_use, offset->topic) == NULL)
+                vec_push(&unused, *offset);
+        group_offsets_delete(coordinator->streams, name, &unused, prepare_write(&awaited));
+    }
+    return await_write(&awaited);
+}
+
+enum status coordinator_set_offsets(struct coordinator *coordinator, struct view name,
+                                    const struct group_offset_list *offsets, struct error *err)
+{
+    if (name.size > GROUP_NAME_MAX_BYTES)
+        return error_set(err, ERR_INVALID, "a group's name has %d bytes at most",
+                         GROUP_NAME_MAX_BYTES);
+    struct awaited_write awaited;
+    {
+        LOCKED(&coordinator->lock);
+        const struct group *group = map_get(&coordinator->groups, name);
+        if (group != NULL && group->state != GROUP_EMPTY)
+            return error_set(err, ERR_CONFLICT, "group %.*s has members; stop them first",
+                             VIEW_ARGS(name));
+        TRY(group_offsets_commit(coordinator->streams, name, offsets, prepare_write(&awaited),
+                                 err));
+    }
+    await_write(&awaited);
+    *err = awaited.write.result;
+    return err->code;
 }

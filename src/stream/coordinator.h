@@ -1,10 +1,13 @@
-/* The membership of consumer groups: Kafka's join, sync and heartbeat. It is all in memory and
- * belongs to one thread. After a restart members are unknown, and join again. */
+/* Consumer groups: Kafka's join, sync and heartbeat, and what administrators do to groups. Any
+ * thread may call it, and only the calls that say so block.
+ *
+ * Membership is saved whenever a group settles, so a restart causes no rebalance.
+ */
 #pragma once
 
 #include "base/arena.h"
-#include "base/map.h"
-#include "base/memory.h"
+#include "base/thread.h"
+#include "stream/group_offsets.h"
 
 enum group_result {
     GROUP_OK,
@@ -17,6 +20,9 @@ enum group_result {
     GROUP_OLD_GENERATION,
     GROUP_REBALANCING,
     GROUP_FULL,
+    GROUP_NOT_FOUND,
+    GROUP_NOT_EMPTY,
+    GROUP_UNAVAILABLE,
 };
 
 enum group_state {
@@ -24,6 +30,7 @@ enum group_state {
     GROUP_JOINING,
     GROUP_SYNCING,
     GROUP_STABLE,
+    GROUP_DEAD, /* it has neither members nor offsets */
 };
 
 /* A protocol with its metadata, or a member with its assignment. The bytes are opaque. */
@@ -37,48 +44,43 @@ struct named_bytes_list {
     size_t count;
 };
 
-struct group;
-struct member;
-
-/* A join or sync that is answered exactly once, now or later. On failure it may have no group and
- * no member. */
-struct group_waiter {
-    void (*answer)(struct group_waiter *waiter, enum group_result result, const struct group *group,
-                   const struct member *member);
-};
-
-struct member {
-    struct arena joined; /* what it sent when it last joined */
-    struct buf id;
+struct member_summary {
+    struct view id;
     struct view instance_id;
     struct view client_id;
     struct view client_host;
-    struct named_bytes_list protocols;
-    struct buf assignment;
-    int32_t session_timeout_ms;
-    int32_t rebalance_timeout_ms;
-    int64_t expires_ms;
-    bool pending; /* it has been given an id, and has yet to join with it */
-    struct group_waiter *joining;
-    struct group_waiter *syncing;
+    struct view metadata; /* what it sent for the group's protocol */
+    struct view assignment;
 };
 
-struct group {
+/* A copy, in the caller's arena. */
+struct group_summary {
+    struct view name;
     enum group_state state;
     int32_t generation;
-    struct buf protocol_type;
-    struct buf protocol;
-    VEC(struct member *) members;
-    const struct member *leader;
-    int64_t not_before_ms; /* a new group waits a little for more members */
-    int64_t deadline_ms;   /* of the join or sync under way */
+    struct view protocol_type;
+    struct view protocol;
+    struct view leader;
+    struct {
+        struct member_summary *items;
+        size_t count;
+    } members;
 };
 
-/* Start one zeroed but for the delay. */
-struct coordinator {
-    int64_t initial_delay_ms;
-    struct map groups; /* by name */
-    size_t members;
+struct group_summaries {
+    struct group_summary *items;
+    size_t count;
+};
+
+/* A join or sync. Set `done.run` and `arena`. It runs exactly once, on another thread. */
+struct group_waiter {
+    struct task done;
+    struct arena *arena;
+    enum group_result result;
+    struct view member_id;      /* null if there is no such member */
+    struct group_summary group; /* on success; only a leader's join lists the members */
+    struct view assignment;
+    bool keep_assignment; /* the leader is to make no new one */
 };
 
 struct member_ref {
@@ -96,23 +98,60 @@ struct join {
     struct named_bytes_list protocols;
     int32_t session_timeout_ms;
     int32_t rebalance_timeout_ms;
-    bool id_first; /* a new member is given its id, and must join again with it */
+    int64_t initial_delay_ms; /* how long a new group waits for each further member */
+    bool id_first;            /* a new member is given its id, and must join again with it */
+    bool may_keep_assignment; /* as a leader, it understands being told to */
 };
+
+struct sync {
+    struct member_ref who;
+    struct view protocol_type; /* these two are checked unless they are null */
+    struct view protocol;
+    struct named_bytes_list assignments;
+};
+
+struct coordinator;
+
+MUST_USE enum status coordinator_open(struct streams *streams, struct meta *meta,
+                                      struct coordinator **out, struct error *err);
+void coordinator_close(struct coordinator *coordinator); /* Accepts NULL. */
+struct coordinator *streams_coordinator(struct streams *streams);
 
 void coordinator_join(struct coordinator *coordinator, const struct join *join,
                       struct group_waiter *waiter, int64_t now_ms);
-void coordinator_sync(struct coordinator *coordinator, const struct member_ref *who,
-                      const struct named_bytes_list *assignments, struct group_waiter *waiter,
-                      int64_t now_ms);
+void coordinator_sync(struct coordinator *coordinator, const struct sync *sync,
+                      struct group_waiter *waiter, int64_t now_ms);
 enum group_result coordinator_heartbeat(struct coordinator *coordinator,
                                         const struct member_ref *who, int64_t now_ms);
 enum group_result coordinator_leave(struct coordinator *coordinator, const struct member_ref *who,
                                     int64_t now_ms);
 enum group_result coordinator_may_commit(struct coordinator *coordinator,
                                          const struct member_ref *who, int64_t now_ms);
+/* Looser: a producer need not say whose offsets they are, nor wait for a rebalance to end. */
+enum group_result coordinator_may_commit_in_transaction(struct coordinator *coordinator,
+                                                        const struct member_ref *who,
+                                                        int64_t now_ms);
 /* Acts on time-outs. Call it several times a second. */
 void coordinator_tick(struct coordinator *coordinator, int64_t now_ms);
-/* Answers every waiter, and forgets every group. */
-void coordinator_clear(struct coordinator *coordinator);
-/* What a member sent for the group's protocol. */
-struct view member_metadata(const struct group *group, const struct member *member);
+/* Answers every waiter, and changes no membership. */
+void coordinator_dismiss_waiters(struct coordinator *coordinator);
+
+/* As Kafka spells it. */
+const char *group_state_name(enum group_state state);
+struct group_summary coordinator_describe(struct coordinator *coordinator, struct view name,
+                                          struct arena *arena);
+/* Sorted by name, and without their members. */
+struct group_summaries coordinator_list(struct coordinator *coordinator, struct arena *arena);
+
+/* These three block until the change is durable. */
+
+/* Forgets a group that has no members, and its offsets. */
+enum group_result coordinator_delete_group(struct coordinator *coordinator, struct view name);
+/* Adds the topics that members subscribe to as keys of `in_use`, and spares their offsets. */
+enum group_result coordinator_delete_offsets(struct coordinator *coordinator, struct view name,
+                                             const struct group_offset_list *offsets,
+                                             struct map *in_use);
+/* Gives ERR_CONFLICT if the group has members, which would commit over them. */
+MUST_USE enum status coordinator_set_offsets(struct coordinator *coordinator, struct view name,
+                                             const struct group_offset_list *offsets,
+                                             struct error *err);

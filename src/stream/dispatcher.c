@@ -7,31 +7,67 @@ static struct key topic_key(const char *name)
     return key_of_bytes(KEY_TOPIC, view_text(name));
 }
 
-static void stage_topic(struct meta_batch *batch, const struct topic *topic, const json_t *settings)
+/* Streams with consecutive ids. A topic gains a run each time that partitions are added. */
+struct run {
+    uint64_t first_stream;
+    uint64_t count;
+};
+
+/* `added` may be empty. */
+static void stage_topic(struct meta_batch *batch, struct topic *topic, struct run added,
+                        const json_t *settings)
 {
+    OWNED(vec_free) VEC(struct run) runs = {0};
+    for (int32_t i = 0; i < topic->partitions; i++) {
+        uint64_t id = topic_stream(topic, i)->id;
+        if (runs.count == 0 || vec_last(&runs)->first_stream + vec_last(&runs)->count != id)
+            vec_push(&runs, (struct run){id, 0});
+        vec_last(&runs)->count++;
+    }
+    if (added.count > 0)
+        vec_push(&runs, added);
     OWNED(buf_free) struct buf value = {0};
     buf_put(&value, &topic->id, sizeof topic->id);
-    buf_put_uvarint(&value, 1); /* runs of stream ids, one for each time partitions were added */
-    buf_put_uvarint(&value, topic->streams[0].id);
-    buf_put_uvarint(&value, (uint64_t)topic->partitions);
+    buf_put_uvarint(&value, runs.count);
+    vec_each(run, &runs) {
+        buf_put_uvarint(&value, run->first_stream);
+        buf_put_uvarint(&value, run->count);
+    }
     json_to_buf(settings, &value);
     batch_put(batch, topic_key(topic->name), buf_view(&value));
 }
 
-static struct topic *topic_new(struct streams *streams, struct view name, struct uuid id,
-                               uint64_t first_stream, int32_t partitions)
+static struct topic *topic_new(struct streams *streams, struct view name, struct uuid id)
 {
     struct topic *topic = mem_zeroed(sizeof *topic);
     topic->owner = streams;
     atomic_init(&topic->references, 1);
     topic->name = view_to_text(name);
     topic->id = id;
-    topic->partitions = partitions;
-    topic->streams = mem_zeroed((size_t)partitions * sizeof *topic->streams);
-    for (int32_t i = 0; i < partitions; i++)
-        topic->streams[i] =
-            (struct stream){.topic = topic, .id = first_stream + (uint64_t)i, .partition = i};
     return topic;
+}
+
+/* The new streams are in the service's index before anybody can find them through the topic. */
+static void add_streams(struct topic *topic, struct run run)
+{
+    size_t before = (size_t)topic->partitions;
+    struct stream **table = topic->table;
+    if (before + run.count > topic->table_capacity) {
+        topic->table_capacity = MAX(before + run.count, 2 * before);
+        table = (struct stream **)mem_zeroed(topic->table_capacity * sizeof(struct stream *));
+        for (size_t i = 0; i < before; i++)
+            table[i] = topic->table[i];
+        vec_push(&topic->tables, table);
+    }
+    LOCKED(&topic->owner->lock);
+    for (size_t i = 0; i < run.count; i++) {
+        struct stream *stream = table[before + i] = mem_zeroed(sizeof *stream);
+        *stream = (struct stream){
+            .topic = topic, .id = run.first_stream + i, .partition = (int32_t)(before + i)};
+        map_put(&topic->owner->by_id, MAP_KEY(stream->id), stream);
+    }
+    topic->table = table;
+    topic->partitions = (int32_t)(before + run.count);
 }
 
 struct topic *topic_retain(struct topic *topic)
@@ -48,11 +84,15 @@ void topic_release(struct topic **reference)
     if (topic == NULL || atomic_fetch_sub(&topic->references, 1) > 1)
         return;
     for (int32_t i = 0; i < topic->partitions; i++) {
-        vec_free(&topic->streams[i].tail);
-        map_free_with(&topic->streams[i].producers, free);
+        struct stream *stream = topic_stream(topic, i);
+        vec_free(&stream->tail);
+        map_free_with(&stream->producers, free);
+        free(stream);
     }
     json_decref(topic->settings);
-    free(topic->streams);
+    vec_each(table, &topic->tables)
+        free((void *)*table);
+    vec_free(&topic->tables);
     free(topic->name);
     free(topic);
 }
@@ -61,8 +101,6 @@ static void publish(struct streams *streams, struct topic *topic)
 {
     LOCKED(&streams->lock);
     map_put(&streams->topics, view_text(topic->name), topic_retain(topic));
-    for (int32_t i = 0; i < topic->partitions; i++)
-        map_put(&streams->by_id, MAP_KEY(topic->streams[i].id), &topic->streams[i]);
 }
 
 struct loading {
@@ -77,15 +115,22 @@ static enum status load_topic(struct streams *streams, struct view name, struct 
     struct cursor in = cursor_of(value);
     struct uuid id;
     cursor_copy(&in, &id, sizeof id);
-    uint64_t runs = cursor_uvarint(&in);
-    uint64_t first_stream = cursor_uvarint(&in);
-    uint64_t partitions = cursor_uvarint(&in);
+    OWNED(vec_free) VEC(struct run) runs = {0};
+    uint64_t partitions = 0;
+    for (size_t left = cursor_count(&in); left > 0; left--) {
+        struct run run = {.first_stream = cursor_uvarint(&in)};
+        run.count = cursor_uvarint(&in);
+        partitions += MIN(run.count, TOPIC_PARTITIONS_MAX + 1);
+        vec_push(&runs, run);
+    }
     json_auto_t *settings = json_from_view(cursor_rest(&in));
-    if (settings == NULL || runs != 1 || partitions == 0 || partitions > TOPIC_PARTITIONS_MAX)
+    if (settings == NULL || partitions == 0 || partitions > TOPIC_PARTITIONS_MAX)
         return meta_damaged(err, "a topic");
-    OWNED(topic_release) struct topic *topic = topic_new(streams, name, id, first_stream, (int32_t)partitions);
+    OWNED(topic_release) struct topic *topic = topic_new(streams, name, id);
     topic->settings = json_incref(settings);
     TRY(topic_options_parse(topic->name, settings, &topic->options, err));
+    vec_each(run, &runs)
+        add_streams(topic, *run);
     publish(streams, topic);
     return OK;
 }
@@ -159,6 +204,19 @@ static json_t *with_defaults(const struct streams *streams, const struct topic_p
     return settings;
 }
 
+/* Takes ids for the streams that bring the topic up to `partitions`. */
+static enum status plan_streams(const struct topic *topic, int64_t partitions,
+                                struct meta_batch *batch, struct run *out, struct error *err)
+{
+    *out = (struct run){.count = (uint64_t)partitions - (uint64_t)topic->partitions};
+    if (partitions < 1 || partitions > TOPIC_PARTITIONS_MAX ||
+        topic->owner->by_id.count + out->count > STREAMS_MAX)
+        return error_set(err, ERR_OUT_OF_RANGE,
+                         "a topic has 1 to %d partitions, and a server %d at most",
+                         TOPIC_PARTITIONS_MAX, STREAMS_MAX);
+    return batch_take_ids(batch, "stream", out->count, &out->first_stream, err);
+}
+
 enum status topic_create(struct streams *streams, const struct topic_plan *plan, struct topic **out,
                          struct error *err)
 {
@@ -166,24 +224,18 @@ enum status topic_create(struct streams *streams, const struct topic_plan *plan,
     LOCKED(&streams->admin_lock);
     if (map_get(&streams->topics, plan->name) != NULL)
         return error_set(err, ERR_EXISTS, "topic %.*s already exists", VIEW_ARGS(plan->name));
-    if (plan->partitions < 1 || plan->partitions > TOPIC_PARTITIONS_MAX ||
-        streams->by_id.count + (size_t)plan->partitions > STREAMS_MAX)
-        return error_set(err, ERR_OUT_OF_RANGE,
-                         "a topic has 1 to %d partitions, and a server %d at most",
-                         TOPIC_PARTITIONS_MAX, STREAMS_MAX);
-
+    OWNED(topic_release) struct topic *topic = topic_new(streams, plan->name, uuid_random());
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
-    uint64_t first_stream;
-    TRY(batch_take_ids(&batch, "stream", (uint64_t)plan->partitions, &first_stream, err));
-    OWNED(topic_release) struct topic *topic =
-        topic_new(streams, plan->name, uuid_random(), first_stream, (int32_t)plan->partitions);
+    struct run run;
+    TRY(plan_streams(topic, plan->partitions, &batch, &run, err));
     topic->settings = with_defaults(streams, plan);
     TRY(topic_options_parse(topic->name, topic->settings, &topic->options, err));
     TRY(check_table_is_free(topic, &topic->options, err));
     if (plan->check_only)
         return OK;
-    stage_topic(&batch, topic, topic->settings);
+    stage_topic(&batch, topic, run, topic->settings);
     TRY(batch_commit(&batch, err));
+    add_streams(topic, run);
     publish(streams, topic);
     *out = topic_retain(topic);
     return OK;
@@ -192,6 +244,26 @@ enum status topic_create(struct streams *streams, const struct topic_plan *plan,
 static enum status topic_gone(const struct topic *topic, struct error *err)
 {
     return error_set(err, ERR_NOT_FOUND, "topic %s was deleted", topic->name);
+}
+
+enum status topic_grow(struct topic *topic, int64_t partitions, bool check_only, struct error *err)
+{
+    LOCKED(&topic->owner->admin_lock);
+    if (topic->deleted)
+        return topic_gone(topic, err);
+    if (partitions <= topic->partitions)
+        return error_set(err, ERR_OUT_OF_RANGE,
+                         "topic %s already has %d partitions, and their number can only grow",
+                         topic->name, topic_partitions(topic));
+    OWNED(batch_free) struct meta_batch batch = {.meta = topic->owner->meta};
+    struct run run;
+    TRY(plan_streams(topic, partitions, &batch, &run, err));
+    if (check_only)
+        return OK;
+    stage_topic(&batch, topic, run, topic->settings);
+    TRY(batch_commit(&batch, err));
+    add_streams(topic, run);
+    return OK;
 }
 
 static enum status check_table_unmoved(struct topic *topic, const struct topic_options *options,
@@ -231,7 +303,7 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
     TRY(check_table_unmoved(topic, &options, &batch, err));
     if (check_only)
         return OK;
-    stage_topic(&batch, topic, settings);
+    stage_topic(&batch, topic, (struct run){0}, settings);
     TRY(batch_commit(&batch, err));
     {
         LOCKED(&streams->lock);
@@ -247,8 +319,8 @@ static void withdraw(struct streams *streams, struct topic *topic)
     LOCKED(&streams->lock);
     topic->deleted = true;
     for (int32_t i = 0; i < topic->partitions; i++) {
-        map_remove(&streams->by_id, MAP_KEY(topic->streams[i].id));
-        stream_notify(&topic->streams[i]);
+        map_remove(&streams->by_id, MAP_KEY(topic_stream(topic, i)->id));
+        stream_notify(topic_stream(topic, i));
     }
     group_offsets_forget_deleted(streams);
     release_value(map_remove(&streams->topics, view_text(topic->name)));
@@ -264,7 +336,7 @@ enum status topic_delete(struct topic *topic, struct error *err)
     batch_delete(&batch, topic_key(topic->name));
     batch_delete(&batch, key_of_uuid(KEY_BINDING, topic->id));
     for (int32_t i = 0; i < topic->partitions; i++)
-        batch_put(&batch, key_of_u64(KEY_DEAD_STREAM, topic->streams[i].id), view_text(""));
+        batch_put(&batch, key_of_u64(KEY_DEAD_STREAM, topic_stream(topic, i)->id), view_text(""));
     TRY(batch_commit(&batch, err));
     withdraw(streams, topic);
     return OK;
@@ -338,7 +410,7 @@ int32_t topic_partitions(const struct topic *topic)
 struct stream *topic_stream(struct topic *topic, int32_t partition)
 {
     bool exists = topic != NULL && partition >= 0 && partition < topic->partitions;
-    return exists ? &topic->streams[partition] : NULL;
+    return exists ? topic->table[partition] : NULL;
 }
 
 struct topic_options topic_options(struct topic *topic)
@@ -351,4 +423,9 @@ json_t *topic_given_settings(struct topic *topic)
 {
     LOCKED(&topic->owner->lock);
     return json_deep_copy(topic->settings);
+}
+
+const json_t *topic_defaults(const struct streams *streams)
+{
+    return streams->options.topic_defaults;
 }

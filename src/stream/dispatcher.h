@@ -34,6 +34,9 @@ MUST_USE enum status topic_create(struct streams *streams, const struct topic_pl
 /* Applies `changes`, in which null removes a setting. With `replace`, all others are removed. */
 MUST_USE enum status topic_alter(struct topic *topic, const json_t *changes, bool replace,
                                  bool check_only, struct error *err);
+/* Adds empty partitions, to make `partitions` in all. No record moves. */
+MUST_USE enum status topic_grow(struct topic *topic, int64_t partitions, bool check_only,
+                                struct error *err);
 /* Refuses appends, with a retriable error, and waits for those under way. Each needs a resume. */
 void topic_pause_appends(struct topic *topic);
 void topic_resume_appends(struct topic *topic);
@@ -50,12 +53,15 @@ void topics_release(struct topics *topics);
 
 const char *topic_name(const struct topic *topic);
 struct uuid topic_id(const struct topic *topic);
+/* It may grow between two calls. */
 int32_t topic_partitions(const struct topic *topic);
 /* NULL if `topic` is NULL or has no such partition. */
 struct stream *topic_stream(struct topic *topic, int32_t partition);
 struct topic_options topic_options(struct topic *topic);
 /* A copy of the settings that were given. */
 json_t *topic_given_settings(struct topic *topic);
+/* What new topics are given, from the server's settings. It may be NULL. */
+const json_t *topic_defaults(const struct streams *streams);
 /* Makes `batch` depend on the topic being alive and unchanged. */
 MUST_USE enum status topic_require(struct topic *topic, struct meta_batch *batch,
                                    struct error *err);

@@ -6,14 +6,16 @@
 #define ALL_OFFSETS_MAX_BYTES (256 * MIB)
 #define ENTRY_OVERHEAD_BYTES ((size_t)100)
 
+enum progress {
+    IN_LOG_ONLY,
+    STAGED,
+    CHECKPOINTED
+};
+
 /* A group is a map of these by stream id. */
 struct committed {
     uint64_t stream;
-    enum {
-        IN_LOG_ONLY,
-        STAGED,
-        CHECKPOINTED
-    } state;
+    enum progress state;
     size_t size;
     uint8_t value[]; /* offset, leader epoch and metadata, as in the frame and in metadata */
 };
@@ -33,6 +35,26 @@ static void discard(struct streams *streams, struct view group, struct committed
 {
     streams->group_offsets_bytes -= cost_of(group, committed);
     free(committed);
+}
+
+static struct key offset_key(uint64_t stream, struct view group)
+{
+    struct key key = key_of_u64(KEY_GROUP_OFFSET, stream);
+    key_add(&key, group);
+    return key;
+}
+
+static void erase(struct streams *streams, struct view name, uint64_t stream)
+{
+    struct map *group = map_get(&streams->group_offsets, name);
+    struct committed *committed = group ? map_remove(group, MAP_KEY(stream)) : NULL;
+    if (committed == NULL)
+        return;
+    discard(streams, name, committed);
+    if (group->count == 0)
+        group_offsets_free(map_remove(&streams->group_offsets, name));
+    struct key key = offset_key(stream, name);
+    free(map_put(&streams->deleted_offsets, key_view(&key), mem_zeroed(sizeof(enum progress))));
 }
 
 static struct committed *store(struct streams *streams, struct view name, uint64_t stream,
@@ -103,6 +125,32 @@ enum status group_offsets_commit(struct streams *streams, struct view group,
     return OK;
 }
 
+static void put_deletion(struct buf *body, uint64_t stream)
+{
+    buf_put_uvarint(body, stream);
+    buf_put_sized(body, view_text(""));
+}
+
+void group_offsets_delete(struct streams *streams, struct view group,
+                          const struct group_offset_list *offsets, struct log_write *write)
+{
+    OWNED(buf_free) struct buf body = {0};
+    buf_put_sized(&body, group);
+    LOCKED(&streams->lock);
+    const struct map *known = map_get(&streams->group_offsets, group);
+    if (known != NULL && offsets == NULL)
+        for (struct map_walk walk = {0}; map_next(known, &walk);)
+            put_deletion(&body, ((const struct committed *)walk.value)->stream);
+    for (size_t i = 0; offsets != NULL && i < offsets->count; i++) {
+        const struct stream *stream = stream_of(streams, &offsets->items[i]);
+        if (stream != NULL)
+            put_deletion(&body, stream->id);
+    }
+    write->stream = NULL;
+    struct frame frame = {FRAME_GROUP_OFFSETS, 0, 0, streams_now_ms(streams), buf_view(&body)};
+    commit_log_add(streams, write, known ? &frame : NULL);
+}
+
 enum status group_offsets_apply(struct streams *streams, const struct frame *frame,
                                 struct error *err)
 {
@@ -111,22 +159,30 @@ enum status group_offsets_apply(struct streams *streams, const struct frame *fra
     while (cursor_left(&in) > 0) {
         uint64_t stream = cursor_uvarint(&in);
         struct view value = cursor_sized(&in);
-        if (value.data != NULL && group.size <= GROUP_NAME_MAX_BYTES)
+        if (group.size > GROUP_NAME_MAX_BYTES)
+            cursor_fail(&in);
+        else if (value.size > 0)
             store(streams, group, stream, value);
+        else
+            erase(streams, group, stream);
     }
     return in.failed ? error_set(err, ERR_CORRUPT, "a frame of group offsets is damaged") : OK;
 }
 
 void group_offsets_stage(struct streams *streams, struct meta_batch *batch)
 {
+    /* These go first, as an offset may have been committed again since. */
+    for (struct map_walk walk = {0}; map_next(&streams->deleted_offsets, &walk);) {
+        batch_delete(batch, key_of_bytes(KEY_GROUP_OFFSET, view_from(walk.key, 1)));
+        *(enum progress *)walk.value = STAGED;
+    }
     for (struct map_walk group = {0}; map_next(&streams->group_offsets, &group);) {
         for (struct map_walk walk = {0}; map_next(group.value, &walk);) {
             struct committed *committed = walk.value;
             if (committed->state == CHECKPOINTED)
                 continue;
-            struct key key = key_of_u64(KEY_GROUP_OFFSET, committed->stream);
-            key_add(&key, group.key);
-            batch_put(batch, key, view_of(committed->value, committed->size));
+            batch_put(batch, offset_key(committed->stream, group.key),
+                      view_of(committed->value, committed->size));
             committed->state = STAGED;
         }
     }
@@ -134,6 +190,9 @@ void group_offsets_stage(struct streams *streams, struct meta_batch *batch)
 
 void group_offsets_checkpointed(struct streams *streams)
 {
+    for (struct map_walk walk = {0}; map_next(&streams->deleted_offsets, &walk);)
+        if (*(enum progress *)walk.value == STAGED)
+            free(map_remove(&streams->deleted_offsets, walk.key));
     for (struct map_walk group = {0}; map_next(&streams->group_offsets, &group);) {
         for (struct map_walk walk = {0}; map_next(group.value, &walk);) {
             struct committed *committed = walk.value;

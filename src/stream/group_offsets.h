@@ -28,6 +28,9 @@ struct group_offset_list {
 MUST_USE enum status group_offsets_commit(struct streams *streams, struct view group,
                                           const struct group_offset_list *offsets,
                                           struct log_write *write, struct error *err);
+/* Removes the offsets of these partitions, or with NULL all of the group's. It does not block. */
+void group_offsets_delete(struct streams *streams, struct view group,
+                          const struct group_offset_list *offsets, struct log_write *write);
 /* Fills in the offset of `wanted`'s topic and partition, if there is one. */
 bool group_offsets_get(struct streams *streams, struct view group, struct arena *arena,
                        struct group_offset *wanted);

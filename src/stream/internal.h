@@ -11,6 +11,7 @@
 #include "stream/slice.h"
 #include "stream/stream.h"
 #include "stream/tail_cache.h"
+#include "stream/workers.h"
 
 #include <stdatomic.h>
 
@@ -32,8 +33,12 @@ struct topic {
     atomic_uint references;
     char *name;
     struct uuid id;
-    int32_t partitions;
-    struct stream *streams;
+    /* Partitions are added under admin_lock, and are looked up under no lock. So no stream moves,
+     * and a table that was outgrown stays as long as the topic. */
+    _Atomic int32_t partitions;
+    struct stream **_Atomic table;
+    size_t table_capacity;
+    VEC(struct stream **) tables;
     /* These change under both locks. */
     json_t *settings;
     struct topic_options options;
@@ -68,7 +73,8 @@ struct streams {
     struct meta *meta;
     struct tail_cache *cache;
     struct read_ahead *read_ahead;
-    VEC(struct executor *) workers;
+    struct workers *workers;
+    struct coordinator *coordinator;
 
     pthread_mutex_t producer_ids_lock;
     uint64_t next_producer_id;
@@ -82,6 +88,7 @@ struct streams {
     struct map topics; /* by name; these two change under both locks */
     struct map by_id;  /* of streams */
     struct map group_offsets;
+    struct map deleted_offsets; /* by their key, until a checkpoint has removed it */
     size_t group_offsets_bytes;
     struct commit_log log;
 };

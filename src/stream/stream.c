@@ -63,7 +63,7 @@ void stream_append(struct stream *stream, struct append *append)
     struct streams *streams = stream->topic->owner;
     append->write.stream = stream;
     append->work.run = run_append;
-    executor_submit(streams->workers.items[stream->id % streams->workers.count], &append->work);
+    workers_submit(streams->workers, stream->id, &append->work);
 }
 
 struct barrier {

@@ -1,3 +1,4 @@
+#include "stream/coordinator.h"
 #include "stream/internal.h"
 
 enum {
@@ -16,6 +17,8 @@ static enum status check_end(const struct stream *stream, struct error *err)
 
 static enum status recover(struct streams *streams, struct error *err)
 {
+    TRY(workers_start(streams->meta, streams->options.workers, &streams->workers, err));
+    TRY(coordinator_open(streams, streams->meta, &streams->coordinator, err));
     TRY(dispatcher_load(streams, err));
     TRY(checkpoint_load(streams, err));
     for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
@@ -42,8 +45,6 @@ enum status streams_open(const struct streams_options *options, struct streams *
         return error_prefix(err, "recover the streams");
     }
     commit_log_start(streams);
-    for (size_t i = 0; i < options->workers; i++)
-        vec_push(&streams->workers, executor_start("worker", 1));
     *out = streams;
     return OK;
 }
@@ -53,15 +54,25 @@ void streams_close(struct streams *streams)
     if (streams == NULL)
         return;
     read_ahead_free(streams->read_ahead);
-    vec_each(worker, &streams->workers)
-        executor_stop(*worker);
-    vec_free(&streams->workers);
+    coordinator_close(streams->coordinator);
+    workers_stop(streams->workers);
     commit_log_stop(streams);
     dispatcher_free(streams);
     map_free_with(&streams->group_offsets, group_offsets_free);
+    map_free_with(&streams->deleted_offsets, free);
     map_free_with(&streams->sparse_since, free);
     tail_cache_free(streams->cache);
     free(streams);
+}
+
+struct coordinator *streams_coordinator(struct streams *streams)
+{
+    return streams->coordinator;
+}
+
+struct workers *streams_workers(struct streams *streams)
+{
+    return streams->workers;
 }
 
 enum status streams_maintain(struct streams *streams, struct error *err)

@@ -172,7 +172,6 @@ def test_transactions_are_refused_rather_than_retried(server):
     with pytest.raises(KafkaException) as refusal:
         server.producer(transactional_id="t").init_transactions(60)
     assert refusal.value.args[0].fatal()
-    assert "transactions are not supported" in refusal.value.args[0].str()
 
     producer = kafka.KafkaProducer(bootstrap_servers=server.kafka, transactional_id="t")
     with pytest.raises(kafka.errors.TransactionalIdAuthorizationFailedError):

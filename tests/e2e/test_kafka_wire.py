@@ -65,6 +65,8 @@ def test_every_advertised_version_is_served(start_server, connect):
                 expected = {Error.UNSUPPORTED_VERSION}
             if call == "join_group" and version >= 4:
                 expected = {Error.MEMBER_ID_REQUIRED}
+            if call.endswith("_acls"):
+                expected = {Error.SECURITY_DISABLED}
             assert errors_in(wire.response(call, version, frame, 7)) == expected, (call, version)
 
             if (key, version) in their_responses and version < flexible_from:
@@ -72,8 +74,12 @@ def test_every_advertised_version_is_served(start_server, connect):
                 their_responses[key, version].decode(body)
                 assert body.read() == b"", (call, version)
                 checked_by_them.add(call)
-    unknown_to_them = {"incremental_alter_configs", "describe_cluster"}
-    assert checked_by_them == set(wire.CALLS) - unknown_to_them
+    known_to_them = {
+        call
+        for call, (key, flexible) in wire.CALLS.items()
+        if any((key, version) in their_responses for version in range(flexible))
+    }
+    assert checked_by_them == known_to_them and len(known_to_them) >= 28
 
 
 def test_api_versions_that_is_too_new_gets_the_oldest_layout(client):

@@ -211,7 +211,7 @@ static void enqueue(struct connection *connection)
     *request = (struct request){
         .options = &server->options,
         .advertised = &connection->listening->advertised,
-        .coordinator = &server->coordinator,
+        .coordinator = server->coordinator,
         .client_host = connection->host,
         .connection = connection,
         .frame = connection->incoming,

@@ -17,7 +17,7 @@ struct kafka_server {
     uv_loop_t loop;
     pthread_t thread;
     struct executor *pool;
-    struct coordinator coordinator;
+    struct coordinator *coordinator;
     uv_timer_t tick;
     uint64_t ticks;
     struct listening *listeners;

@@ -1,10 +1,10 @@
-/* Group membership. Runs on the loop, which owns the coordinator. What a response takes from a
- * group is copied, because the group may change before the response is sent. */
+/* Group membership. Runs on the loop; joins and syncs are answered from the coordinator's thread.
+ */
 #include "access/kafka/handlers.h"
-#include "stream/group_offsets.h"
 
 enum {
     ID_FIRST_FROM = 4,
+    KEEP_ASSIGNMENT_FROM = 9,
     MEMBER_LIST_FROM = 3,
 };
 
@@ -13,15 +13,10 @@ struct waiting {
     struct request *request;
 };
 
-static struct view keep(struct request *request, const struct buf *bytes)
-{
-    return arena_copy(&request->arena, buf_view(bytes));
-}
-
-static struct group_waiter *wait_with(struct request *request, struct group_waiter waiter)
+static struct group_waiter *wait_with(struct request *request, void (*done)(struct task *task))
 {
     struct waiting *waiting = arena_alloc(&request->arena, sizeof *waiting);
-    *waiting = (struct waiting){waiter, request};
+    *waiting = (struct waiting){{{done}, &request->arena}, request};
     return &waiting->waiter;
 }
 
@@ -35,49 +30,26 @@ static struct named_bytes_list named_list(struct request *request,
     return list;
 }
 
-static void describe_members(struct request *request, const struct group *group,
-                             struct kafka_described_member_array *out)
+static void on_joined(struct task *task)
 {
-    struct arena *arena = &request->arena;
-    out->items = arena_alloc(arena, group->members.count * sizeof *out->items);
-    vec_each(slot, &group->members) {
-        const struct member *member = *slot;
-        if (!member->pending)
-            out->items[out->count++] = (struct kafka_described_member){
-                .member_id = keep(request, &member->id),
-                .instance_id = arena_copy(arena, member->instance_id),
-                .client_id = arena_copy(arena, member->client_id),
-                .client_host = arena_copy(arena, member->client_host),
-                .metadata = arena_copy(arena, member_metadata(group, member)),
-                .assignment = keep(request, &member->assignment),
-            };
-    }
-}
-
-static void on_joined(struct group_waiter *waiter, enum group_result result,
-                      const struct group *group, const struct member *member)
-{
-    struct request *request = CONTAINER_OF(waiter, struct waiting, waiter)->request;
+    struct waiting *waiting = CONTAINER_OF(task, struct waiting, waiter.done);
+    const struct group_waiter *waiter = &waiting->waiter;
+    struct request *request = waiting->request;
     const struct kafka_join_group_request *body = request->body;
     struct kafka_join_group_response *response = request->response;
-    response->error = kafka_group_error_of(result);
-    response->generation = -1;
-    response->member_id = member ? keep(request, &member->id) : body->member_id;
-    if (result == GROUP_OK) {
-        response->generation = group->generation;
-        response->protocol_type = keep(request, &group->protocol_type);
-        response->protocol = keep(request, &group->protocol);
-        response->leader = keep(request, &group->leader->id);
-    }
-    if (result == GROUP_OK && member == group->leader) {
-        struct kafka_described_member_array members = {0};
-        describe_members(request, group, &members);
-        arena_array(&request->arena, &response->members, members.count);
-        for (size_t i = 0; i < members.count; i++)
-            response->members.items[i] = (struct kafka_joined_member){members.items[i].member_id,
-                                                                      members.items[i].instance_id,
-                                                                      members.items[i].metadata};
-    }
+    *response = (struct kafka_join_group_response){
+        .error = kafka_group_error_of(waiter->result),
+        .generation = waiter->result == GROUP_OK ? waiter->group.generation : -1,
+        .protocol_type = waiter->group.protocol_type,
+        .protocol = waiter->group.protocol,
+        .leader = waiter->group.leader,
+        .skip_assignment = waiter->keep_assignment,
+        .member_id = waiter->member_id.data ? waiter->member_id : body->member_id,
+    };
+    arena_array(&request->arena, &response->members, waiter->group.members.count);
+    struct kafka_joined_member *out = response->members.items;
+    vec_each(member, &waiter->group.members)
+        *out++ = (struct kafka_joined_member){member->id, member->instance_id, member->metadata};
     request_finish(request);
 }
 
@@ -92,33 +64,37 @@ void handle_join_group(struct request *request)
         .protocols = named_list(request, &body->protocols),
         .session_timeout_ms = body->session_timeout_ms,
         .rebalance_timeout_ms = body->rebalance_timeout_ms,
+        .initial_delay_ms = request->options->initial_rebalance_delay_ms,
         .id_first = request->format.version >= ID_FIRST_FROM,
+        .may_keep_assignment = request->format.version >= KEEP_ASSIGNMENT_FROM,
     };
-    coordinator_join(request->coordinator, &join,
-                     wait_with(request, (struct group_waiter){on_joined}), steady_ms());
+    coordinator_join(request->coordinator, &join, wait_with(request, on_joined), steady_ms());
 }
 
-static void on_synced(struct group_waiter *waiter, enum group_result result,
-                      const struct group *group, const struct member *member)
+static void on_synced(struct task *task)
 {
-    struct request *request = CONTAINER_OF(waiter, struct waiting, waiter)->request;
-    struct kafka_sync_group_response *response = request->response;
-    response->error = kafka_group_error_of(result);
-    if (result == GROUP_OK) {
-        response->protocol_type = keep(request, &group->protocol_type);
-        response->protocol = keep(request, &group->protocol);
-        response->assignment = keep(request, &member->assignment);
-    }
-    request_finish(request);
+    struct waiting *waiting = CONTAINER_OF(task, struct waiting, waiter.done);
+    const struct group_waiter *waiter = &waiting->waiter;
+    *(struct kafka_sync_group_response *)waiting->request->response =
+        (struct kafka_sync_group_response){
+            .error = kafka_group_error_of(waiter->result),
+            .protocol_type = waiter->group.protocol_type,
+            .protocol = waiter->group.protocol,
+            .assignment = waiter->assignment,
+        };
+    request_finish(waiting->request);
 }
 
 void handle_sync_group(struct request *request)
 {
     const struct kafka_sync_group_request *body = request->body;
-    struct member_ref who = {body->group, body->member_id, body->instance_id, body->generation};
-    struct named_bytes_list assignments = named_list(request, &body->assignments);
-    coordinator_sync(request->coordinator, &who, &assignments,
-                     wait_with(request, (struct group_waiter){on_synced}), steady_ms());
+    struct sync sync = {
+        .who = {body->group, body->member_id, body->instance_id, body->generation},
+        .protocol_type = body->protocol_type,
+        .protocol = body->protocol,
+        .assignments = named_list(request, &body->assignments),
+    };
+    coordinator_sync(request->coordinator, &sync, wait_with(request, on_synced), steady_ms());
 }
 
 void handle_heartbeat(struct request *request)
@@ -148,85 +124,4 @@ void handle_leave_group(struct request *request)
             member->member_id, member->instance_id,
             leave(request,
                   (struct member_ref){body->group, member->member_id, member->instance_id})};
-}
-
-static struct view state_name(const struct group *group)
-{
-    static const char *const names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
-                                        "Stable"};
-    return view_text(names[group ? group->state : GROUP_EMPTY]);
-}
-
-/* Of a group with no members only its offsets are known, and those are a consumer's. */
-static struct view protocol_type(struct request *request, const struct group *group)
-{
-    return group ? keep(request, &group->protocol_type) : view_text("consumer");
-}
-
-void handle_describe_groups(struct request *request)
-{
-    const struct kafka_describe_groups_request *body = request->body;
-    struct kafka_describe_groups_response *response = request->response;
-    arena_array(&request->arena, &response->groups, body->groups.count);
-    for (size_t i = 0; i < body->groups.count && !request_is_bloated(request); i++) {
-        struct kafka_described_group *out = &response->groups.items[i];
-        out->group = body->groups.items[i];
-        out->operations = kafka_operations_if(body->include_operations, KAFKA_GROUP_OPERATIONS);
-        const struct group *group = map_get(&request->coordinator->groups, out->group);
-        bool exists = group != NULL || group_offsets_exist(request->options->streams, out->group);
-        out->state = exists ? state_name(group) : view_text("Dead");
-        if (exists)
-            out->protocol_type = protocol_type(request, group);
-        if (group != NULL) {
-            out->protocol = keep(request, &group->protocol);
-            describe_members(request, group, &out->members);
-        }
-    }
-}
-
-struct listing {
-    struct request *request;
-    bool wanted[GROUP_STABLE + 1];
-    VEC(struct kafka_listed_group) groups;
-};
-
-static bool asks_for(const struct kafka_list_groups_request *body, struct view state)
-{
-    vec_each(asked, &body->states)
-        if (asked->size == state.size && state.data != NULL &&
-            strncasecmp((const char *)asked->data, (const char *)state.data, state.size) == 0)
-            return true;
-    return body->states.count == 0;
-}
-
-static void list_group(struct listing *listing, struct view name, const struct group *group)
-{
-    struct request *request = listing->request;
-    struct view state = state_name(group);
-    if (listing->wanted[group ? group->state : GROUP_EMPTY])
-        vec_push(&listing->groups,
-                 (struct kafka_listed_group){arena_copy(&request->arena, name),
-                                             protocol_type(request, group), state});
-}
-
-static void list_if_memberless(void *context, struct view name)
-{
-    struct listing *listing = context;
-    if (map_get(&listing->request->coordinator->groups, name) == NULL)
-        list_group(listing, name, NULL);
-}
-
-void handle_list_groups(struct request *request)
-{
-    struct kafka_list_groups_response *response = request->response;
-    struct listing listing = {.request = request};
-    for (enum group_state state = GROUP_EMPTY; state <= GROUP_STABLE; state++)
-        listing.wanted[state] = asks_for(request->body, state_name(&(struct group){state}));
-    for (struct map_walk walk = {0}; map_next(&request->coordinator->groups, &walk);)
-        list_group(&listing, walk.key, walk.value);
-    group_offsets_each_group(request->options->streams, list_if_memberless, &listing);
-    arena_array(&request->arena, &response->groups, listing.groups.count);
-    for (size_t i = 0; i < listing.groups.count; i++)
-        response->groups.items[i] = listing.groups.items[i];
-    vec_free(&listing.groups);
 }

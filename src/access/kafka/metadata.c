@@ -3,7 +3,9 @@
 #include "base/log.h"
 
 enum {
-    GROUP_COORDINATOR = 0
+    GROUP_COORDINATOR = 0,
+    TRANSACTION_COORDINATOR = 1,
+    BROKER_ENDPOINTS = 1,
 };
 
 static void describe_topic(struct request *request, struct topic *topic,
@@ -13,7 +15,7 @@ static void describe_topic(struct request *request, struct topic *topic,
     out->name = view_text(topic_name(topic));
     out->id = topic_id(topic);
     arena_array(&request->arena, &out->partitions, (size_t)topic_partitions(topic));
-    for (int32_t i = 0; i < topic_partitions(topic); i++)
+    for (int32_t i = 0; i < (int32_t)out->partitions.count; i++)
         out->partitions.items[i] = (struct kafka_metadata_partition){
             .index = i,
             .leader = KAFKA_NODE_ID,
@@ -87,7 +89,14 @@ void handle_describe_cluster(struct request *request)
 {
     const struct kafka_describe_cluster_request *body = request->body;
     struct kafka_describe_cluster_response *response = request->response;
-    response->endpoint_type = body->endpoint_type;
+    response->endpoint_type = BROKER_ENDPOINTS;
+    if (body->endpoint_type != BROKER_ENDPOINTS) {
+        response->error = KAFKA_MISMATCHED_ENDPOINT_TYPE;
+        response->message = view_text("this is a broker's address; there are no controllers");
+        response->controller = -1;
+        response->operations = kafka_operations_if(false, KAFKA_CLUSTER_OPERATIONS);
+        return;
+    }
     response->cluster_id = view_text(request->options->cluster_id);
     response->controller = KAFKA_NODE_ID;
     response->operations = kafka_operations_if(body->include_operations, KAFKA_CLUSTER_OPERATIONS);
@@ -103,13 +112,12 @@ void handle_find_coordinator(struct request *request)
     struct kafka_found_coordinator found = {.node = KAFKA_NODE_ID,
                                             .host = view_text(request->advertised->host),
                                             .port = request->advertised->port};
-    /* Clients retry most other errors for ever, and show no message. */
-    if (body->key_type != GROUP_COORDINATOR)
+    if (body->key_type != GROUP_COORDINATOR && body->key_type != TRANSACTION_COORDINATOR)
         found = (struct kafka_found_coordinator){
             .node = -1,
             .port = -1,
-            .error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            .message = view_text("transactions are not supported in this version"),
+            .error = KAFKA_INVALID_REQUEST,
+            .message = view_text("only groups and transactions have coordinators"),
         };
     *response = (struct kafka_find_coordinator_response){0,          found.error, found.message,
                                                          found.node, found.host,  found.port};

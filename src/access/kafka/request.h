@@ -49,7 +49,7 @@ struct kafka_api {
 struct request {
     const struct kafka_options *options;
     const struct address *advertised;
-    struct coordinator *coordinator; /* only for use on the loop */
+    struct coordinator *coordinator;
     struct kafka_format format;
     struct view client_id;
     const char *client_host;

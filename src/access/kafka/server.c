@@ -30,7 +30,7 @@ static void empty_mailbox(uv_async_t *doorbell)
 static void on_tick(uv_timer_t *tick)
 {
     struct kafka_server *server = CONTAINER_OF(tick, struct kafka_server, tick);
-    coordinator_tick(&server->coordinator, steady_ms());
+    coordinator_tick(server->coordinator, steady_ms());
     if (++server->ticks % TICKS_PER_IDLE_CHECK == 0)
         for (struct map_walk walk = {0}; map_next(&server->connections, &walk);)
             connection_close_if_idle(walk.value);
@@ -49,11 +49,23 @@ static void *run_loop(void *argument)
     return NULL;
 }
 
+static int64_t setting(const struct kafka_options *options, const char *name)
+{
+    return setting_integer(setting_named(options->server_settings, name),
+                           options->given_server_settings);
+}
+
+static void read_settings(struct kafka_options *options)
+{
+    options->transaction_max_timeout_ms = setting(options, "transaction.max.timeout.ms");
+}
+
 struct kafka_server *kafka_server_start(const struct kafka_options *options)
 {
     struct kafka_server *server = mem_zeroed(sizeof *server);
     server->options = *options;
-    server->coordinator.initial_delay_ms = options->initial_rebalance_delay_ms;
+    read_settings(&server->options);
+    server->coordinator = streams_coordinator(options->streams);
     server->pool = executor_start("kafka-pool", POOL_THREADS);
     pthread_mutex_init(&server->mailbox_lock, NULL);
     int failed = uv_loop_init(&server->loop) ||
@@ -89,7 +101,7 @@ static void begin_stop(struct task *task)
         uv_close((uv_handle_t *)&server->listeners[i].handle, NULL);
     for (struct map_walk walk = {0}; map_next(&server->connections, &walk);)
         connection_close(walk.value);
-    coordinator_clear(&server->coordinator);
+    coordinator_dismiss_waiters(server->coordinator);
     kafka_server_end_if_idle(server);
 }
 

@@ -26,6 +26,8 @@ struct kafka_options {
     /* What DescribeConfigs reports for the broker. */
     const struct setting_table *server_settings;
     const json_t *given_server_settings;
+    /* The server reads these from the settings when it starts. */
+    int64_t transaction_max_timeout_ms;
 };
 
 struct kafka_server;
