@@ -123,6 +123,11 @@ static void run_route(struct http_request *request)
         log_warn("%s %s: %s", request->method, request->route->path, request->failure.message);
 }
 
+static size_t droppable_bytes(const struct http_request *request)
+{
+    return strcmp(request->method, "PUT") == 0 ? DROPPED_MAX_BYTES : HTTP_BODY_MAX_BYTES;
+}
+
 /* Returns whether to wait for the body. An early answer ends the connection, and a client that is
  * still sending may never see it, so a refused body is read unless it is huge or was held back. */
 static bool begin_route(struct http_request *request)
@@ -137,10 +142,8 @@ static bool begin_route(struct http_request *request)
             error_set(&request->failure, ERR_TOO_LARGE, "a request's body is limited to 32 MiB");
         return false;
     }
-    size_t worth_reading =
-        strcmp(request->method, "PUT") == 0 ? DROPPED_MAX_BYTES : HTTP_BODY_MAX_BYTES;
     return request->failure.code == OK ||
-           (request->failure.code != ERR_TOO_LARGE && size <= (int64_t)worth_reading &&
+           (request->failure.code != ERR_TOO_LARGE && size <= (int64_t)droppable_bytes(request) &&
             http_header(request, "Expect") == NULL);
 }
 
@@ -154,7 +157,8 @@ static bool receive(struct http_request *request, struct view bytes)
         note_outcome(request, request->receiver->receive(request->receiver, bytes, &err), &err);
     else
         buf_put_view(&request->body, bytes);
-    return request->body.size <= HTTP_BODY_MAX_BYTES && request->dropped_bytes <= DROPPED_MAX_BYTES;
+    return request->body.size <= HTTP_BODY_MAX_BYTES &&
+           request->dropped_bytes <= droppable_bytes(request);
 }
 
 static ssize_t stream_blob(void *context, uint64_t position, char *to, size_t room)
