@@ -64,6 +64,8 @@ bench: bench-run
 bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
 
+bench-tpch: .env/tpch/.ready
+
 lint: build/sanitized/build.ninja .env/lint/.ready
 	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)
 	.env/lint/bin/python tools/check_layers.py
