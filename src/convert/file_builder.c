@@ -58,7 +58,6 @@ static void keep_useful_stats(const struct schema *schema, struct arena *arena,
             continue;
         struct column_stats *stats = &list->items[kept++];
         *stats = list->items[i];
-        stats->nans = field->type == TYPE_DOUBLE ? 0 : -1; /* JSON has no NaN */
         column_stats_truncate(stats, field->type, arena);
     }
     list->count = kept;

@@ -53,8 +53,17 @@ void columns_for_schema(const struct schema *schema, struct columns *out)
 {
     columns_free(out);
     vec_each(leaf, &schema->leaves)
-        vec_push(out, (struct column){(*leaf)->id, type_is_bytes((*leaf)->type),
-                                      (*leaf)->definition, (*leaf)->repetition});
+        vec_push(out, (struct column){(*leaf)->id, field_holds_bytes(*leaf), (*leaf)->definition,
+                                      (*leaf)->repetition});
+}
+
+size_t columns_bytes(const struct columns *columns)
+{
+    size_t bytes = 0;
+    vec_each(column, columns)
+        bytes += column->bytes.size + column->values.count * sizeof(int64_t) +
+                 (column->definitions.count + column->repetitions.count) * sizeof(int16_t);
+    return bytes;
 }
 
 void columns_clear(struct columns *columns)

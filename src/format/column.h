@@ -1,11 +1,17 @@
-/* Some rows of one Parquet column in memory: Parquet's levels, and the values that are not null. */
+/* Some rows of one Parquet column in memory: Parquet's levels, and the values that are not null.
+ *
+ * A value has one form whatever its file has. Times are microseconds and floats are doubles. A
+ * decimal of up to 18 digits is a number, and a wider one is 16 bytes, big-endian.
+ */
 #pragma once
 
 #include "format/schema.h"
 
 enum {
     /* This many bytes past the end of a value can be read, for copies of a fixed size. */
-    COLUMN_SLACK_BYTES = 32
+    COLUMN_SLACK_BYTES = 32,
+    NARROW_DECIMAL_DIGITS = 18,
+    WIDE_DECIMAL_BYTES = 16,
 };
 
 struct column {
@@ -25,6 +31,18 @@ struct columns {
     size_t count;
     size_t capacity;
 };
+
+static inline bool field_holds_bytes(const struct field *field)
+{
+    return type_is_bytes(field->type) || field->type == TYPE_UUID || field->type == TYPE_FIXED ||
+           (field->type == TYPE_DECIMAL && field->precision > NARROW_DECIMAL_DIGITS);
+}
+
+static inline void decimal_widen(int64_t unscaled, uint8_t out[WIDE_DECIMAL_BYTES])
+{
+    store_u64(out, unscaled < 0 ? UINT64_MAX : 0);
+    store_u64(out + sizeof unscaled, (uint64_t)unscaled);
+}
 
 /* For a column in a list. */
 static inline void column_put_level(struct column *column, int16_t repetition, int16_t definition)
@@ -79,6 +97,8 @@ void column_find_bounds(const struct column *column, struct view *least, struct 
 
 /* One empty column for each leaf of an indexed schema. */
 void columns_for_schema(const struct schema *schema, struct columns *out);
+/* About how much memory their contents take. */
+size_t columns_bytes(const struct columns *columns);
 /* Empties each column, and keeps its memory. */
 void columns_clear(struct columns *columns);
 void columns_free(struct columns *columns);

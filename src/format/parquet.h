@@ -16,13 +16,15 @@ struct parquet_sink {
 
 struct parquet_writer;
 
-/* The file has one row group. `sample`, with a column for each leaf, decides the encodings. */
+/* `sample`, with a column for each leaf, decides the encodings. */
 MUST_USE enum status parquet_writer_open(const struct schema *schema, const struct columns *sample,
                                          struct parquet_sink sink, struct parquet_writer **out,
                                          struct error *err);
+/* A row group is kept in memory, compressed, until it ends: before the first call after it has
+ * reached 64 MiB. */
 MUST_USE enum status parquet_write(struct parquet_writer *writer, const struct columns *rows,
                                    struct error *err);
-/* `stats` gets an item for each leaf, with whole values as bounds. */
+/* `stats` gets an item for each leaf, with whole values as bounds. `footer_key` may be NULL. */
 MUST_USE enum status parquet_writer_finish(struct parquet_writer *writer, const char *footer_key,
                                            struct view footer_value, struct arena *arena,
                                            struct column_stats_list *stats, struct error *err);
@@ -46,4 +48,17 @@ struct view parquet_footer_value(const struct parquet_reader *reader, const char
  * reader filled before. The file must have an offset index. */
 MUST_USE enum status parquet_read(struct parquet_reader *reader, int64_t first_row, int64_t rows,
                                   struct columns *out, struct error *err);
+/* Reads any file from its start: the next rows, as many as make a few MiB, and 0 at the end. With
+ * `wanted`, the same in each call, only the columns that it marks get values. */
+MUST_USE enum status parquet_read_next(struct parquet_reader *reader, const bool *wanted,
+                                       struct columns *out, size_t *rows, struct error *err);
+int64_t parquet_reader_rows(const struct parquet_reader *reader);
+/* The file's columns as an Iceberg schema, with the id 0 where the file has none. Its leaves and
+ * their levels are those of the file. */
+MUST_USE enum status parquet_reader_schema(struct parquet_reader *reader, json_t **out,
+                                           struct error *err);
+/* From the footer: an item for each leaf that has an id and is in no list or map. */
+MUST_USE enum status parquet_reader_stats(struct parquet_reader *reader, struct arena *arena,
+                                          int64_t *rows, struct column_stats_list *out,
+                                          struct error *err);
 void parquet_reader_free(struct parquet_reader **reader);

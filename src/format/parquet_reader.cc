@@ -7,13 +7,18 @@
 #include <parquet/file_reader.h>
 #include <parquet/page_index.h>
 
+#include <algorithm>
 #include <array>
-#include <bit>
 
 namespace
 {
 
 constexpr int64_t step_values = 1024;
+constexpr int64_t stream_buffer_bytes = 64 * KIB;
+// A dictionary can make rows far larger than their pages, so steps grow only while rows are small.
+constexpr int64_t first_step_rows = 16;
+constexpr int64_t step_max_rows = 4096;
+constexpr size_t step_target_bytes = 4 * MIB;
 
 class source_file : public arrow::io::RandomAccessFile
 {
@@ -30,7 +35,10 @@ class source_file : public arrow::io::RandomAccessFile
     }
     arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override
     {
-        ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(size));
+        if (size < 0 || static_cast<uint64_t>(size) > source.size)
+            return arrow::Status::Invalid("a size is larger than the file");
+        ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
+                              arrow::AllocateBuffer(size, memory_pool()));
         ARROW_RETURN_NOT_OK(Read(size, buffer->mutable_data()));
         return buffer;
     }
@@ -68,79 +76,116 @@ struct column_chunk {
     std::vector<parquet::PageLocation> pages;
 };
 
-struct row_range {
-    int64_t skipped; // rows that the first page has before those that we want
-    int64_t wanted;
+// Takes whole rows off a column.
+struct decoder {
+    virtual ~decoder() = default;
+    virtual void take(int64_t skipped_rows, int64_t rows, column *out) = 0;
 };
 
-void put_value(column *column, const parquet::ByteArray &value)
+template <typename Reader> class typed_decoder : public decoder
 {
-    column_put_bytes(column, view_of(value.ptr, value.len), false);
-}
+  public:
+    explicit typed_decoder(std::shared_ptr<parquet::ColumnReader> reader)
+        : source(std::move(reader)), form(*source->descr()->schema_node())
+    {
+    }
 
-void put_value(column *column, double value)
-{
-    column->values.items[column->values.count++] = std::bit_cast<int64_t>(value);
-}
-
-template <typename Integer> void put_value(column *column, Integer value)
-{
-    column->values.items[column->values.count++] = value;
-}
-
-template <typename Reader> void decode(parquet::ColumnReader *source, row_range range, column *out)
-{
-    auto *reader = static_cast<Reader *>(source);
-    std::array<int16_t, step_values> definitions{};
-    std::array<int16_t, step_values> repetitions{};
-    std::array<typename Reader::T, step_values> values{};
-    int64_t row = -range.skipped - 1;
-    while (row < range.wanted && reader->HasNext()) {
-        int64_t value_count = 0;
-        int64_t levels = reader->ReadBatch(step_values, definitions.data(), repetitions.data(),
-                                           values.data(), &value_count);
-        vec_reserve(&out->values, static_cast<size_t>(value_count));
-        if (out->max_repetition == 0 && value_count == levels && row >= -1 &&
-            row + levels < range.wanted) {
-            for (int64_t i = 0; i < levels; i++)
-                put_value(out, values[i]);
-            row += levels;
-            continue;
+    void take(int64_t skipped_rows, int64_t rows, column *out) override
+    {
+        out->holds_bytes = field_holds_bytes(&form.leaf);
+        int64_t row = -skipped_rows - 1;
+        while ((out->max_repetition > 0 || row + 1 < rows) && (level < levels || refill())) {
+            vec_reserve(&out->values, static_cast<size_t>(value_count));
+            if (out->max_repetition == 0 && value_count == levels && row >= -1) {
+                int64_t count = MIN(levels - level, rows - row - 1);
+                for (int64_t i = level; i < level + count; i++)
+                    form.put(out, values[i]);
+                value = level += count;
+                row += count;
+            } else if (!take_levels(&row, rows, out)) {
+                break;
+            }
         }
-        for (int64_t level = 0, value = 0; level < levels; level++) {
+        if (row + 1 < rows)
+            throw parquet::ParquetException("a column ends early");
+    }
+
+  private:
+    bool refill()
+    {
+        level = value = levels = 0;
+        if (source->HasNext())
+            levels = static_cast<Reader *>(source.get())
+                         ->ReadBatch(step_values, definitions.data(), repetitions.data(),
+                                     values.data(), &value_count);
+        return levels > 0;
+    }
+
+    // Returns false once it meets the first row that is not wanted.
+    bool take_levels(int64_t *last_row, int64_t rows, column *out)
+    {
+        int64_t row = *last_row;
+        for (; level < levels && (repetitions[level] != 0 || row + 1 < rows); level++) {
             row += repetitions[level] == 0;
             bool present = definitions[level] == out->max_definition;
             value += present;
-            if (row < 0 || row >= range.wanted)
+            if (definitions[level] < 0 || definitions[level] > out->max_definition ||
+                value > value_count)
+                throw parquet::ParquetException("a column's levels do not fit its schema");
+            if (row < 0)
                 continue;
             if (out->max_repetition > 0)
                 column_put_level(out, repetitions[level], definitions[level]);
             else if (!present)
                 column_put_null(out, row, definitions[level]);
             if (present)
-                put_value(out, values[value - 1]);
+                form.put(out, values[value - 1]);
         }
+        *last_row = row;
+        return level == levels;
     }
-    if (row + 1 < range.wanted)
-        throw parquet::ParquetException("a column ends early");
-}
 
-void decode_any(parquet::ColumnReader *reader, row_range range, column *out)
+    std::shared_ptr<parquet::ColumnReader> source;
+    value_form form;
+    std::array<int16_t, step_values> definitions{};
+    std::array<int16_t, step_values> repetitions{};
+    std::array<typename Reader::T, step_values> values{};
+    int64_t levels = 0;
+    int64_t value_count = 0;
+    int64_t level = 0;
+    int64_t value = 0;
+};
+
+std::unique_ptr<decoder> decoder_of(const std::shared_ptr<parquet::ColumnReader> &reader)
 {
     switch (reader->type()) {
     case parquet::Type::BOOLEAN:
-        return decode<parquet::BoolReader>(reader, range, out);
+        return std::make_unique<typed_decoder<parquet::BoolReader>>(reader);
     case parquet::Type::INT32:
-        return decode<parquet::Int32Reader>(reader, range, out);
+        return std::make_unique<typed_decoder<parquet::Int32Reader>>(reader);
     case parquet::Type::INT64:
-        return decode<parquet::Int64Reader>(reader, range, out);
+        return std::make_unique<typed_decoder<parquet::Int64Reader>>(reader);
+    case parquet::Type::INT96:
+        return std::make_unique<typed_decoder<parquet::Int96Reader>>(reader);
+    case parquet::Type::FLOAT:
+        return std::make_unique<typed_decoder<parquet::FloatReader>>(reader);
     case parquet::Type::DOUBLE:
-        return decode<parquet::DoubleReader>(reader, range, out);
+        return std::make_unique<typed_decoder<parquet::DoubleReader>>(reader);
     case parquet::Type::BYTE_ARRAY:
-        return decode<parquet::ByteArrayReader>(reader, range, out);
+        return std::make_unique<typed_decoder<parquet::ByteArrayReader>>(reader);
     default:
-        throw parquet::ParquetException("a column has a type that this version cannot read");
+        return std::make_unique<typed_decoder<parquet::FixedLenByteArrayReader>>(reader);
     }
+}
+
+void prepare_columns(const parquet::SchemaDescriptor &schema, columns *out)
+{
+    for (auto i = static_cast<int>(out->count); i < schema.num_columns(); i++) {
+        const parquet::ColumnDescriptor *leaf = schema.Column(i);
+        vec_push(out, column{leaf->schema_node()->field_id(), false, leaf->max_definition_level(),
+                             leaf->max_repetition_level()});
+    }
+    columns_clear(out);
 }
 
 } // namespace
@@ -153,6 +198,39 @@ struct parquet_reader {
     int loaded_group = -1;
     std::vector<column_chunk> chunks;
     std::vector<uint8_t> pages;
+
+    // Where reading from the start has come to.
+    int next_group = 0;
+    int64_t rows_left_in_group = 0;
+    int64_t step_rows = first_step_rows;
+    std::vector<std::unique_ptr<decoder>> decoders;
+
+    bool enter_next_group(const bool *wanted)
+    {
+        decoders.clear();
+        if (next_group == file->metadata()->num_row_groups())
+            return false;
+        auto group = file->RowGroup(next_group++);
+        rows_left_in_group = group->metadata()->num_rows();
+        for (int i = 0; rows_left_in_group > 0 && i < file->metadata()->num_columns(); i++)
+            decoders.push_back(!wanted || wanted[i] ? decoder_of(group->Column(i)) : nullptr);
+        return true;
+    }
+
+    int64_t read_next(const bool *wanted, columns *out)
+    {
+        while (rows_left_in_group <= 0)
+            if (!enter_next_group(wanted))
+                return 0;
+        int64_t rows = MIN(step_rows, rows_left_in_group);
+        for (size_t i = 0; i < decoders.size(); i++)
+            if (decoders[i])
+                decoders[i]->take(0, rows, &out->items[i]);
+        rows_left_in_group -= rows;
+        auto fitting = static_cast<int64_t>(step_target_bytes / (columns_bytes(out) / rows + 1));
+        step_rows = std::clamp<int64_t>(fitting, 1, MIN(4 * step_rows, step_max_rows));
+        return rows;
+    }
 
     void load_group(int group)
     {
@@ -199,11 +277,7 @@ struct parquet_reader {
         auto pager = parquet::PageReader::Open(
             stream, INT64_MAX, chunk.codec, parquet::ReaderProperties(memory_pool()), *descriptor);
         auto reader = parquet::ColumnReader::Make(descriptor, std::move(pager), memory_pool());
-        out->field_id = descriptor->schema_node()->field_id();
-        out->holds_bytes = descriptor->physical_type() == parquet::Type::BYTE_ARRAY;
-        out->max_definition = descriptor->max_definition_level();
-        out->max_repetition = descriptor->max_repetition_level();
-        decode_any(reader.get(), {first_row - first->first_row_index, rows}, out);
+        decoder_of(reader)->take(first_row - first->first_row_index, rows, out);
     }
 };
 
@@ -213,8 +287,11 @@ enum status parquet_reader_open(struct parquet_source source, struct parquet_rea
     parquet_reader *reader = *out = new (mem_zeroed(sizeof(parquet_reader))) parquet_reader;
     reader->source = source;
     return reader->failure.guard(ERR_CORRUPT, err, [&] {
+        parquet::ReaderProperties properties(memory_pool());
+        properties.enable_buffered_stream();
+        properties.set_buffer_size(stream_buffer_bytes);
         reader->file = parquet::ParquetFileReader::Open(
-            std::make_shared<source_file>(source, &reader->failure));
+            std::make_shared<source_file>(source, &reader->failure), properties);
         reader->footer = reader->file->metadata()->key_value_metadata();
     });
 }
@@ -237,11 +314,50 @@ enum status parquet_read(struct parquet_reader *reader, int64_t first_row, int64
             first_row -= metadata->RowGroup(group++)->num_rows();
         if (group != reader->loaded_group)
             reader->load_group(group);
-        while (out->count < reader->chunks.size())
-            vec_push(out, column{});
-        columns_clear(out);
+        prepare_columns(*metadata->schema(), out);
         for (int i = 0; i < metadata->num_columns(); i++)
             reader->read_column(i, first_row, rows, &out->items[i]);
+    });
+}
+
+enum status parquet_read_next(struct parquet_reader *reader, const bool *wanted,
+                              struct columns *out, size_t *rows, struct error *err)
+{
+    return reader->failure.guard(ERR_CORRUPT, err, [&] {
+        prepare_columns(*reader->file->metadata()->schema(), out);
+        *rows = static_cast<size_t>(reader->read_next(wanted, out));
+    });
+}
+
+int64_t parquet_reader_rows(const struct parquet_reader *reader)
+{
+    return reader->file->metadata()->num_rows();
+}
+
+enum status parquet_reader_schema(struct parquet_reader *reader, json_t **out, struct error *err)
+{
+    OWNED(schema_free) schema found = {};
+    schema_init(&found);
+    return reader->failure.guard(ERR_CORRUPT, err, [&] {
+        parquet_add_fields(*reader->file->metadata()->schema()->group_node(), found.root);
+        *out = type_to_json(found.root);
+    });
+}
+
+enum status parquet_reader_stats(struct parquet_reader *reader, struct arena *arena, int64_t *rows,
+                                 struct column_stats_list *out, struct error *err)
+{
+    return reader->failure.guard(ERR_CORRUPT, err, [&] {
+        auto metadata = reader->file->metadata();
+        *rows = metadata->num_rows();
+        out->count = 0;
+        out->items = static_cast<column_stats *>(
+            arena_alloc(arena, metadata->num_columns() * sizeof *out->items));
+        for (int i = 0; i < metadata->num_columns(); i++) {
+            const parquet::ColumnDescriptor *leaf = metadata->schema()->Column(i);
+            if (leaf->max_repetition_level() == 0 && leaf->schema_node()->field_id() > 0)
+                out->items[out->count++] = parquet_footer_stats(*metadata, i, arena);
+        }
     });
 }
 

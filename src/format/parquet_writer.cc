@@ -4,16 +4,13 @@
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
-#include <parquet/statistics.h>
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <span>
 #include <string_view>
 #include <unordered_set>
 
-using parquet::LogicalType;
-using parquet::Repetition;
 using parquet::schema::GroupNode;
 using parquet::schema::NodePtr;
 
@@ -21,6 +18,7 @@ namespace
 {
 
 constexpr int zstd_level = 1;
+constexpr int64_t row_group_bytes = 64 * MIB;
 // A dictionary is decoded again for every range of rows that is read, so it is kept small.
 constexpr int64_t dictionary_max_bytes = 512 * KIB;
 constexpr size_t dictionary_sample_values = 4096;
@@ -59,32 +57,6 @@ class sink_stream : public arrow::io::OutputStream
     bool ended = false;
 };
 
-NodePtr node_of(const field *field)
-{
-    Repetition::type repetition = field->required ? Repetition::REQUIRED : Repetition::OPTIONAL;
-    parquet::schema::NodeVector children;
-    vec_each(child, &field->children)
-        children.push_back(node_of(*child));
-    if (field->parent == nullptr)
-        return GroupNode::Make("table", repetition, children);
-    if (field->type == TYPE_STRUCT)
-        return GroupNode::Make(field->name, repetition, children, nullptr, field->id);
-    if (field->type == TYPE_LIST)
-        return GroupNode::Make(field->name, repetition,
-                               {GroupNode::Make("list", Repetition::REPEATED, children)},
-                               LogicalType::List(), field->id);
-
-    static const parquet::Type::type physical[] = {
-        parquet::Type::BOOLEAN,   parquet::Type::INT32, parquet::Type::INT64,
-        parquet::Type::DOUBLE,    parquet::Type::INT64, parquet::Type::BYTE_ARRAY,
-        parquet::Type::BYTE_ARRAY};
-    auto logical = field->type == TYPE_STRING ? LogicalType::String() : LogicalType::None();
-    if (field->type == TYPE_TIMESTAMPTZ)
-        logical = LogicalType::Timestamp(true, LogicalType::TimeUnit::MICROS);
-    return parquet::schema::PrimitiveNode::Make(field->name, repetition, logical,
-                                                physical[field->type], -1, field->id);
-}
-
 std::string_view text_of(view bytes)
 {
     return {reinterpret_cast<const char *>(bytes.data), bytes.size};
@@ -120,7 +92,7 @@ std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root
     for (int i = 0; i < descriptor.num_columns(); i++) {
         if (!repeats_enough(&sample->items[i]))
             builder.disable_dictionary(descriptor.Column(i)->path());
-        if (sample->items[i].holds_bytes)
+        if (descriptor.Column(i)->physical_type() == parquet::Type::BYTE_ARRAY)
             builder.disable_statistics(descriptor.Column(i)->path());
     }
     return builder.build();
@@ -161,6 +133,15 @@ void write_column(parquet::ColumnWriter *writer, const column *column)
             writer, column, [&](size_t i) { return static_cast<int32_t>(numbers[i]); });
     case parquet::Type::INT64:
         return write_batch<parquet::Int64Writer>(writer, column, numbers);
+    case parquet::Type::FLOAT:
+        return write_values<parquet::FloatWriter>(writer, column, [&](size_t i) {
+            return static_cast<float>(std::bit_cast<double>(numbers[i]));
+        });
+    case parquet::Type::FIXED_LEN_BYTE_ARRAY: // a decimal may need only the last of its bytes
+        return write_values<parquet::FixedLenByteArrayWriter>(writer, column, [&](size_t i) {
+            return parquet::FixedLenByteArray(column->bytes.data + numbers[i] -
+                                              writer->descr()->type_length());
+        });
     case parquet::Type::DOUBLE:
         return write_values<parquet::DoubleWriter>(
             writer, column, [&](size_t i) { return std::bit_cast<double>(numbers[i]); });
@@ -177,15 +158,20 @@ view keep(arena *arena, const std::string &bytes)
     return arena_copy(arena, view_of(bytes.data(), bytes.size()));
 }
 
-// libparquet takes several times as long to find these, with two calls to memcmp for each value.
-struct byte_bounds {
+// What the footer does not say about a column. libparquet takes several times as long to find the
+// bounds of strings, with two calls to memcmp for each value.
+struct own_stats {
     int64_t values = 0;
+    int64_t nans = 0;
     std::string lower;
     std::string upper;
 
-    void add(const column *column)
+    void add(parquet::Type::type type, const column *column)
     {
-        if (!column->holds_bytes || column->values.count == 0)
+        if (type == parquet::Type::FLOAT || type == parquet::Type::DOUBLE)
+            for (size_t i = 0; i < column->values.count; i++)
+                nans += std::isnan(std::bit_cast<double>(column->values.items[i]));
+        if (type != parquet::Type::BYTE_ARRAY || column->values.count == 0)
             return;
         view least;
         view greatest;
@@ -196,32 +182,19 @@ struct byte_bounds {
             upper = text_of(greatest);
         values += static_cast<int64_t>(column->values.count);
     }
-};
 
-void collect_stats(const parquet::FileMetaData &metadata, const std::vector<byte_bounds> &bounds,
-                   arena *arena, column_stats_list *out)
-{
-    out->count = metadata.num_columns();
-    out->items = static_cast<column_stats *>(arena_alloc(arena, out->count * sizeof *out->items));
-    auto group = metadata.RowGroup(0);
-    for (int i = 0; i < metadata.num_columns(); i++) {
-        auto chunk = group->ColumnChunk(i);
-        auto found = chunk->statistics();
-        column_stats *stats = &out->items[i];
-        stats->field_id = metadata.schema()->Column(i)->schema_node()->field_id();
-        stats->values = chunk->num_values();
-        stats->nulls = found && found->HasNullCount() ? found->null_count() : -1;
-        if (chunk->type() == parquet::Type::BYTE_ARRAY)
-            stats->nulls = stats->values - bounds[i].values;
-        if (bounds[i].values > 0) {
-            stats->lower = keep(arena, bounds[i].lower);
-            stats->upper = keep(arena, bounds[i].upper);
-        } else if (found && found->HasMinMax()) {
-            stats->lower = keep(arena, found->EncodeMin());
-            stats->upper = keep(arena, found->EncodeMax());
+    void complete(parquet::Type::type type, arena *arena, column_stats *stats) const
+    {
+        if (type == parquet::Type::FLOAT || type == parquet::Type::DOUBLE)
+            stats->nans = nans;
+        if (type == parquet::Type::BYTE_ARRAY)
+            stats->nulls = stats->values - values;
+        if (values > 0) {
+            stats->lower = keep(arena, lower);
+            stats->upper = keep(arena, upper);
         }
     }
-}
+};
 
 } // namespace
 
@@ -230,7 +203,7 @@ struct parquet_writer {
     std::shared_ptr<sink_stream> stream;
     std::unique_ptr<parquet::ParquetFileWriter> file;
     parquet::RowGroupWriter *group = nullptr;
-    std::vector<byte_bounds> bounds;
+    std::vector<own_stats> stats;
 };
 
 enum status parquet_writer_open(const struct schema *schema, const struct columns *sample,
@@ -239,12 +212,12 @@ enum status parquet_writer_open(const struct schema *schema, const struct column
 {
     parquet_writer *writer = *out = new (mem_zeroed(sizeof(parquet_writer))) parquet_writer;
     return writer->failure.guard(ERR_IO, err, [&] {
-        NodePtr root = node_of(schema->root);
+        NodePtr root = parquet_node_of(schema->root);
         writer->stream = std::make_shared<sink_stream>(sink, &writer->failure);
         writer->file = parquet::ParquetFileWriter::Open(writer->stream,
                                                         std::static_pointer_cast<GroupNode>(root),
                                                         choose_properties(root, sample));
-        writer->bounds.resize(sample->count);
+        writer->stats.resize(sample->count);
         writer->group = writer->file->AppendBufferedRowGroup();
     });
 }
@@ -253,9 +226,14 @@ enum status parquet_write(struct parquet_writer *writer, const struct columns *r
                           struct error *err)
 {
     return writer->failure.guard(ERR_IO, err, [&] {
+        if (writer->group->total_compressed_bytes() +
+                writer->group->total_compressed_bytes_written() >=
+            row_group_bytes)
+            writer->group = writer->file->AppendBufferedRowGroup();
         for (size_t i = 0; i < rows->count; i++) {
-            writer->bounds[i].add(&rows->items[i]);
-            write_column(writer->group->column(static_cast<int>(i)), &rows->items[i]);
+            parquet::ColumnWriter *column = writer->group->column(static_cast<int>(i));
+            writer->stats[i].add(column->type(), &rows->items[i]);
+            write_column(column, &rows->items[i]);
         }
     });
 }
@@ -265,10 +243,19 @@ enum status parquet_writer_finish(struct parquet_writer *writer, const char *foo
                                   struct column_stats_list *stats, struct error *err)
 {
     return writer->failure.guard(ERR_IO, err, [&] {
-        std::string value(text_of(footer_value));
-        writer->file->AddKeyValueMetadata(arrow::key_value_metadata({footer_key}, {value}));
+        if (footer_key != nullptr)
+            writer->file->AddKeyValueMetadata(
+                arrow::key_value_metadata({footer_key}, {std::string(text_of(footer_value))}));
         writer->file->Close();
-        collect_stats(*writer->file->metadata(), writer->bounds, arena, stats);
+        auto metadata = writer->file->metadata();
+        stats->count = writer->stats.size();
+        stats->items =
+            static_cast<column_stats *>(arena_alloc(arena, stats->count * sizeof *stats->items));
+        for (int i = 0; i < metadata->num_columns(); i++) {
+            stats->items[i] = parquet_footer_stats(*metadata, i, arena);
+            writer->stats[i].complete(metadata->schema()->Column(i)->physical_type(), arena,
+                                      &stats->items[i]);
+        }
     });
 }
 
