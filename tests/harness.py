@@ -140,7 +140,10 @@ class Server:
         return AdminClient(self._client_options({}))
 
     def _client_options(self, options):
-        dotted = {name.replace("_", "."): value for name, value in options.items()}
+        dotted = {
+            name if name.endswith("_cb") else name.replace("_", "."): value
+            for name, value in options.items()
+        }
         return {"bootstrap.servers": self.kafka, "enable.metrics.push": False} | dotted
 
     def read_all(self, topic):

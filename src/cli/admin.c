@@ -32,6 +32,17 @@ static enum status collect_settings(struct invocation *call, json_t *settings, s
     return OK;
 }
 
+static enum status collect_partitions(struct invocation *call, json_t *body, struct error *err)
+{
+    const char *partitions = flag_value(call, "partitions");
+    int64_t count = 0;
+    if (partitions != NULL && !view_to_integer(view_text(partitions), &count))
+        return usage_error(call, err, "--partitions needs a whole number, not '%s'", partitions);
+    if (partitions != NULL)
+        json_set_integer(body, "partitions", count);
+    return OK;
+}
+
 static void print_topic(const struct invocation *call, const json_t *topic)
 {
     print_members(call->format, topic,
@@ -45,12 +56,7 @@ enum status run_topic_create(struct invocation *call, struct error *err)
     json_auto_t *body = json_pack("{s{}}", "settings");
     json_set_text(body, "name", call->arguments.items[0]);
     TRY(collect_settings(call, json_object_get(body, "settings"), err));
-    const char *partitions = flag_value(call, "partitions");
-    int64_t count = 0;
-    if (partitions != NULL && !view_to_integer(view_text(partitions), &count))
-        return usage_error(call, err, "--partitions needs a whole number, not '%s'", partitions);
-    if (partitions != NULL)
-        json_set_integer(body, "partitions", count);
+    TRY(collect_partitions(call, body, err));
     json_auto_t *topic = NULL;
     TRY(api_call(&call->api, "POST", API_PATH("topics"), body, &topic, err));
     print_topic(call, topic);
@@ -88,13 +94,12 @@ enum status run_topic_describe(struct invocation *call, struct error *err)
 
 enum status run_topic_alter(struct invocation *call, struct error *err)
 {
-    if (flag_value(call, "partitions") != NULL)
-        return error_set(err, ERR_UNSUPPORTED,
-                         "adding partitions is not supported in this version");
     json_auto_t *body = json_pack("{s{}}", "settings");
     TRY(collect_settings(call, json_object_get(body, "settings"), err));
-    if (json_object_size(json_object_get(body, "settings")) == 0)
-        return usage_error(call, err, "'topic alter' needs --set, --unset or --table");
+    TRY(collect_partitions(call, body, err));
+    if (json_object_size(json_object_get(body, "settings")) == 0 && !flag_value(call, "partitions"))
+        return usage_error(call, err,
+                           "'topic alter' needs --set, --unset, --table or --partitions");
     json_auto_t *topic = NULL;
     TRY(api_call(&call->api, "PATCH", API_PATH("topics", call->arguments.items[0]), body, &topic,
                  err));

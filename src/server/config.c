@@ -54,6 +54,16 @@ static const struct setting settings[] = {
      .help = "A larger Kafka request closes its connection."},
     {"max.connections", SETTING_RANGE(1, 1000000), .initial = "10000",
      .help = "Further Kafka connections are closed. At most half the limit on open files is used."},
+    {"max.connections.per.ip", SETTING_RANGE(1, INT32_MAX), .initial = "2147483647",
+     .help = "Further Kafka connections from one address are closed."},
+    {"connections.max.idle.ms", SETTING_RANGE(1, INT64_MAX), .initial = "600000",
+     .help = "A Kafka connection is closed once it has been idle for this long."},
+    {"queued.max.request.bytes", SETTING_RANGE(1048576, INT64_MAX), .initial = "536870912",
+     .help = "Memory for Kafka requests. As it fills, clients that hold much of it are not read, "
+             "and those that have stalled are cut off."},
+    {"queued.max.response.bytes", SETTING_RANGE(1048576, INT64_MAX), .initial = "536870912",
+     .help = "Memory for Kafka responses. As it fills, fetches shrink and then wait, and clients "
+             "that have stalled are cut off."},
     {"transaction.max.timeout.ms", SETTING_RANGE(1, INT32_MAX), .initial = "900000",
      .help = "The longest time-out that a transactional producer may ask for."},
     {"stream.workers", SETTING_RANGE(1, WORKERS_MAX), .initial = "2",

@@ -310,6 +310,8 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
         json_decref(topic->settings);
         topic->settings = json_incref(settings);
         topic->options = options;
+        for (int32_t i = 0; i < topic->partitions && !options.cache_enable; i++)
+            topic_stream(topic, i)->cached_until_ms = 0;
     }
     return OK;
 }

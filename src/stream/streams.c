@@ -70,6 +70,11 @@ struct coordinator *streams_coordinator(struct streams *streams)
     return streams->coordinator;
 }
 
+struct tail_cache *streams_tail_cache(struct streams *streams)
+{
+    return streams->cache;
+}
+
 struct workers *streams_workers(struct streams *streams)
 {
     return streams->workers;

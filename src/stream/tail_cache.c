@@ -15,6 +15,7 @@ struct tail_cache {
     size_t oldest;    /* the first slot left from the lap before */
     size_t lap_end;   /* where that lap's slots end */
     struct map slots; /* by extent */
+    struct tail_cache_counts counts;
 };
 
 struct tail_cache *tail_cache_new(size_t capacity_bytes)
@@ -39,6 +40,7 @@ static void evict_before(struct tail_cache *cache, size_t end)
         struct slot slot;
         memcpy(&slot, cache->ring + cache->oldest, sizeof slot);
         map_remove(&cache->slots, MAP_KEY(slot.entry));
+        cache->counts.bytes -= slot.entry.size;
         cache->oldest += sizeof slot + slot.entry.size;
     }
 }
@@ -59,15 +61,23 @@ void tail_cache_add(struct tail_cache *cache, struct extent entry, struct view p
     uint8_t *start = mempcpy(cache->ring + cache->head, &slot, sizeof slot);
     map_put(&cache->slots, MAP_KEY(entry), memcpy(start, payload.data, payload.size));
     cache->head += size;
+    cache->counts.bytes += payload.size;
 }
 
 bool tail_cache_get(struct tail_cache *cache, struct extent entry, struct buf *payload)
 {
     LOCKED(&cache->lock);
     const uint8_t *found = map_get(&cache->slots, MAP_KEY(entry));
+    ++*(found ? &cache->counts.hits : &cache->counts.misses);
     if (found == NULL)
         return false;
     payload->size = 0;
     buf_put(payload, found, entry.size);
     return true;
+}
+
+struct tail_cache_counts tail_cache_counts(struct tail_cache *cache)
+{
+    LOCKED(&cache->lock);
+    return cache->counts;
 }

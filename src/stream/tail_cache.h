@@ -4,10 +4,19 @@
 
 #include "store/plog.h"
 
+struct streams;
 struct tail_cache;
+
+struct tail_cache_counts {
+    size_t bytes;
+    uint64_t hits; /* of frames, since the start */
+    uint64_t misses;
+};
 
 struct tail_cache *tail_cache_new(size_t capacity_bytes);
 void tail_cache_free(struct tail_cache *cache);
 void tail_cache_add(struct tail_cache *cache, struct extent entry, struct view payload);
 /* On a hit, replaces the contents of `payload`. */
 bool tail_cache_get(struct tail_cache *cache, struct extent entry, struct buf *payload);
+struct tail_cache_counts tail_cache_counts(struct tail_cache *cache);
+struct tail_cache *streams_tail_cache(struct streams *streams);

@@ -93,7 +93,7 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         f"produce a {tmp_path}/rows.csv": later,
         "produce a --input parquet": later,
         "topic create a --set cleanup.policy=compact": later,
-        "topic alter t --partitions 2": later,
+        "topic alter t --partitions 0": "can only grow",
         "topic delete t --drop-table": "no table to drop",
         "status --ca-file ca.pem": later,
         "backup somewhere --full": later,

@@ -10,7 +10,7 @@ from confluent_kafka import ConsumerGroupState, TopicPartition
 from confluent_kafka import KafkaError as Error
 
 from harness import wait_until
-from wire import batch, join_fields, on_partitions
+from wire import batch, framed, join_fields, on_partitions
 
 PARTITIONS = 4
 BRISK = {"heartbeat_interval_ms": 100, "fetch_wait_max_ms": 20, "enable_auto_commit": False}
@@ -31,11 +31,14 @@ class Members:
 
     def __init__(self, server, **options):
         self.server, self.options = server, BRISK | options
-        self.consumers, self.seen = [], []
+        self.consumers, self.seen, self.lost = [], [], []
 
-    def add(self):
-        self.consumers.append(self.server.consumer(**self.options))
-        self.consumers[-1].subscribe(["t"])
+    def add(self, **options):
+        self.consumers.append(self.server.consumer(**self.options | options))
+        self.consumers[-1].subscribe(["t"], on_revoke=self.note_loss, on_lost=self.note_loss)
+
+    def note_loss(self, _, partitions):
+        self.lost += [each.partition for each in partitions]
 
     def poll(self):
         for consumer in self.consumers:
@@ -75,6 +78,56 @@ def test_members_join_and_leave_and_each_record_is_read_once(server, connect, st
             members.await_shares(*shares)
             add_round(client, number)
             members.await_rounds(*range(number + 1))
+
+
+def test_a_cooperative_rebalance_takes_only_the_partitions_that_move(server):
+    server.create_topic("t", PARTITIONS)
+    cooperative = Members(server, partition_assignment_strategy="cooperative-sticky")
+    with contextlib.closing(cooperative) as members:
+        members.add()
+        members.await_shares(4)
+        members.add()
+        members.await_shares(2, 2)
+        assert sorted(members.lost) == sorted(
+            p.partition for p in members.consumers[1].assignment()
+        )
+
+
+@pytest.mark.parametrize("strategy", ["range", "cooperative-sticky"])
+def test_static_members_restart_with_no_rebalance(server, connect, strategy):
+    server.create_topic("t", PARTITIONS)
+    client = connect(server)
+    with contextlib.closing(Members(server, partition_assignment_strategy=strategy)) as members:
+        for name in ("leader", "follower"):
+            members.add(group_instance_id=name)
+            members.await_shares(*[PARTITIONS // len(members.consumers)] * len(members.consumers))
+        for number, name in enumerate(["leader", "follower"]):
+            restarting = members.consumers.pop(0)
+            share = restarting.assignment()
+            restarting.close()
+            members.lost.clear()
+            members.add(group_instance_id=name)
+            members.await_shares(2, 2)
+            add_round(client, number)
+            members.await_rounds(*range(number + 1))
+            assert (members.lost, members.consumers[1].assignment()) == ([], share)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_members_carry_on_through_a_restart_of_the_server(server, connect, end):
+    server.create_topic("t", PARTITIONS)
+    with contextlib.closing(Members(server, reconnect_backoff_max_ms=100)) as members:
+        members.add()
+        members.add()
+        members.await_shares(2, 2)
+        members.lost.clear()
+        before = connect(server).describe_group("test")
+        getattr(server, end)()
+        client = connect(server.start())
+        assert client.describe_group("test") == before
+        add_round(client, 0)
+        members.await_rounds(0)
+        assert members.lost == []
 
 
 def test_the_partitions_of_a_member_that_dies_go_to_the_others(server, connect):
@@ -248,6 +301,50 @@ def test_a_static_member_fences_its_older_self(new_member):
     newer = settle_alone(new_member(instance_id="one"))
     assert older.heartbeat() == older.commit() == Error.FENCED_INSTANCE_ID
     assert newer.heartbeat() == 0
+
+
+def subscription(*topics, user_data=b""):
+    names = b"".join(len(name).to_bytes(2) + name for name in topics)
+    return [
+        {"name": "range", "bytes": bytes(2) + len(topics).to_bytes(4) + names + framed(user_data)}
+    ]
+
+
+def test_a_static_leader_keeps_its_assignment_unless_its_topics_change(new_member):
+    older = new_member(instance_id="one", protocols=subscription(b"t", b"u"))
+    assert older.join()().error == older.sync({older: b"share"})().error == 0
+    newer = new_member(instance_id="one", protocols=subscription(b"u", b"t", user_data=b"new"))
+    joined = newer.join()()
+    assert (joined.generation, joined.skip_assignment, joined.leader) == (1, True, joined.member_id)
+    assert newer.sync()().assignment == b"share"
+    joined = new_member(instance_id="one", protocols=subscription(b"t")).join()()
+    assert (joined.generation, joined.skip_assignment) == (2, False)
+
+
+def test_a_static_member_keeps_its_place_until_it_is_removed(new_member):
+    absent = settle_alone(new_member(instance_id="absent", rebalance_timeout_ms=200))
+    present = new_member(instance_id="present", rebalance_timeout_ms=200)
+    joined = present.join()()
+    assert [member.instance_id for member in joined.members] == ["absent", "present"]
+    assert joined.leader == joined.member_id and present.sync()().error == 0
+    left = absent.client.call("leave_group", 5, group="g", members=[{"instance_id": "absent"}])
+    assert left.members[0].error == 0
+    assert [member.instance_id for member in present.join()().members] == ["present"]
+
+
+def test_a_member_that_never_returns_after_a_restart_is_dropped(server, connect, new_member):
+    settle_alone(new_member(instance_id="one", session_timeout_ms=1000))
+    server.kill()
+    client = connect(server.start())
+    wait_until(lambda: client.describe_group("g").state == "Empty", "the session to run out")
+    assert client.describe_group("g").protocol_type == "consumer"
+
+
+def test_a_group_has_a_limit_on_its_members_bytes(new_member):
+    member = settle_alone(new_member(instance_id="one"))
+    huge = [{"name": "range", "bytes": bytes(65 << 20)}]
+    assert new_member(protocols=huge).join()().error == Error.GROUP_MAX_SIZE_REACHED
+    assert member.heartbeat() == 0
 
 
 def test_bad_joins_disturb_nobody(new_member):

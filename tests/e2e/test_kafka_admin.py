@@ -4,38 +4,26 @@ import contextlib
 
 import kafka
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ConfigResource,
+    NewTopic,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from kafka_tools import change, only, refusal
+from wire import batch, on_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:alter_configs has been deprecated")
-
-
-def only(futures):
-    (future,) = futures.values()
-    return future.result(60)
-
-
-def refusal(futures):
-    with pytest.raises(KafkaException) as raised:
-        only(futures)
-    return raised.value.args[0]
 
 
 def given_settings(admin, topic):
     entries = only(admin.describe_configs([ConfigResource("topic", topic)]))
     return {name: entry.value for name, entry in entries.items() if not entry.is_default}
-
-
-def change(admin, topic, changes, **options):
-    """None takes a setting back to its default."""
-    entries = [
-        ConfigEntry(
-            name, value, incremental_operation=AlterConfigOpType["SET" if value else "DELETE"]
-        )
-        for name, value in changes.items()
-    ]
-    resource = ConfigResource("topic", topic, incremental_configs=entries)
-    return admin.incremental_alter_configs([resource], **options)
 
 
 def test_create_topics(start_server):
@@ -159,3 +147,52 @@ def test_automatic_creation(start_server, connect, allowed):
     assert error_of("t", asks=True) == (0 if allowed else KafkaError.UNKNOWN_TOPIC_OR_PART)
     if allowed:
         assert given_settings(server.admin_client(), "t") == {"segment.ms": "7"}
+
+
+def test_what_web_uis_ask_of_a_cluster(start_server, connect):
+    server = start_server({"topic.defaults.retention.ms": 5000})
+    server.create_topic("t", 2)
+    client, admin = connect(server), server.admin_client()
+    client.produce("t", batch([bytes(10_000)]))
+    (log_dir,) = client.call("describe_log_dirs", 4, topics=None).dirs
+    sizes = [(t.name, p.index, p.bytes // 1000) for t in log_dir.topics for p in t.partitions]
+    assert (log_dir.error, sizes) == (0, [("t", 0, 10), ("t", 1, 0)])
+
+    broker = only(admin.describe_configs([ConfigResource("broker", "0")]))
+    assert [broker[name].value for name in ("delete.topic.enable", "log.retention.ms")] == [
+        "true",
+        "5000",
+    ]
+    resources = client.call("list_config_resources", 1).resources
+    assert [(each.type, each.name) for each in resources] == [(2, "t"), (4, "0")]
+
+    acl = AclBinding(
+        ResourceType.TOPIC,
+        "t",
+        ResourcePatternType.LITERAL,
+        "User:u",
+        "*",
+        AclOperation.READ,
+        AclPermissionType.DENY,
+    )
+    assert refusal(admin.create_acls([acl])).code() == KafkaError.SECURITY_DISABLED
+    assert admin.describe_user_scram_credentials().result(60) == {}
+    entry = {"entity": [{"type": "user", "name": "u"}], "changes": [{"key": "producer_byte_rate"}]}
+    (refused,) = client.call("alter_client_quotas", 1, entries=[entry]).entries
+    assert refused.error and "quota.records.per.second" in refused.message
+
+
+def test_replicas_stay_where_they_are(server, connect):
+    server.create_topic("t", 3)
+    client = connect(server)
+    topics = on_partitions("t", *({"replicas": each} for each in ([0], [1], None, [0])))
+    (moved,) = client.call("alter_partition_reassignments", 0, topics=topics).topics
+    assert [partition.error for partition in moved.partitions] == [
+        0,
+        KafkaError.INVALID_REPLICA_ASSIGNMENT,
+        KafkaError.NO_REASSIGNMENT_IN_PROGRESS,
+        KafkaError.UNKNOWN_TOPIC_OR_PART,
+    ]
+    assert client.call("list_partition_reassignments", 0, topics=None).topics == []
+    (elected,) = client.call("elect_leaders", 2, topics=[{"name": "t", "partitions": [0]}]).topics
+    assert elected.partitions[0].error == KafkaError.ELECTION_NOT_NEEDED

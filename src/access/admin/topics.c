@@ -147,7 +147,17 @@ enum status admin_alter_topic(struct http_request *request, struct error *err)
     TRY(find_topic(request, &topic, err));
     TRY(http_json_body(request, &body, err));
     TRY(read_settings(body, true, changes, err));
+    const json_t *partitions = json_object_get(body, "partitions");
+    if (partitions != NULL && !json_is_integer(partitions))
+        return error_set(err, ERR_INVALID, "partitions must be a whole number");
+    /* Asking for as many as it has is no mistake, so that the call can be repeated. */
+    int64_t count = json_integer_value(partitions);
+    bool grows = partitions != NULL && count != topic_partitions(topic);
+    if (grows)
+        TRY(topic_grow(topic, count, true, err));
     TRY(topic_alter(topic, changes, false, false, err));
+    if (grows)
+        TRY(topic_grow(topic, count, false, err));
     return describe(request, topic, err);
 }
 

@@ -1,7 +1,8 @@
 /* One client's socket: it cuts requests from the bytes, starts them, and answers in their order.
  * Runs on the event loop.
  *
- * 1. A request starts once those before it have been answered; produce requests overlap.
+ * 1. A request starts once those before it have been answered; produce requests overlap,
+ *    unless a quota may stop those that follow.
  * 2. A connection outlives its socket until its last request has finished.
  */
 #include "access/kafka/connection.h"
@@ -9,48 +10,18 @@
 #include "base/log.h"
 
 #define QUEUE_MAX_BYTES (32 * MIB)
-/* Past this, clients get one request at a time, and one that sends a large request is cut off,
- * rather than the server running out. */
-#define ALL_REQUESTS_MAX_BYTES (2 * KIB * MIB)
-#define LARGE_REQUEST_BYTES (2 * MIB)
-#define IDLE_MAX_MS (10 * MINUTE_MS)
+#define FIRST_PART_BYTES (2 * MIB)
 
 enum {
     QUEUE_MAX_REQUESTS = 256,
     REQUEST_MIN_BYTES = 8,
 };
 
-struct connection {
-    uv_tcp_t socket;
-    uv_timer_t alarm;
-    uv_write_t write;
-    struct listening *listening;
-    struct kafka_server *server;
-    char host[64];
-    void (*ring)(void *context);
-    void *ring_context;
-
-    uint8_t size_bytes[4];
-    size_t size_received;
-    struct buf incoming; /* its capacity is the request's size */
-
-    struct request *first;
-    struct request *last;
-    size_t queued;
-    size_t queued_bytes;
-    int64_t active_ms;
-    int open_handles;
-    bool reading;
-    bool closed;
-};
-
-static void advance(struct connection *connection);
-
 static void on_handle_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
     connection->open_handles--;
-    advance(connection);
+    connection_advance(connection);
 }
 
 static void on_alarm(uv_timer_t *alarm)
@@ -65,12 +36,15 @@ void connection_close(struct connection *connection)
     if (connection->closed)
         return;
     connection->closed = true;
+    connection->muted = false;
+    budget_forget(connection);
     on_alarm(&connection->alarm);
     uv_close((uv_handle_t *)&connection->socket, on_handle_closed);
     uv_close((uv_handle_t *)&connection->alarm, on_handle_closed);
+    uv_close((uv_handle_t *)&connection->unmute, on_handle_closed);
 }
 
-static void cut_off(struct connection *connection, const char *reason)
+void connection_cut_off(struct connection *connection, const char *reason)
 {
     log_warn("closed the Kafka connection from %s: %s", connection->host + 1, reason);
     connection_close(connection);
@@ -79,7 +53,8 @@ static void cut_off(struct connection *connection, const char *reason)
 void connection_close_if_idle(struct connection *connection)
 {
     bool serving = connection->first != NULL && connection->first->stage == REQUEST_RUNNING;
-    if (!serving && steady_ms() - connection->active_ms > IDLE_MAX_MS)
+    if (!serving && !connection->muted &&
+        steady_ms() - connection->active_ms > connection->server->options.max_idle_ms)
         connection_close(connection);
 }
 
@@ -87,6 +62,7 @@ void request_set_alarm(struct request *request, int64_t delay_ms, void (*ring)(v
                        void *context)
 {
     struct connection *connection = request->connection;
+    budget_count_response(request);
     connection->ring = ring;
     connection->ring_context = context;
     if (connection->closed)
@@ -95,11 +71,6 @@ void request_set_alarm(struct request *request, int64_t delay_ms, void (*ring)(v
         uv_timer_start(&connection->alarm, on_alarm, (uint64_t)MAX(delay_ms, 0), 0);
     else
         uv_timer_stop(&connection->alarm);
-}
-
-void request_run_on_pool(struct request *request, struct task *task)
-{
-    executor_submit(request->connection->server->pool, task);
 }
 
 void request_run_on_loop(struct request *request, struct task *task)
@@ -111,16 +82,12 @@ static void on_finished(struct task *task)
 {
     struct request *request = CONTAINER_OF(task, struct request, task);
     request->stage = REQUEST_FINISHED;
-    vec_each(payload, &request->payloads) {
-        request->received_bytes += payload->size;
-        request->connection->queued_bytes += payload->size;
-        request->connection->server->received_bytes += payload->size;
-    }
-    advance(request->connection);
+    connection_advance(request->connection);
 }
 
 void request_finish(struct request *request)
 {
+    budget_count_response(request);
     request->task.run = on_finished;
     request_run_on_loop(request, &request->task);
 }
@@ -135,7 +102,7 @@ static void handle_on_pool(struct task *task)
 static void start(struct request *request)
 {
     request->stage = REQUEST_RUNNING;
-    request->frugal = request->connection->server->received_bytes > ALL_REQUESTS_MAX_BYTES / 2;
+    request->connection->step_began_ms = steady_ms();
     enum kafka_handling handling = request->api->handling;
     /* Records that came just before a close still count: with acks=0 nobody waits for them. */
     if (request->connection->closed && handling != PIPELINED) {
@@ -155,9 +122,8 @@ static void drop_first(struct connection *connection)
     struct request *request = connection->first;
     connection->first = request->next;
     connection->queued--;
-    connection->queued_bytes -= request->received_bytes;
-    connection->server->received_bytes -= request->received_bytes;
-    connection->active_ms = steady_ms();
+    connection->active_ms = connection->step_began_ms = steady_ms();
+    budget_release(request);
     request_free(request);
 }
 
@@ -167,12 +133,14 @@ static void on_written(uv_write_t *write, int status)
     drop_first(connection);
     if (status != 0)
         connection_close(connection);
-    advance(connection);
+    connection_advance(connection);
 }
 
 static bool send_response(struct connection *connection, struct request *request)
 {
     request_encode(request);
+    budget_count_response(request);
+    connection->step_began_ms = steady_ms();
     const struct kafka_output *output = &request->output;
     OWNED(vec_free) VEC(uv_buf_t) parts = {0};
     size_t done = 0;
@@ -187,12 +155,32 @@ static bool send_response(struct connection *connection, struct request *request
                     (unsigned)parts.count, on_written) == 0;
 }
 
+static void on_unmute(uv_timer_t *timer)
+{
+    struct connection *connection = timer->data;
+    connection->muted = false;
+    connection->active_ms = connection->step_began_ms = steady_ms();
+    connection_advance(connection);
+}
+
+static void mute_if_asked(struct connection *connection, struct request *request)
+{
+    if (request->mute_ms > 0 && !connection->closed) {
+        connection->muted = true;
+        uv_timer_start(&connection->unmute, on_unmute, (uint64_t)request->mute_ms, 0);
+    }
+    request->mute_ms = 0;
+}
+
 static void answer_finished(struct connection *connection)
 {
     for (struct request *request; (request = connection->first) != NULL; drop_first(connection)) {
-        if (request->stage == REQUEST_WAITING)
+        if (request->stage == REQUEST_WAITING && !connection->muted)
             start(request);
         if (request->stage != REQUEST_FINISHED)
+            return;
+        mute_if_asked(connection, request);
+        if (connection->muted && request->answer_after_mute)
             return;
         if (request->hang_up)
             connection_close(connection);
@@ -217,12 +205,12 @@ static void enqueue(struct connection *connection)
         .frame = connection->incoming,
     };
     connection->incoming = (struct buf){0};
-    connection->size_received = 0;
+    connection->size_received = connection->incoming_size = 0;
     struct error err;
     if (!request_decode(request, &err)) {
-        server->received_bytes -= request->frame.size;
+        server->budget.request_bytes -= request->frame.size;
         request_free(request);
-        cut_off(connection, err.message);
+        connection_cut_off(connection, err.message);
         return;
     }
     *(connection->first ? &connection->last->next : &connection->first) = request;
@@ -230,19 +218,31 @@ static void enqueue(struct connection *connection)
     connection->queued++;
     request->received_bytes = request->frame.size + request->arena.used_bytes;
     connection->queued_bytes += request->received_bytes;
-    server->received_bytes += request->arena.used_bytes;
-    advance(connection);
+    server->budget.request_bytes += request->arena.used_bytes;
+    connection_advance(connection);
 }
 
 static void begin_request(struct connection *connection)
 {
     struct cursor in = cursor_of(view_of(connection->size_bytes, sizeof connection->size_bytes));
     size_t size = cursor_u32(&in);
+    if (connection->first == NULL)
+        connection->step_began_ms = steady_ms();
     if (size < REQUEST_MIN_BYTES || size > connection->server->options.max_request_bytes)
-        cut_off(connection, "a request's size is not within socket.request.max.bytes; is it a "
-                            "plain-text Kafka client?");
-    else /* The memory is not touched, and so not used, until the bytes come. */
-        connection->incoming = (struct buf){mem_resize(NULL, size), 0, size};
+        connection_cut_off(connection,
+                           "a request's size is not within socket.request.max.bytes; is it a "
+                           "plain-text Kafka client?");
+    else
+        connection->incoming_size = size;
+}
+
+/* The rest of a large request gets its memory only when there is room to read it. */
+static void make_room(struct buf *incoming, size_t request_size)
+{
+    if (incoming->size < incoming->capacity)
+        return;
+    incoming->capacity = incoming->size == 0 ? MIN(request_size, FIRST_PART_BYTES) : request_size;
+    incoming->data = mem_resize(incoming->data, incoming->capacity);
 }
 
 static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
@@ -250,9 +250,12 @@ static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
     (void)suggested;
     struct connection *connection = handle->data;
     struct buf *incoming = &connection->incoming;
+    if (connection->incoming_size > 0)
+        make_room(incoming, connection->incoming_size);
     if (incoming->data != NULL)
-        *space = (uv_buf_t){(char *)incoming->data + incoming->size,
-                            incoming->capacity - incoming->size};
+        *space =
+            (uv_buf_t){(char *)incoming->data + incoming->size,
+                       MIN(incoming->capacity - incoming->size, budget_share(connection->server))};
     else
         *space = (uv_buf_t){(char *)connection->size_bytes + connection->size_received,
                             sizeof connection->size_bytes - connection->size_received};
@@ -271,37 +274,70 @@ static void on_read(uv_stream_t *handle, ssize_t count, const uv_buf_t *space)
             begin_request(connection);
     } else {
         incoming->size += (size_t)count;
-        connection->server->received_bytes += (size_t)count;
+        connection->server->budget.request_bytes += (size_t)count;
         connection->active_ms = steady_ms();
-        if (incoming->size > LARGE_REQUEST_BYTES &&
-            connection->server->received_bytes > ALL_REQUESTS_MAX_BYTES)
-            cut_off(connection, "the server holds too many large requests");
-        else if (incoming->size == incoming->capacity)
+        if (incoming->size == connection->incoming_size)
             enqueue(connection);
+        else if (incoming->size >= budget_share(connection->server))
+            connection_advance(connection);
     }
+}
+
+/* Returns how many connections the host has now. */
+static size_t count_host(struct connection *connection, int change)
+{
+    struct map *hosts = &connection->server->hosts;
+    struct view host = view_text(connection->host);
+    size_t *count = map_get(hosts, host);
+    if (count == NULL) {
+        count = mem_zeroed(sizeof *count);
+        map_put(hosts, host, count);
+    }
+    size_t now = *count += (size_t)change;
+    if (now == 0)
+        free(map_remove(hosts, host));
+    return now;
 }
 
 static void connection_free(struct connection *connection)
 {
     struct kafka_server *server = connection->server;
-    server->received_bytes -= connection->incoming.size;
+    server->budget.request_bytes -= connection->incoming.size;
+    count_host(connection, -1);
     buf_free(&connection->incoming);
-    map_remove(&server->connections, MAP_KEY((uintptr_t){(uintptr_t)connection}));
+    map_remove(&server->connections, CONNECTION_KEY(connection));
     free(connection);
     kafka_server_end_if_idle(server);
 }
 
-static void advance(struct connection *connection)
+static void start_pipelined(struct connection *connection)
 {
-    answer_finished(connection);
     for (struct request *request = connection->first;
-         request != NULL && request->api->handling == PIPELINED; request = request->next)
+         request != NULL && request->api->handling == PIPELINED && !connection->muted;
+         request = request->next) {
         if (request->stage == REQUEST_WAITING)
             start(request);
+        if (request->alone)
+            return;
+    }
+}
 
-    bool crowded = connection->server->received_bytes > ALL_REQUESTS_MAX_BYTES;
-    bool has_room = connection->queued < (crowded ? 1 : QUEUE_MAX_REQUESTS) &&
-                    connection->queued_bytes < QUEUE_MAX_BYTES;
+static bool may_read(struct connection *connection)
+{
+    if (connection->closed || connection->muted)
+        return false;
+    if (connection->first != NULL &&
+        (connection->last->alone || connection->queued >= QUEUE_MAX_REQUESTS ||
+         connection->queued_bytes >= QUEUE_MAX_BYTES))
+        return false;
+    return budget_may_read(connection);
+}
+
+void connection_advance(struct connection *connection)
+{
+    answer_finished(connection);
+    start_pipelined(connection);
+    bool has_room = may_read(connection);
     if (!connection->closed && has_room != connection->reading) {
         connection->reading = has_room;
         if (has_room)
@@ -321,22 +357,28 @@ void connection_accept(struct listening *listening)
                                       .server = server,
                                       .host = "/", /* as Kafka reports a member's host */
                                       .active_ms = steady_ms(),
-                                      .open_handles = 2};
+                                      .open_handles = 3};
     uv_tcp_init(&server->loop, &connection->socket);
     uv_timer_init(&server->loop, &connection->alarm);
-    connection->socket.data = connection->alarm.data = connection;
-    map_put(&server->connections, MAP_KEY((uintptr_t){(uintptr_t)connection}), connection);
+    uv_timer_init(&server->loop, &connection->unmute);
+    connection->socket.data = connection->alarm.data = connection->unmute.data = connection;
+    map_put(&server->connections, CONNECTION_KEY(connection), connection);
 
     struct sockaddr_storage peer;
     int peer_size = sizeof peer;
-    if (uv_accept((uv_stream_t *)&listening->handle, (uv_stream_t *)&connection->socket) != 0 ||
-        uv_tcp_getpeername(&connection->socket, (struct sockaddr *)&peer, &peer_size) != 0) {
-        connection_close(connection);
-        return;
+    bool accepted =
+        uv_accept((uv_stream_t *)&listening->handle, (uv_stream_t *)&connection->socket) == 0 &&
+        uv_tcp_getpeername(&connection->socket, (struct sockaddr *)&peer, &peer_size) == 0;
+    if (accepted) {
+        uv_ip_name((struct sockaddr *)&peer, connection->host + 1, sizeof connection->host - 1);
+        uv_tcp_nodelay(&connection->socket, 1);
     }
-    uv_ip_name((struct sockaddr *)&peer, connection->host + 1, sizeof connection->host - 1);
-    uv_tcp_nodelay(&connection->socket, 1);
-    if (server->connections.count > server->options.max_connections)
-        cut_off(connection, "there are already max.connections");
-    advance(connection);
+    size_t from_host = count_host(connection, 1);
+    if (!accepted)
+        connection_close(connection);
+    else if (server->connections.count > server->options.max_connections)
+        connection_cut_off(connection, "there are already max.connections");
+    else if (from_host > server->options.max_connections_per_ip)
+        connection_cut_off(connection, "it already has max.connections.per.ip");
+    connection_advance(connection);
 }

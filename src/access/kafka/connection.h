@@ -1,15 +1,54 @@
 /* What the event loop and its connections share. All of it belongs to the loop's thread, except
- * the mailbox. */
+ * the mailbox and the count of response bytes. */
 #pragma once
 
 #include "access/kafka/request.h"
 
+#include <stdatomic.h>
 #include <uv.h>
 
 struct listening {
     uv_tcp_t handle;
     struct kafka_server *server;
     struct address advertised;
+};
+
+struct connection {
+    uv_tcp_t socket;
+    uv_timer_t alarm;
+    uv_timer_t unmute;
+    uv_write_t write;
+    struct listening *listening;
+    struct kafka_server *server;
+    char host[64];
+    void (*ring)(void *context);
+    void *ring_context;
+
+    uint8_t size_bytes[4];
+    size_t size_received;
+    size_t incoming_size;
+    struct buf incoming;
+
+    struct request *first;
+    struct request *last;
+    size_t queued;
+    size_t queued_bytes;
+    atomic_size_t response_bytes;
+    int64_t active_ms;
+    int64_t step_began_ms; /* receiving, serving or sending its first request */
+    int open_handles;
+    bool reading;
+    bool muted; /* it is over a quota */
+    bool closed;
+};
+
+struct budget {
+    size_t request_bytes;
+    atomic_size_t response_bytes;
+    struct map paused;           /* connections that wait for room to read into */
+    size_t paused_share_bytes;   /* the least share that one of them was paused at */
+    struct connection *finisher; /* it may read one request to its end, whatever its share */
+    struct task_list postponed;  /* fetches that wait for room for their records */
 };
 
 struct kafka_server {
@@ -19,10 +58,13 @@ struct kafka_server {
     struct executor *pool;
     struct coordinator *coordinator;
     uv_timer_t tick;
+    uv_prepare_t before_waiting;
     uint64_t ticks;
     struct listening *listeners;
     struct map connections; /* by their own address */
-    size_t received_bytes;  /* of the requests that are still in memory */
+    struct map hosts;       /* of the number of each one's connections */
+    struct budget budget;
+    struct map quotas; /* by partition */
     bool stopping;
     struct task stop;
 
@@ -31,11 +73,33 @@ struct kafka_server {
     struct task_list mailbox;
 };
 
+#define CONNECTION_KEY(connection) MAP_KEY((uintptr_t){(uintptr_t)(connection)})
+
+/* server.c */
 /* Runs a task on the loop. Any thread may call it. */
 void kafka_server_post(struct kafka_server *server, struct task *task);
 /* Ends the loop once it is stopping and the last connection has gone. */
 void kafka_server_end_if_idle(struct kafka_server *server);
 
+/* connection.c */
 void connection_accept(struct listening *listening);
+/* Does whatever the connection can now do. That may be to free it. */
+void connection_advance(struct connection *connection);
 void connection_close(struct connection *connection);
+void connection_cut_off(struct connection *connection, const char *reason);
 void connection_close_if_idle(struct connection *connection);
+
+/* budget.c */
+/* How many bytes of requests a connection may hold just now. */
+size_t budget_share(const struct kafka_server *server);
+/* If not, the connection is advanced once that may have changed. */
+bool budget_may_read(struct connection *connection);
+/* Brings the count of a response up to date. The thread that is working on it calls this. */
+void budget_count_response(struct request *request);
+void budget_release(struct request *request);
+void budget_forget(struct connection *connection);
+void budget_resume(struct kafka_server *server);
+void budget_cut_off_stalled(struct kafka_server *server);
+
+/* quota.c */
+void quota_forget_idle(struct kafka_server *server);

@@ -1,6 +1,7 @@
 /* Produce, and the ids of idempotent producers. Every value of acks waits for the sync; with
  * acks=0 the answer is simply not sent. */
 #include "access/kafka/handlers_data.h"
+#include "access/kafka/quota.h"
 #include "base/map.h"
 
 #include <stdatomic.h>
@@ -46,6 +47,7 @@ static void answer(struct task *task)
     vec_each(topic, &response->topics)
         vec_each(result, &topic->partitions)
             request->hang_up |= request->silent && result->error != KAFKA_NONE;
+    quota_charge(request);
     request_finish(request);
 }
 
@@ -126,6 +128,7 @@ void handle_produce(struct request *request)
     OWNED(map_free) struct map seen = {0};
     for (size_t i = 0; i < body->topics.count; i++)
         produce_topic(producing, &body->topics.items[i], &seen, &response->topics.items[i]);
+    quota_admit(request);
     count_down(producing);
 }
 

@@ -61,6 +61,9 @@ struct request {
     bool frugal;              /* the server holds much already, so send the least that is of use */
     bool silent;              /* send no response */
     bool hang_up;             /* close the connection instead */
+    bool alone;               /* start no later request until this one is answered */
+    int64_t mute_ms;          /* nor for this long after it has finished */
+    bool answer_after_mute;
 
     /* The connection's own. */
     struct connection *connection;
@@ -69,7 +72,11 @@ struct request {
     struct request *next;
     int32_t correlation_id;
     struct buf frame;
-    size_t received_bytes; /* the frame, what it was decoded into, and its payloads */
+    size_t received_bytes; /* the frame, and what it was decoded into */
+    size_t response_bytes;
+    struct task on_pool;
+    struct task *pool_task;
+    bool abandoned; /* its connection closed while it waited for memory */
     struct kafka_output output;
     enum {
         REQUEST_WAITING,
@@ -80,6 +87,7 @@ struct request {
 };
 
 void request_finish(struct request *request);
+/* One task at a time. A request with payloads first waits for memory to be free. */
 void request_run_on_pool(struct request *request, struct task *task);
 void request_run_on_loop(struct request *request, struct task *task);
 /* On the loop: calls `ring` after the delay, or at once if the connection closes. A NULL `ring`

@@ -3,7 +3,8 @@
 enum {
     POOL_THREADS = 16,
     TICK_MS = 50,
-    TICKS_PER_IDLE_CHECK = 200,
+    TICKS_PER_STALL_CHECK = 4,
+    TICKS_PER_IDLE_CHECK = 20,
 };
 
 void kafka_server_post(struct kafka_server *server, struct task *task)
@@ -31,9 +32,18 @@ static void on_tick(uv_timer_t *tick)
 {
     struct kafka_server *server = CONTAINER_OF(tick, struct kafka_server, tick);
     coordinator_tick(server->coordinator, steady_ms());
-    if (++server->ticks % TICKS_PER_IDLE_CHECK == 0)
-        for (struct map_walk walk = {0}; map_next(&server->connections, &walk);)
-            connection_close_if_idle(walk.value);
+    if (++server->ticks % TICKS_PER_STALL_CHECK == 0)
+        budget_cut_off_stalled(server);
+    if (server->ticks % TICKS_PER_IDLE_CHECK != 0)
+        return;
+    quota_forget_idle(server);
+    for (struct map_walk walk = {0}; map_next(&server->connections, &walk);)
+        connection_close_if_idle(walk.value);
+}
+
+static void before_waiting(uv_prepare_t *handle)
+{
+    budget_resume(CONTAINER_OF(handle, struct kafka_server, before_waiting));
 }
 
 static void on_connection(uv_stream_t *handle, int status)
@@ -58,6 +68,10 @@ static int64_t setting(const struct kafka_options *options, const char *name)
 static void read_settings(struct kafka_options *options)
 {
     options->transaction_max_timeout_ms = setting(options, "transaction.max.timeout.ms");
+    options->max_idle_ms = setting(options, "connections.max.idle.ms");
+    options->max_connections_per_ip = (size_t)setting(options, "max.connections.per.ip");
+    options->queued_request_bytes = (size_t)setting(options, "queued.max.request.bytes");
+    options->queued_response_bytes = (size_t)setting(options, "queued.max.response.bytes");
 }
 
 struct kafka_server *kafka_server_start(const struct kafka_options *options)
@@ -70,6 +84,8 @@ struct kafka_server *kafka_server_start(const struct kafka_options *options)
     pthread_mutex_init(&server->mailbox_lock, NULL);
     int failed = uv_loop_init(&server->loop) ||
                  uv_async_init(&server->loop, &server->doorbell, empty_mailbox) ||
+                 uv_prepare_init(&server->loop, &server->before_waiting) ||
+                 uv_prepare_start(&server->before_waiting, before_waiting) ||
                  uv_timer_init(&server->loop, &server->tick) ||
                  uv_timer_start(&server->tick, on_tick, TICK_MS, TICK_MS);
     server->listeners = mem_zeroed(options->listener_count * sizeof *server->listeners);
@@ -88,8 +104,10 @@ struct kafka_server *kafka_server_start(const struct kafka_options *options)
 
 void kafka_server_end_if_idle(struct kafka_server *server)
 {
-    if (server->stopping && server->connections.count == 0)
-        uv_close((uv_handle_t *)&server->doorbell, NULL);
+    if (!server->stopping || server->connections.count > 0)
+        return;
+    uv_close((uv_handle_t *)&server->doorbell, NULL);
+    uv_close((uv_handle_t *)&server->before_waiting, NULL);
 }
 
 static void begin_stop(struct task *task)
@@ -115,6 +133,9 @@ void kafka_server_stop(struct kafka_server *server)
     executor_stop(server->pool);
     uv_loop_close(&server->loop);
     map_free(&server->connections);
+    map_free(&server->hosts);
+    map_free(&server->budget.paused);
+    map_free_with(&server->quotas, free);
     free(server->listeners);
     free(server);
 }

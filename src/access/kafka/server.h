@@ -28,6 +28,10 @@ struct kafka_options {
     const json_t *given_server_settings;
     /* The server reads these from the settings when it starts. */
     int64_t transaction_max_timeout_ms;
+    int64_t max_idle_ms;
+    size_t max_connections_per_ip;
+    size_t queued_request_bytes;
+    size_t queued_response_bytes;
 };
 
 struct kafka_server;

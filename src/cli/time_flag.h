@@ -1,0 +1,7 @@
+/* Times as people type them on the command line. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* RFC 3339. A date alone is its midnight, and a time with no zone is in UTC. */
+MUST_USE bool parse_time(const char *text, int64_t *time_ms);
