@@ -1,5 +1,5 @@
-/* What the fuzz targets share. A target is a few related parsers, and the first byte of an input
- * picks one. A parser that breaks a property fails an ASSERT. */
+/* What the fuzz targets share. A target's subjects are a few related parsers, and the first byte
+ * of an input picks one. A parser that breaks a property fails an ASSERT. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,22 +7,22 @@
 
 struct seeds {
     VEC(struct buf) inputs;
-    uint8_t parser; /* that the next ones are for */
+    uint8_t subject; /* that the next ones are for */
 };
 
-struct parser {
+struct subject {
     void (*run)(struct view input);
     void (*seed)(struct seeds *seeds);
 };
 
 struct target {
     const char *name;
-    const struct parser *parsers; /* ended by an empty one */
+    const struct subject *subjects; /* ended by an empty one */
 };
 
 /* One for each fuzz_NAME.c. */
-#define EACH_TARGET(X) X(batches) X(json) X(kafka) X(shapes) X(text)
-#define DECLARE_TARGET(name) extern const struct parser name##_parsers[];
+#define EACH_TARGET(X) X(batches) X(iceberg) X(json) X(kafka) X(s3) X(shapes) X(text)
+#define DECLARE_TARGET(name) extern const struct subject name##_subjects[];
 EACH_TARGET(DECLARE_TARGET)
 
 /* Ended by an empty one. */

@@ -119,4 +119,5 @@ static void seed_codecs(struct seeds *seeds)
     }
 }
 
-const struct parser batches_parsers[] = {{run_batch, seed_batches}, {run_codec, seed_codecs}, {0}};
+const struct subject batches_subjects[] = {
+    {run_batch, seed_batches}, {run_codec, seed_codecs}, {0}};

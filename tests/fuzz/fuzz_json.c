@@ -90,7 +90,7 @@ static void seed_timestamps(struct seeds *seeds)
                "0001-01-01T00:00:00.999999999-08:00", "9999-12-31 23:59:59.1234567890z");
 }
 
-const struct parser json_parsers[] = {
+const struct subject json_subjects[] = {
     {run_string, seed_strings},
     {run_number, seed_numbers},
     {run_tree, seed_trees},

@@ -1,6 +1,9 @@
-/* Kafka's requests, and the codec's promise that it writes what it read. */
+/* Kafka's requests, what consumers put in them, and the frames and groups that we store. */
 #include "access/kafka/request.h"
+#include "format/consumer_protocol.h"
 #include "fuzz.h"
+#include "stream/group.h"
+#include "stream/internal.h"
 
 enum {
     KEYS = 128
@@ -92,4 +95,74 @@ static void seed_requests(struct seeds *seeds)
     }
 }
 
-const struct parser kafka_parsers[] = {{run_request, seed_requests}, {0}};
+static void check_assigned(void *input, struct view topic, int32_t partition)
+{
+    (void)partition;
+    ASSERT(topic.size < ((struct view *)input)->size);
+}
+
+static void run_member_bytes(struct view input)
+{
+    OWNED(map_free) struct map topics = {0};
+    subscription_add_topics(input, &topics);
+    assignment_each_partition(input, check_assigned, &input);
+}
+
+static void seed_member_bytes(struct seeds *seeds)
+{
+    static const char one_partition[] = "\0\1\0\0\0\1\0\1t\0\0\0\1\0\0\0\7";
+    seed_bytes(seeds, view_of(one_partition, sizeof one_partition));
+}
+
+static void run_group(struct view input)
+{
+    struct group *group = group_decode(view_text("group"), input, 0);
+    if (group == NULL)
+        return;
+    OWNED(arena_free) struct arena arena = {0};
+    ASSERT(group_summarise(group, true, &arena).members.count <= group->members.count);
+    group_free(group);
+}
+
+static void seed_group(struct seeds *seeds)
+{
+    struct named_bytes protocol = {view_text("range"), view_text("metadata")};
+    struct group *group = group_new(view_text("group"));
+    struct member *member = group_add_member(group, view_text("member"));
+    group_update_member(group, member, &(struct join){.protocols = {&protocol, 1}});
+    group_assign(group, member, view_text("share"));
+    buf_put_text(&group->protocol, "range");
+    group->leader = member;
+    group->state = GROUP_STABLE;
+    OWNED(buf_free) struct buf value = {0};
+    group_encode(group, &value);
+    seed_bytes(seeds, buf_view(&value));
+    group_free(group);
+}
+
+static void run_frame(struct view input)
+{
+    struct frame frame;
+    struct batch_header header;
+    struct error err;
+    if (frame_parse(input, &frame, &err) == OK && batch_parse_header(frame.body, &header))
+        ASSERT(header.size <= frame.body.size);
+}
+
+static void seed_frames(struct seeds *seeds)
+{
+    OWNED(buf_free) struct buf frame = {0};
+    buf_put(&frame, (uint8_t[22]){1, FRAME_BATCH}, 22);
+    struct batch_writer writer = {.out = &frame};
+    batch_writer_add(&writer, &(struct record){.headers = view_of("", 1)});
+    batch_writer_flush(&writer);
+    seed_bytes(seeds, buf_view(&frame));
+}
+
+const struct subject kafka_subjects[] = {
+    {run_request, seed_requests},
+    {run_member_bytes, seed_member_bytes},
+    {run_group, seed_group},
+    {run_frame, seed_frames},
+    {0},
+};

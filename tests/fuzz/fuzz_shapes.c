@@ -130,7 +130,7 @@ static void seed_block_index(struct seeds *seeds)
     seed_bytes(seeds, buf_view(&text));
 }
 
-const struct parser shapes_parsers[] = {
+const struct subject shapes_subjects[] = {
     {run_records, seed_records},
     {run_shape, seed_shape},
     {run_residue, seed_residue},

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "server/config.h"
 #include "sql/statement.h"
+#include "sql/types.h"
 #include "stream/topic_settings.h"
 
 static void seed_table(struct seeds *seeds, const struct setting_table *table)
@@ -77,10 +78,71 @@ static void seed_statements(struct seeds *seeds)
                "select $$;$$, $a$;$a$, E'\\';' /* ; /* ; */ */;");
 }
 
-const struct parser text_parsers[] = {
+/* Each way of reading is tried at each token. */
+static void run_tokens(struct view input)
+{
+    OWNED(arena_free) struct arena arena = {0};
+    struct error err;
+    struct path path;
+    const char *text;
+    int64_t number;
+    struct parser parser = {input, &arena};
+    ASSERT(strlen(parser_until(&(struct parser){input, &arena}, PHRASES("WHEN NOT", ","))) <=
+           2 * input.size);
+    while (parser_peek(&parser).size > 0) {
+        if (parser_path(&(struct parser){parser.rest, &arena}, &path, &err) == OK)
+            ASSERT(path.count >= 1 && path.count <= PATH_MAX_PARTS);
+        if (parser_string(&(struct parser){parser.rest, &arena}, &text, &err) == OK)
+            ASSERT(strlen(text) < parser.rest.size);
+        if (parser_integer(&(struct parser){parser.rest, &arena}, 1, 99, &number, &err) == OK)
+            ASSERT(number >= 1 && number <= 99);
+        size_t left = parser.rest.size;
+        parser_next(&parser);
+        ASSERT(parser.rest.size < left);
+    }
+}
+
+static void seed_tokens(struct seeds *seeds)
+{
+    seed_statements(seeds);
+    seed_texts(seeds, "a.\"b\"\"\".`c` = case when (1, [2]) then 'it''s' end when not 42");
+}
+
+static json_t *parse_type(struct view text)
+{
+    OWNED(arena_free) struct arena arena = {0};
+    json_t *type = NULL;
+    struct error err;
+    if (types_parse(&(struct parser){text, &arena}, &(int64_t){0}, &type, &err) == OK)
+        return type;
+    json_decref(type);
+    return NULL;
+}
+
+static void run_type(struct view input)
+{
+    json_auto_t *type = parse_type(input);
+    if (type == NULL)
+        return;
+    OWNED(buf_free) struct buf text = {0};
+    types_put(type, &text);
+    json_auto_t *again = parse_type(buf_view(&text));
+    ASSERT(json_equal(type, again));
+}
+
+static void seed_types(struct seeds *seeds)
+{
+    seed_texts(seeds, "decimal(9, 2)", "timestamp with time zone", "map<string, array<int>>",
+               "struct(a bigint not null, \"b c\" varchar[] comment 'note')",
+               "struct<a: fixed(16), b: map(uuid, double)>");
+}
+
+const struct subject text_subjects[] = {
     {run_topic_settings, seed_topic_settings},
     {run_server_setting, seed_server_settings},
     {run_address, seed_addresses},
     {run_statements, seed_statements},
+    {run_tokens, seed_tokens},
+    {run_type, seed_types},
     {0},
 };

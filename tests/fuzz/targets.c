@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#define TARGET_ROW(name) {#name, name##_parsers},
+#define TARGET_ROW(name) {#name, name##_subjects},
 
 const struct target targets[] = {EACH_TARGET(TARGET_ROW){0}};
 
@@ -15,15 +15,15 @@ uint8_t *exact_copy(struct view bytes)
 void target_run(const struct target *target, struct view input)
 {
     uint8_t number = 0;
-    for (const struct parser *parser = target->parsers; parser->run; parser++, number++)
+    for (const struct subject *subject = target->subjects; subject->run; subject++, number++)
         if (input.size > 0 && input.data[0] == number)
-            parser->run(view_from(input, 1));
+            subject->run(view_from(input, 1));
 }
 
 void target_seed(const struct target *target, struct seeds *out)
 {
-    for (out->parser = 0; target->parsers[out->parser].run != NULL; out->parser++)
-        target->parsers[out->parser].seed(out);
+    for (out->subject = 0; target->subjects[out->subject].run != NULL; out->subject++)
+        target->subjects[out->subject].seed(out);
 }
 
 void seeds_free(struct seeds *seeds)
@@ -36,7 +36,7 @@ void seeds_free(struct seeds *seeds)
 void seed_bytes(struct seeds *seeds, struct view input)
 {
     struct buf whole = {0};
-    buf_put_u8(&whole, seeds->parser);
+    buf_put_u8(&whole, seeds->subject);
     buf_put_view(&whole, input);
     vec_push(&seeds->inputs, whole);
 }
