@@ -165,8 +165,10 @@ static void trim(struct request *request, const struct kafka_config_resource *as
     configs->count = kept;
 }
 
-static int16_t error_of(enum status status, int8_t type)
+static int16_t error_of(enum status status, int8_t type, struct view name)
 {
+    if (type == RESOURCE_TOPIC && topic_check_name(name, &(struct error){0}) != OK)
+        return KAFKA_INVALID_TOPIC;
     if (status == ERR_UNSUPPORTED && type != RESOURCE_TOPIC)
         return KAFKA_INVALID_REQUEST;
     return kafka_error_of(status, KAFKA_ADMINISTERING);
@@ -182,7 +184,7 @@ void handle_describe_configs(struct request *request)
         struct kafka_described_resource *out = &response->resources.items[i];
         struct error err;
         enum status status = describe_resource(request, asked, &out->configs, &err);
-        out->error = error_of(status, asked->type);
+        out->error = error_of(status, asked->type, asked->name);
         out->message = request_message(request, status, &err);
         out->type = asked->type;
         out->name = asked->name;
@@ -297,7 +299,7 @@ static struct kafka_altered_resource alter(struct request *request, struct alter
 {
     struct error err;
     enum status status = apply_alteration(request, &asked, &err);
-    return (struct kafka_altered_resource){error_of(status, asked.type),
+    return (struct kafka_altered_resource){error_of(status, asked.type, asked.name),
                                            request_message(request, status, &err), asked.type,
                                            asked.name};
 }
