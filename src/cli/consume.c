@@ -1,9 +1,9 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
+#include "cli/time_flag.h"
 #include "client/kafka.h"
 #include "format/text.h"
-#include "format/timestamp.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -100,22 +100,6 @@ static enum status print_record(void *context, int32_t partition, const struct r
     set_bytes(object, "value", "value_base64", record->value);
     printer_object(&printing->printer, object, columns);
     return OK;
-}
-
-/* A date alone is its midnight, and a time with no zone is in UTC. */
-static bool parse_time(const char *text, int64_t *time_ms)
-{
-    static const char *const endings[] = {"", "Z", ":00Z", "T00:00:00Z"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        OWNED(buf_free) struct buf whole = {0};
-        buf_printf(&whole, "%s%s", text, endings[i]);
-        int64_t micros;
-        if (timestamp_parse(buf_view(&whole), &micros, &(struct time_style){0}, &(bool){0})) {
-            *time_ms = MAX((micros + 999) / 1000, 0);
-            return true;
-        }
-    }
-    return false;
 }
 
 /* Sets `*offset` or the plan's start time. */
