@@ -1,46 +1,262 @@
 #include "convert/binding.h"
 
 #include "convert/layout.h"
+#include "stream/stream.h"
 
-#include <stdio.h>
+#include <ctype.h>
+#include <inttypes.h>
+
+static const char *const setting_names[] = {"table.retention.ms", "table.snapshot.retention.ms",
+                                            "table.drop.retention.ms"};
+
+struct binding {
+    struct uuid table;
+    int64_t settings[COUNT_OF(setting_names)]; /* as they were last copied to it */
+};
+
+static const struct binding unbound = {.settings = {-1, DAY_MS, 7 * DAY_MS}};
+
+static struct binding binding_of(struct uuid table, const struct topic_options *options)
+{
+    return (struct binding){table,
+                            {options->table_retention_ms, options->table_snapshot_retention_ms,
+                             options->table_drop_retention_ms}};
+}
+
+bool binding_settings_differ(const struct topic_options *a, const struct topic_options *b)
+{
+    struct binding left = a ? binding_of(unbound.table, a) : unbound;
+    struct binding right = binding_of(unbound.table, b);
+    return memcmp(left.settings, right.settings, sizeof left.settings) != 0;
+}
+
+static struct key binding_key(const struct topic *topic)
+{
+    return key_of_uuid(KEY_BINDING, topic_id(topic));
+}
+
+static struct binding decode(const struct buf *value)
+{
+    struct binding binding = unbound;
+    struct cursor in = cursor_of(buf_view(value));
+    cursor_copy(&in, &binding.table, sizeof binding.table);
+    for (size_t i = 0; i < COUNT_OF(setting_names) && cursor_left(&in) > 0; i++)
+        binding.settings[i] = cursor_varint(&in);
+    return binding;
+}
 
 enum status binding_get(struct meta_batch *batch, const struct topic *topic, struct table *out,
                         struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
-    TRY(batch_get(batch, key_of_uuid(KEY_BINDING, topic_id(topic)), &value, err));
-    struct cursor in = cursor_of(buf_view(&value));
-    struct uuid id;
-    cursor_copy(&in, &id, sizeof id);
-    return table_get(batch, id, out, err);
+    TRY(batch_get(batch, binding_key(topic), &value, err));
+    return table_get(batch, decode(&value).table, out, err);
 }
 
-static enum status stage_new_table(struct meta_batch *batch, const struct topic_options *options,
-                                   int64_t now_ms, struct table *out, struct error *err)
+bool binding_is(struct meta *meta, const struct topic *topic, struct uuid table)
 {
-    *out = (struct table){.name = options->table_name,
-                          .spec = {options->table_partition_by, INGESTED_FIELD_ID}};
-    snprintf(out->spec.name, sizeof out->spec.name, "_ingested_%s",
-             transform_name(out->spec.transform));
+    OWNED(buf_free) struct buf value = {0};
+    return meta_get(meta, binding_key(topic), &value, &(struct error){0}) == OK &&
+           view_starts_with(buf_view(&value), MAP_KEY(table));
+}
+
+static enum status stage_new_table(struct table_edit *edit, const struct topic_options *options,
+                                   struct error *err)
+{
     OWNED(schema_free) struct schema schema = {0};
     layout_new_schema(&schema);
-    return table_stage_create(batch, out, &schema, now_ms, err);
+    const char *unit = transform_name(options->table_partition_by);
+    json_auto_t *updates = json_pack(
+        "[{ss so} {ss si} {ss s{s[{so ss si}]}} {ss si} {ss so}]", "action", "add-schema", "schema",
+        schema_to_json(&schema, 0), "action", "set-current-schema", "schema-id", -1, "action",
+        "add-spec", "spec", "fields", "name", json_sprintf("_ingested_%s", unit), "transform", unit,
+        "source-id", INGESTED_FIELD_ID, "action", "set-default-spec", "spec-id", -1, "action",
+        "set-properties", "updates", topic_table_properties());
+    TRY(namespace_stage(edit->batch, options->table_name.space, err));
+    TRY(edit_create(edit, &options->table_name, err));
+    return edit_apply(edit, updates, err);
 }
 
-enum status binding_ensure(struct meta *meta, struct topic *topic, int64_t now_ms,
-                           struct error *err)
+/* A table's own properties stand until the topic's setting changes. */
+static enum status stage_binding(struct table_edit *edit, struct topic *topic,
+                                 const struct binding *old, struct error *err)
 {
-    OWNED(batch_free) struct meta_batch batch = {.meta = meta};
-    struct table table;
-    enum status status = binding_get(&batch, topic, &table, err);
-    if (status != ERR_NOT_FOUND)
-        return status;
-    TRY(topic_require(topic, &batch, err));
     struct topic_options options = topic_options(topic);
-    status = table_find(meta, &options.table_name, &table, err);
-    TRY(status == ERR_NOT_FOUND ? stage_new_table(&batch, &options, now_ms, &table, err) : status);
-    batch_put(&batch, key_of_uuid(KEY_BINDING, topic_id(topic)), MAP_KEY(table.id));
-    return batch_commit(&batch, err);
+    struct binding binding = binding_of(edit->table.id, &options);
+    OWNED(buf_free) struct buf value = {0};
+    buf_put(&value, &binding.table, sizeof binding.table);
+    for (size_t i = 0; i < COUNT_OF(setting_names); i++) {
+        buf_put_varint(&value, binding.settings[i]);
+        if (binding.settings[i] != old->settings[i])
+            TRY(edit_apply_new(edit,
+                               json_pack("{ss s{so}}", "action", "set-properties", "updates",
+                                         setting_names[i],
+                                         json_sprintf("%" PRId64, binding.settings[i])),
+                               err));
+    }
+    batch_put(edit->batch, binding_key(topic), buf_view(&value));
+    TRY(topic_require(topic, edit->batch, err));
+    TRY(edit_finish(edit, err));
+    return batch_commit(edit->batch, err);
+}
+
+static bool has_records_waiting(struct topic *topic)
+{
+    for (int32_t i = 0; i < topic_partitions(topic); i++)
+        if (stream_unconverted(stream_bounds(topic_stream(topic, i))) > 0)
+            return true;
+    return false;
+}
+
+static enum status bind(struct table_edit *edit, struct topic *topic, struct error *err)
+{
+    struct topic_options options = topic_options(topic);
+    OWNED(table_turn_end) struct table_turn *catalog_turn =
+        table_turn_take(edit->tables, CATALOG_TURN, WRITER_USER);
+    struct table table;
+    enum status status = table_find(edit->tables->meta, &options.table_name, &table, err);
+    if (status == ERR_NOT_FOUND) {
+        TRY(stage_new_table(edit, &options, err));
+        return stage_binding(edit, topic, &unbound, err);
+    }
+    TRY(status);
+    OWNED(table_turn_end) struct table_turn *turn = table_turn_take(edit->tables, table.id, WRITER_USER);
+    TRY(edit_open(edit, table.id, err));
+    TRY(binding_check(edit->batch, &edit->table, &(enum transform){0}, err));
+    return stage_binding(edit, topic, &unbound, err);
+}
+
+enum status binding_ensure(struct tables *tables, struct topic *topic, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = tables->meta};
+    OWNED(edit_free) struct table_edit edit = {tables, &batch};
+    OWNED(buf_free) struct buf value = {0};
+    bool bound;
+    TRY(batch_find(&batch, binding_key(topic), &value, &bound, err));
+    struct binding old = decode(&value);
+    enum status status = table_read(tables->meta, old.table, &(struct table){0}, err);
+    if (status == ERR_NOT_FOUND)
+        return !bound || has_records_waiting(topic) ? bind(&edit, topic, err) : OK;
+    struct topic_options options = topic_options(topic);
+    struct binding wanted = binding_of(old.table, &options);
+    if (status != OK || memcmp(wanted.settings, old.settings, sizeof old.settings) == 0)
+        return status;
+    OWNED(table_turn_end) struct table_turn *turn = table_turn_take(tables, old.table, WRITER_USER);
+    TRY(edit_open(&edit, old.table, err));
+    return edit.table.purging ? OK : stage_binding(&edit, topic, &old, err);
+}
+
+static bool is_same_field(const struct field *ours, const struct field *found)
+{
+    if (found == NULL || found->type != ours->type || found->required != ours->required ||
+        found->parent->id != ours->parent->id || strcmp(found->name, ours->name) != 0 ||
+        found->children.count != ours->children.count)
+        return false;
+    for (size_t i = 0; i < ours->children.count; i++)
+        if (found->children.items[i]->id != ours->children.items[i]->id ||
+            !is_same_field(ours->children.items[i], found->children.items[i]))
+            return false;
+    return true;
+}
+
+static enum status check_other_fields(const struct field *parent, struct error *err)
+{
+    vec_each(child, &parent->children) {
+        const struct field *field = *child;
+        if (layout_owns(field->id))
+            continue;
+        OWNED(mem_release) char *lower = mem_text(field->name);
+        for (char *at = lower; *at != 0; at++)
+            *at = (char)tolower((unsigned char)*at);
+        if (parent->parent == NULL && layout_reserves(view_text(lower)))
+            return error_set(err, ERR_INVALID, "the name %s is reserved", field->name);
+        bool is_key = parent->type == TYPE_MAP && child == parent->children.items;
+        if ((field->required && !is_key) ||
+            (field->type == TYPE_STRUCT && field->children.count == 0))
+            return error_set(err, ERR_INVALID, "field %s is required, or is an empty struct",
+                             field->name);
+        TRY(check_other_fields(field, err));
+    }
+    return OK;
+}
+
+static enum status check_schema(struct meta_batch *batch, const struct table *table,
+                                struct error *err)
+{
+    OWNED(schema_free) struct schema schema = {0};
+    OWNED(schema_free) struct schema own = {0};
+    TRY(table_load_schema(batch, table, table->schema_id, &schema, err));
+    layout_new_schema(&own);
+    vec_each(field, &own.root->children)
+        if (!is_same_field(*field, schema_field(&schema, (*field)->id)))
+            return error_set(err, ERR_INVALID, "column %s must be there, as conversion made it",
+                             (*field)->name);
+    return check_other_fields(schema.root, err);
+}
+
+static enum status find_unit(struct meta_batch *batch, const struct table *table,
+                             enum transform *unit, struct error *err)
+{
+    json_auto_t *definition = NULL;
+    OWNED(arena_free) struct arena arena = {0};
+    struct specs specs;
+    const struct partition_spec *spec;
+    TRY(batch_get_json(batch, key_of_uuid(KEY_DEFINITION, table->id), &definition, err));
+    TRY(specs_load(definition, &arena, &specs, err));
+    TRY(specs_find(&specs, table->spec_id, &spec, err));
+    *unit = spec->count ? spec->items[0].transform : TRANSFORM_VOID;
+    if (spec->count == 0 ||
+        (spec->count == 1 && transform_is_time(*unit) &&
+         spec->items[0].source_id == INGESTED_FIELD_ID &&
+         view_starts_with(view_text(spec->items[0].name), view_text("_ingested_"))))
+        return OK;
+    return error_set(
+        err, ERR_INVALID,
+        "it can only be partitioned by one of the year, month, day or hour of _ingested");
+}
+
+enum status binding_check(struct meta_batch *batch, const struct table *table, enum transform *unit,
+                          struct error *err)
+{
+    if (table->dropped_ms != 0)
+        return error_set(err, ERR_FENCED,
+                         "table %s has been dropped; `table undrop` resumes conversion",
+                         name_dotted(&table->name).text);
+    if (check_schema(batch, table, err) != OK || find_unit(batch, table, unit, err) != OK)
+        return error_prefix(err, "a topic could not be converted into table %s",
+                            name_dotted(&table->name).text);
+    return OK;
+}
+
+static void keep_keys(const struct field *parent, const struct schema *before, json_t *sources)
+{
+    vec_each(child, &parent->children) {
+        const struct field *old = schema_field(before, (*child)->id);
+        json_auto_t *id = json_sprintf("%d", (*child)->id);
+        if (old != NULL && strcmp(old->name, (*child)->name) != 0 &&
+            json_object_get(sources, json_string_value(id)) == NULL)
+            json_set_text(sources, json_string_value(id), old->name);
+        keep_keys(*child, before, sources);
+    }
+}
+
+enum status binding_review(struct table_edit *edit, struct error *err)
+{
+    const struct table *table = &edit->table;
+    TRY(binding_check(edit->batch, table, &(enum transform){0}, err));
+    OWNED(schema_free) struct schema before = {0};
+    OWNED(schema_free) struct schema after = {0};
+    TRY(table_load_schema(edit->batch, table, edit->before.schema_id, &before, err));
+    TRY(table_load_schema(edit->batch, table, table->schema_id, &after, err));
+    OWNED(buf_free) struct buf text = {0};
+    bool found;
+    TRY(batch_find(edit->batch, key_of_uuid(KEY_SOURCES, table->id), &text, &found, err));
+    json_auto_t *sources = found ? json_from_view(buf_view(&text)) : json_object();
+    if (sources == NULL)
+        return meta_damaged(err, "a table's sources");
+    keep_keys(after.root, &before, sources);
+    batch_put_json(edit->batch, key_of_uuid(KEY_SOURCES, table->id), sources);
+    return OK;
 }
 
 enum status binding_load_inference(struct meta *meta, const struct table *table, size_t columns_max,
@@ -55,6 +271,7 @@ enum status binding_load_inference(struct meta *meta, const struct table *table,
     return inference_init(out, schema, sources, table->last_column_id, columns_max, err);
 }
 
+/* No field of a topic's table is required, so it has no identifier fields to keep. */
 void binding_stage_schema(struct meta_batch *batch, struct table *table,
                           struct inference *inference)
 {
@@ -66,5 +283,7 @@ void binding_stage_schema(struct meta_batch *batch, struct table *table,
         return;
     struct field visible_root = *schema->root;
     visible_root.children.count -= OWN_COLUMNS - COLUMN_SHAPE;
-    table_stage_schema(batch, table, &(struct schema){&visible_root, schema->last_id});
+    json_auto_t *json = type_to_json(&visible_root);
+    table->schema_id = table_stage_schema(batch, table, json);
+    table->last_column_id = schema->last_id;
 }

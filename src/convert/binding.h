@@ -1,16 +1,27 @@
-/* Ties a topic to its table by the table's UUID. */
+/* Ties a topic to its table by the table's id, so through renames and drops. */
 #pragma once
 
 #include "convert/inference.h"
 #include "stream/dispatcher.h"
-#include "table/catalog.h"
+#include "table/edit.h"
 
-/* ERR_NOT_FOUND if the topic has no table yet. */
+/* The table, which may be a dropped one. ERR_NOT_FOUND if there is none yet, or it was purged. */
 MUST_USE enum status binding_get(struct meta_batch *batch, const struct topic *topic,
                                  struct table *out, struct error *err);
-/* Binds the topic to the table of its name, which is created if need be. */
-MUST_USE enum status binding_ensure(struct meta *meta, struct topic *topic, int64_t now_ms,
-                                    struct error *err);
+MUST_USE bool binding_is(struct meta *meta, const struct topic *topic, struct uuid table);
+/* Binds the topic to the table of its name, which is created if need be; after a purge, only once
+ * there are records for it. Also copies the retention settings that have changed to the table. */
+MUST_USE enum status binding_ensure(struct tables *tables, struct topic *topic, struct error *err);
+/* Whether the topic's retention settings differ between the two. No `a` stands for the defaults. */
+bool binding_settings_differ(const struct topic_options *a, const struct topic_options *b);
+
+/* Checks that conversion can append to the table, and gives the unit of its partitions, or
+ * TRANSFORM_VOID if it has none. ERR_FENCED means that it has been dropped. */
+MUST_USE enum status binding_check(struct meta_batch *batch, const struct table *table,
+                                   enum transform *unit, struct error *err);
+/* Refuses an edit that would stop conversion, and has a renamed column keep its JSON key. */
+MUST_USE enum status binding_review(struct table_edit *edit, struct error *err);
+
 /* Free `out` even on failure. */
 MUST_USE enum status binding_load_inference(struct meta *meta, const struct table *table,
                                             size_t columns_max, struct inference *out,

@@ -6,7 +6,7 @@
 #include "object/names.h"
 #include "stream/hold.h"
 #include "stream/stream.h"
-#include "table/files.h"
+#include "table/commit.h"
 
 #include <inttypes.h>
 
@@ -25,7 +25,8 @@ struct conversion {
     struct topic *topic;
     struct topic_options settings;
     struct meta_batch batch;
-    struct table table;
+    struct table table; /* as it was when the file was begun */
+    enum transform unit;
     struct inference inference;
     VEC(struct source) sources;
     int64_t waiting_records;
@@ -95,7 +96,9 @@ static bool add_record(struct conversion *conversion, const struct record *recor
 static bool add_batch(void *context, struct view batch, int64_t arrival_ms)
 {
     struct conversion *conversion = context;
-    int32_t period = transform_apply(conversion->table.spec.transform, arrival_ms * 1000);
+    int32_t period = conversion->unit == TRANSFORM_VOID
+                         ? 0
+                         : transform_apply(conversion->unit, arrival_ms * 1000);
     /* The oldest period goes first, or a busy stream could keep a quiet one waiting for ever. */
     conversion->start_over = period < conversion->period && conversion->builder.records > 0;
     conversion->period = MIN(conversion->period, period);
@@ -170,35 +173,51 @@ static enum status build_file(struct conversion *conversion)
     }
 }
 
-static enum status stage_file(struct conversion *conversion, int64_t now_ms, struct uuid *blob)
+/* Others may have committed while the file was written. Only a new schema or spec spoils it. */
+static enum status stage_file(struct conversion *conversion, struct data_file file, int64_t now_ms,
+                              struct uuid blob)
 {
     struct error *err = conversion->err;
-    struct table *table = &conversion->table;
-    OWNED(arena_free) struct arena arena = {0};
-    struct data_file file = {.partition = conversion->period};
-    TRY(file_builder_finish(&conversion->builder, &arena, &file, err));
-    TRY(blob_finish(conversion->blob, err));
-    file.size_bytes = (int64_t)blob_written_bytes(conversion->blob);
-    *blob = blob_stage(conversion->blob, &conversion->batch);
+    struct meta_batch *batch = &conversion->batch;
+    const struct table *began = &conversion->table;
+    struct table table;
+    TRY(table_get(batch, began->id, &table, err));
+    if (table.schema_id != began->schema_id || table.last_column_id != began->last_column_id ||
+        table.spec_id != began->spec_id)
+        return error_set(err, ERR_CONFLICT, "the table's schema or partitioning has changed");
+    binding_stage_schema(batch, &table, &conversion->inference);
 
-    OWNED(buf_free) struct buf name = {0};
-    buf_printf(&name, "%s/data/%s=", table->prefix, table->spec.name);
-    transform_print(table->spec.transform, file.partition, &name);
-    buf_printf(&name, "/%05" PRId64 "-%s.parquet", table->sequence + 1, uuid_format(*blob).text);
-    TRY(name_put(&conversion->batch, buf_text(&name),
-                 (struct named_blob){*blob, (uint64_t)file.size_bytes, now_ms}, err));
-    file.name = buf_view(&name);
-    binding_stage_schema(&conversion->batch, table, &conversion->inference);
-    table_stage_append(&conversion->batch, table, &file, now_ms);
-    return OK;
+    OWNED(buf_free) struct buf partition = {0};
+    if (conversion->unit != TRANSFORM_VOID)
+        partition_put_period(&partition, conversion->period);
+    file.partition = buf_view(&partition);
+    file.spec_id = table.spec_id;
+    file.schema_id = table.schema_id;
+    OWNED(buf_free) struct buf path = {0};
+    buf_put_text(&path, "s3://");
+    TRY(table_put_data_folder(batch->meta, &table, &file, &path, err));
+    buf_printf(&path, "%05" PRId64 "-%s.parquet", table.sequence + 1, uuid_format(blob).text);
+    TRY(name_put(batch, buf_text(&path) + strlen("s3://"),
+                 (struct named_blob){blob, (uint64_t)file.size_bytes, now_ms}, err));
+    file.path = buf_view(&path);
+    struct table_change change = {"append", .added = {&file, 1}, .background = true};
+    return table_stage_change(batch, &table, &change, now_ms, err);
 }
 
 static enum status commit(struct conversion *conversion, bool *more)
 {
     struct error *err = conversion->err;
+    OWNED(arena_free) struct arena arena = {0};
+    struct data_file file = {0};
+    TRY(file_builder_finish(&conversion->builder, &arena, &file, err));
+    TRY(blob_finish(conversion->blob, err));
+    file.size_bytes = (int64_t)blob_written_bytes(conversion->blob);
+    struct uuid blob = blob_stage(conversion->blob, &conversion->batch);
+
+    OWNED(table_turn_end) struct table_turn *turn =
+        table_turn_take(conversion->options->tables, conversion->table.id, WRITER_BACKGROUND);
     int64_t now_ms = clock_now_ms(conversion->options->clock);
-    struct uuid blob;
-    TRY(stage_file(conversion, now_ms, &blob));
+    TRY(stage_file(conversion, file, now_ms, blob));
     TRY(topic_require(conversion->topic, &conversion->batch, err));
     vec_each(source, &conversion->sources) {
         struct hold *hold = &source->hold;
@@ -215,7 +234,7 @@ enum status convert_step(const struct conversion_options *options, struct topic 
                          struct error *err)
 {
     *more = false;
-    TRY(binding_ensure(options->meta, topic, clock_now_ms(options->clock), err));
+    TRY(binding_ensure(options->tables, topic, err));
     OWNED(conversion_free) struct conversion conversion = {
         .options = options,
         .topic = topic,
@@ -227,7 +246,12 @@ enum status convert_step(const struct conversion_options *options, struct topic 
     find_sources(&conversion);
     if (conversion.sources.count == 0)
         return OK;
-    TRY(binding_get(&conversion.batch, topic, &conversion.table, err));
+    OWNED(batch_free) struct meta_batch reading = {.meta = options->meta};
+    TRY(binding_get(&reading, topic, &conversion.table, err));
+    TRY(binding_check(&reading, &conversion.table, &conversion.unit, err));
+    /* This thread is better spent on other topics than on waiting for its turn. */
+    if (table_is_yielding(options->tables, conversion.table.id))
+        return error_set(err, ERR_CONFLICT, "another writer goes first");
     TRY(binding_load_inference(options->meta, &conversion.table,
                                (size_t)conversion.settings.table_columns_max, &conversion.inference,
                                err));

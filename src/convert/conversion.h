@@ -6,12 +6,14 @@
 #pragma once
 
 #include "stream/dispatcher.h"
+#include "table/tables.h"
 
 struct conversion_options {
     struct meta *meta;
     struct blobs *blobs;
     const struct clock *clock;
     size_t file_input_bytes; /* about how much of the log goes into one file */
+    struct tables *tables;
 };
 
 /* Only one thread at a time converts a topic. `*more` says whether records were left for later. */

@@ -12,6 +12,7 @@
 
 enum {
     TICK_MS = 100,
+    CONFLICT_PAUSE_MS = 20,
     BIND_ATTEMPTS = 4,
 };
 
@@ -23,6 +24,8 @@ struct job {
     int64_t waiting_since_ms; /* 0 while nothing waits */
     int64_t not_before_ms;
     struct error failure;
+    bool has_settings; /* which its table has been given */
+    struct topic_options settings;
 };
 
 struct converter {
@@ -72,7 +75,9 @@ static void run_job(struct task *task)
     if (failed && job->failure.code == OK)
         log_warn("cannot convert topic %s: %s", topic_name(job->topic), err.message);
     job->failure = failed ? err : (struct error){0};
-    job->not_before_ms = failed ? steady_ms() + RETRY_MS : 0;
+    job->not_before_ms = failed                   ? steady_ms() + RETRY_MS
+                         : status == ERR_CONFLICT ? steady_ms() + CONFLICT_PAUSE_MS
+                                                  : 0;
     job->queued = status == OK && more && !converter->stopping;
     if (job->queued)
         executor_submit(converter->executor, task);
@@ -122,11 +127,41 @@ static void queue_if_due(struct job *job, const struct topic_options *options)
         queue(job);
 }
 
+static enum status bind_now(struct converter *converter, struct topic *topic, struct error *err)
+{
+    enum status status = ERR_CONFLICT;
+    for (int i = 0; i < BIND_ATTEMPTS && status == ERR_CONFLICT; i++)
+        status = binding_ensure(converter->options.tables, topic, err);
+    return status;
+}
+
+/* A quiet topic's table must learn of a new retention too. */
+static void pass_on_settings(struct converter *converter, struct topic *topic)
+{
+    struct topic_options options = topic_options(topic);
+    if (!options.table_enable)
+        return;
+    {
+        LOCKED(&converter->lock);
+        struct job *job = job_for(converter, topic);
+        if (!binding_settings_differ(job->has_settings ? &job->settings : NULL, &options))
+            return;
+    }
+    if (bind_now(converter, topic, &(struct error){0}) != OK)
+        return;
+    LOCKED(&converter->lock);
+    struct job *job = job_for(converter, topic);
+    job->has_settings = true;
+    job->settings = options;
+}
+
 static void tick(void *context)
 {
     struct converter *converter = context;
     OWNED(topics_release) struct topics topics = {0};
     topics_list(converter->streams, &topics);
+    vec_each(topic, &topics)
+        pass_on_settings(converter, *topic);
     LOCKED(&converter->lock);
     vec_each(topic, &topics) {
         struct topic_options options = topic_options(*topic);
@@ -179,7 +214,24 @@ void converter_stop(struct converter *converter)
     free(converter);
 }
 
-static struct topic *topic_of_table(struct converter *converter, const struct table_name *name)
+struct topic *converter_topic_of(struct converter *converter, const struct table *table)
+{
+    OWNED(topics_release) struct topics topics = {0};
+    topics_list(converter->streams, &topics);
+    vec_each(topic, &topics)
+        if (topic_options(*topic).table_enable &&
+            binding_is(converter->options.meta, *topic, table->id))
+            return topic_retain(*topic);
+    return NULL;
+}
+
+enum status converter_review(void *converter, struct table_edit *edit, struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, &edit->table);
+    return topic ? binding_review(edit, err) : OK;
+}
+
+static struct topic *topic_asking_for(struct converter *converter, const struct table_name *name)
 {
     OWNED(topics_release) struct topics topics = {0};
     topics_list(converter->streams, &topics);
@@ -189,15 +241,6 @@ static struct topic *topic_of_table(struct converter *converter, const struct ta
             return topic_retain(*topic);
     }
     return NULL;
-}
-
-static enum status bind_now(struct converter *converter, struct topic *topic, struct error *err)
-{
-    enum status status = ERR_CONFLICT;
-    for (int i = 0; i < BIND_ATTEMPTS && (status == ERR_CONFLICT || status == ERR_EXISTS); i++)
-        status = binding_ensure(converter->options.meta, topic,
-                                clock_now_ms(converter->options.clock), err);
-    return status;
 }
 
 static int64_t waiting_before(struct topic *topic, const int64_t *ends, size_t count)
@@ -224,7 +267,7 @@ static int64_t catch_up(struct converter *converter, struct topic *topic)
             return lag;
         queue(job_for(converter, topic));
         cond_wait_until(&converter->progress, &converter->lock,
-                        MIN(deadline_ms, steady_ms() + RETRY_MS));
+                        MIN(deadline_ms, steady_ms() + TICK_MS));
     }
     return 0;
 }
@@ -263,23 +306,31 @@ enum status converter_delete_topic(struct converter *converter, struct topic *to
 }
 
 enum status converter_load_table(struct converter *converter, const struct table_name *name,
-                                 struct table *out, json_t *warnings, struct error *err)
+                                 const void *client, struct table *out, json_t *warnings,
+                                 struct error *err)
 {
-    OWNED(topic_release) struct topic *topic = topic_of_table(converter, name);
-    if (topic != NULL) {
-        enum sync_on_read sync = topic_options(topic).table_sync_on_read;
-        TRY(bind_now(converter, topic, err));
-        int64_t lag = sync == SYNC_OFF ? 0 : catch_up(converter, topic);
-        if (lag > 0 && sync == SYNC_STRICT)
-            return error_set(err, ERR_UNAVAILABLE, "table %s.%s is more than 5 s behind its topic",
-                             name->space, name->name);
-        if (lag > 0 && warnings != NULL) {
-            OWNED(buf_free) struct buf why = {0};
-            explain_lag(converter, topic, lag, &why);
-            json_array_append_new(warnings, json_lossy_string(buf_view(&why)));
-        }
+    struct meta *meta = converter->options.meta;
+    OWNED(topic_release) struct topic *asking = topic_asking_for(converter, name);
+    /* Another's table or view may have the name, as the topic's health then says. */
+    if (asking != NULL && bind_now(converter, asking, err) != OK && err->code != ERR_INVALID &&
+        err->code != ERR_EXISTS)
+        return err->code;
+    TRY(table_find(meta, name, out, err));
+    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, out);
+    enum sync_on_read sync = topic ? topic_options(topic).table_sync_on_read : SYNC_OFF;
+    if (sync == SYNC_OFF)
+        return OK;
+    OWNED(table_pass_end) struct table_pass *pass = table_pass_take(converter->options.tables, out->id, client);
+    int64_t lag = catch_up(converter, topic);
+    if (lag > 0 && sync == SYNC_STRICT)
+        return error_set(err, ERR_UNAVAILABLE, "table %s.%s is more than 5 s behind its topic",
+                         name->space, name->name);
+    if (lag > 0 && warnings != NULL) {
+        OWNED(buf_free) struct buf why = {0};
+        explain_lag(converter, topic, lag, &why);
+        json_array_append_new(warnings, json_lossy_string(buf_view(&why)));
     }
-    return table_find(converter->options.meta, name, out, err);
+    return table_find(meta, name, out, err);
 }
 
 void converter_create_tables(struct converter *converter)
@@ -314,15 +365,26 @@ enum status converter_health(struct converter *converter, const struct topic *to
 enum status converter_warnings(struct converter *converter, const struct table *table,
                                json_t *warnings, struct error *err)
 {
-    OWNED(topic_release) struct topic *topic = topic_of_table(converter, &table->name);
+    struct meta *meta = converter->options.meta;
+    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, table);
+    bool was_inferred;
+    TRY(meta_has_prefix(meta, key_of_uuid(KEY_SOURCES, table->id), &was_inferred, err));
+    if (topic == NULL && !was_inferred)
+        return OK;
     size_t columns_max = topic ? (size_t)topic_options(topic).table_columns_max : SIZE_MAX;
     OWNED(inference_free) struct inference inference = {0};
-    TRY(binding_load_inference(converter->options.meta, table, columns_max, &inference, err));
+    TRY(binding_load_inference(meta, table, columns_max, &inference, err));
     inference_warn(&inference, warnings);
-    if (topic != NULL && topic_options(topic).table_partition_by != table->spec.transform)
+    if (topic == NULL)
+        return OK;
+    OWNED(batch_free) struct meta_batch reading = {.meta = meta};
+    enum transform unit;
+    if (binding_check(&reading, table, &unit, err) != OK)
+        json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
+    else if (topic_options(topic).table_partition_by != unit)
         json_append_text(
             warnings,
             "table.partition.by has no effect, as the table was made earlier with another unit",
-            transform_name(table->spec.transform));
+            transform_name(unit));
     return OK;
 }

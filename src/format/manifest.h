@@ -1,48 +1,84 @@
-/* Writes Iceberg v2 manifests and manifest lists. */
+/* Iceberg's manifests and manifest lists. Those of format version 2 are written, and those of
+ * versions 1 and 2 are read, by field id. */
 #pragma once
 
-#include "format/data_file.h"
+#include "format/avro.h"
 #include "format/partitioning.h"
 
-enum {
-    PARTITION_FIELD_ID = 1000
+/* Numbered as in manifests. */
+enum entry_status {
+    ENTRY_EXISTING,
+    ENTRY_ADDED,
+    ENTRY_DELETED,
+    ENTRY_STATUSES
 };
 
-struct partition_spec {
-    enum transform transform;
-    int32_t source_id;
-    char name[64];
+/* The values that one partition field has in a manifest. Bounds are null if there is none. */
+struct field_summary {
+    bool has_null;
+    bool may_have_nan;
+    struct view lower;
+    struct view upper;
 };
 
 /* What a manifest list says about a manifest. */
-struct manifest_summary {
+struct manifest {
+    struct view path;
     int64_t length_bytes;
-    int64_t sequence; /* of the snapshot that added it */
+    int64_t spec_id;
+    int64_t of_deletes; /* 0 or 1 */
+    int64_t sequence;   /* of the snapshot that added it */
     int64_t min_sequence;
     int64_t snapshot_id;
-    int64_t added_files;
-    int64_t added_rows;
-    int64_t existing_files;
-    int64_t existing_rows;
-    int64_t min_partition;
-    int64_t max_partition;
+    int64_t files[ENTRY_STATUSES];
+    int64_t rows[ENTRY_STATUSES];
+    struct {
+        struct field_summary *items; /* NULL if they are not known */
+        size_t count;
+    } summaries;
+    struct view key_metadata;
 };
 
-/* Start one with the summary's sequence and snapshot id. */
+struct manifests {
+    struct manifest *items;
+    size_t count;
+    size_t capacity;
+};
+
+static inline int64_t manifest_live_files(const struct manifest *manifest)
+{
+    return manifest->files[ENTRY_EXISTING] + manifest->files[ENTRY_ADDED];
+}
+
+/* False if its summaries rule the file out. */
+bool manifest_may_list(const struct manifest *manifest, const struct partition_spec *spec,
+                       const struct data_file *file);
+
+/* Start one with the spec, the arena, and the manifest's path, content, sequence and snapshot. */
 struct manifest_writer {
-    struct manifest_summary summary;
-    struct buf entries;
+    const struct partition_spec *spec;
+    struct arena *arena;
+    struct manifest manifest;
+    struct avro_writer avro;
 };
 
-json_t *partition_spec_fields(const struct partition_spec *spec);
-
-void manifest_add(struct manifest_writer *writer, const struct data_file *file);
-void manifest_finish(struct manifest_writer *writer, const json_t *schema,
-                     const struct partition_spec *spec, struct buf *out);
+void manifest_start(struct manifest_writer *writer, const json_t *schema);
+void manifest_add(struct manifest_writer *writer, enum entry_status status,
+                  const struct data_file *file);
+/* The file's bytes, which last as long as the writer. */
+struct view manifest_finish(struct manifest_writer *writer);
 void manifest_writer_free(struct manifest_writer *writer);
-
-void manifest_list_add(struct buf *entries, const char *name,
-                       const struct manifest_summary *summary);
 /* `snapshot` is the snapshot's Iceberg JSON. */
-void manifest_list_finish(struct view entries, size_t count, const json_t *snapshot,
-                          struct buf *out);
+void manifest_list_write(const struct manifests *manifests, const json_t *snapshot,
+                         struct buf *out);
+
+/* The file lasts until the call returns. Any status but OK ends the reading. */
+typedef enum status entry_visit(void *context, const struct data_file *file, struct error *err);
+
+/* Visits the files that are not deleted, with what they inherit filled in. Like the next, it gives
+ * ERR_INVALID for bytes that are not sound. */
+MUST_USE enum status manifest_read(struct view bytes, const struct manifest *manifest,
+                                   const struct partition_spec *spec, entry_visit *visit,
+                                   void *context, struct error *err);
+MUST_USE enum status manifest_list_read(struct view bytes, struct arena *arena,
+                                        struct manifests *out, struct error *err);

@@ -1,5 +1,7 @@
 #include "format/table_name.h"
 
+#include "format/text.h"
+
 #include <ctype.h>
 #include <stdio.h>
 
@@ -8,7 +10,8 @@ bool table_name_of(struct view space, struct view name, struct table_name *out)
     *out = (struct table_name){0};
     snprintf(out->space, sizeof out->space, "%.*s", VIEW_ARGS(space));
     snprintf(out->name, sizeof out->name, "%.*s", VIEW_ARGS(name));
-    return strlen(out->space) == space.size && strlen(out->name) == name.size;
+    return strlen(out->space) == space.size && strlen(out->name) == name.size &&
+           utf8_is_valid(space) && utf8_is_valid(name);
 }
 
 static bool is_plain(struct view part)

@@ -15,7 +15,7 @@ struct table_name {
     char name[TABLE_NAME_MAX_BYTES + 1];
 };
 
-/* False if a part is too long, or holds a NUL, to be any table's. */
+/* False if a part is too long, holds a NUL or is not UTF-8, to be any table's. */
 MUST_USE bool table_name_of(struct view space, struct view name, struct table_name *out);
 /* Reads NAMESPACE.TABLE, or TABLE in the default namespace. */
 MUST_USE enum status table_name_parse(const char *text, struct table_name *out, struct error *err);

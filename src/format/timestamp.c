@@ -25,7 +25,7 @@ struct date date_from_days(int64_t days)
     };
 }
 
-static int64_t days_from_date(struct date date)
+int64_t days_from_date(struct date date)
 {
     int year = date.year - (date.month <= 2);
     int64_t era = floor_divide(year, 400);

@@ -5,6 +5,7 @@
 
 #define SECOND_MICROS ((int64_t)1000000)
 #define HOUR_MICROS (3600 * SECOND_MICROS)
+#define DAY_MICROS (24 * HOUR_MICROS)
 /* The years 1 to 9999, which every engine can show. */
 #define TIMESTAMP_MIN_MICROS (-62135596800 * SECOND_MICROS)
 #define TIMESTAMP_MAX_MICROS (253402300800 * SECOND_MICROS - 1)
@@ -33,6 +34,7 @@ static inline int64_t floor_divide(int64_t a, int64_t b)
 }
 
 struct date date_from_days(int64_t days);
+int64_t days_from_date(struct date date);
 /* `*usual` says whether timestamp_print gives the same text back. It does not for a lower-case
  * letter, a space for the T, -00:00, or more than nine digits. */
 MUST_USE bool timestamp_parse(struct view text, int64_t *micros, struct time_style *style,

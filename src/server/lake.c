@@ -26,12 +26,12 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
     lake->pool = (struct pool){options->disk, lake->meta, options->plog_size_bytes};
     TRY(pool_recover(&lake->pool, err));
     TRY(load_cluster_id(lake, err));
-    TRY(catalog_prepare(lake->meta, err));
     lake->blobs = blobs_new(&lake->pool);
     lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
-    lake->fresher = fresher_new(lake->meta, lake->blobs, options->clock);
+    lake->tables = tables_new(lake->meta, lake->blobs, options->clock);
+    TRY(tables_prepare(lake->tables, err));
     lake->conversion = (struct conversion_options){lake->meta, lake->blobs, options->clock,
-                                                   options->file_input_bytes};
+                                                   options->file_input_bytes, lake->tables};
     struct streams_options streams = {
         .pool = &lake->pool,
         .clock = options->clock,
@@ -55,7 +55,7 @@ enum status lake_maintain(struct lake *lake, struct error *err)
 void lake_close(struct lake *lake)
 {
     streams_close(lake->streams);
-    fresher_free(lake->fresher);
+    tables_free(lake->tables);
     replay_free(lake->replay);
     blobs_free(lake->blobs);
     meta_close(lake->meta);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "convert/conversion.h"
-#include "table/fresher.h"
 
 struct lake_options {
     struct disk *disk;
@@ -25,7 +24,7 @@ struct lake {
     struct blobs *blobs;
     struct held_reader *replay;
     struct streams *streams;
-    struct fresher *fresher;
+    struct tables *tables;
     struct conversion_options conversion;
 };
 

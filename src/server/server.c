@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "base/version.h"
 #include "disk/folder.h"
+#include "object/uploads.h"
 #include "server/lake.h"
 #include "server/listeners.h"
 
@@ -19,7 +20,6 @@
 
 #define FILE_INPUT_BYTES (256 * MIB)
 #define JOURNAL_CHECKPOINT_BYTES MIB
-#define FRESHER_INTERVAL_MS (30 * SECOND_MS)
 
 /* Work that repeats in the background, and how it last went. */
 struct chore {
@@ -40,7 +40,7 @@ struct server {
     struct lake lake;
     struct converter *converter;
     pthread_mutex_t chores_lock;
-    struct chore chores[2];
+    struct chore chores[3];
 
     struct listeners kafka_listeners;
     struct listeners http_listeners;
@@ -70,9 +70,14 @@ static void run_chore(void *context)
     chore->failure = failed ? err : (struct error){0};
 }
 
-static enum status write_out_tables(struct lake *lake, struct error *err)
+static enum status maintain_tables(struct lake *lake, struct error *err)
 {
-    return fresher_run(lake->fresher, err);
+    return tables_maintain(lake->tables, err);
+}
+
+static enum status expire_uploads(struct lake *lake, struct error *err)
+{
+    return uploads_expire(lake->meta, &system_clock, err);
 }
 
 static void list_problems(void *context, json_t *problems)
@@ -89,8 +94,8 @@ static void start_background(struct server *server)
     server->converter = converter_start(server->lake.streams, &server->lake.conversion,
                                         (size_t)config_integer(server->config, "convert.threads"));
     server->chores[0] = (struct chore){"maintenance", lake_maintain, SECOND_MS, server};
-    server->chores[1] =
-        (struct chore){"MetaFresher", write_out_tables, FRESHER_INTERVAL_MS, server};
+    server->chores[1] = (struct chore){"MetaFresher", maintain_tables, SECOND_MS, server};
+    server->chores[2] = (struct chore){"upload expiry", expire_uploads, MINUTE_MS, server};
     for (size_t i = 0; i < COUNT_OF(server->chores); i++) {
         struct chore *chore = &server->chores[i];
         chore->ticker = ticker_start(chore->name, chore->interval_ms, run_chore, chore);
@@ -153,10 +158,11 @@ static enum status start_http(struct server *server, struct error *err)
         advertised(&server->s3_listeners, "http://"), "s3.region", S3_REGION, "client.region",
         S3_REGION, "s3.path-style-access", "true", "s3.access-key-id", "streamlake",
         "s3.secret-access-key", "streamlake");
-    server->rest = (struct rest_service){lake->meta, server->converter, lake->fresher,
+    server->rest = (struct rest_service){lake->tables, server->converter,
                                          json_object_get(server->identity, "s3_config")};
     server->admin = (struct admin_service){
         .meta = lake->meta,
+        .tables = lake->tables,
         .streams = lake->streams,
         .converter = server->converter,
         .default_partitions = (int32_t)config_integer(server->config, "num.partitions"),

@@ -1,129 +1,218 @@
 #include "table/catalog.h"
 
+#include "base/hex.h"
 #include "object/names.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
-struct key table_key(enum key_space space, struct uuid table, uint64_t number)
-{
-    struct key key = key_of_uuid(space, table);
-    key_add_u64(&key, number);
-    return key;
-}
+#define MEMBER(key, member) \
+    {key, offsetof(struct table, member), sizeof(((struct table *)0)->member)}
 
-static struct key name_key(struct view space, const char *name)
-{
-    struct key key = key_of_bytes(KEY_TABLE_NAME, space);
-    key_add(&key, view_of("", 1));
-    key_add(&key, view_text(name));
-    return key;
-}
-
-static enum status stage_namespace(struct meta_batch *batch, const char *space, struct error *err)
-{
-    struct key key = key_of_bytes(KEY_NAMESPACE, view_text(space));
-    OWNED(buf_free) struct buf properties = {0};
-    enum status status = batch_get(batch, key, &properties, err);
-    if (status != ERR_NOT_FOUND)
-        return status;
-    batch_put(batch, key, view_text("{}"));
-    return OK;
-}
-
-enum status catalog_prepare(struct meta *meta, struct error *err)
-{
-    OWNED(batch_free) struct meta_batch batch = {.meta = meta};
-    TRY(stage_namespace(&batch, DEFAULT_NAMESPACE, err));
-    return batch_commit(&batch, err);
-}
-
-/* The name is what follows the key's first byte, or its NUL if it has one. */
-static bool collect_name(void *out, struct view key, struct view value)
-{
-    (void)value;
-    struct view rest = view_from(key, 1);
-    struct view first = view_split(&rest, '\0');
-    json_array_append_new(out, json_lossy_string(rest.data ? rest : first));
-    return true;
-}
-
-enum status catalog_list_namespaces(struct meta *meta, json_t *out, struct error *err)
-{
-    return meta_scan(meta, key_of(KEY_NAMESPACE), collect_name, out, err);
-}
-
-enum status catalog_check_namespace(struct meta *meta, struct view space, struct error *err)
-{
-    OWNED(buf_free) struct buf properties = {0};
-    enum status status = space.size > NAMESPACE_MAX_BYTES
-                             ? ERR_NOT_FOUND
-                             : meta_get(meta, key_of_bytes(KEY_NAMESPACE, space), &properties, err);
-    if (status == ERR_NOT_FOUND)
-        return error_set(err, status, "there is no namespace %.*s", VIEW_ARGS(space));
-    return status;
-}
-
-enum status catalog_list_tables(struct meta *meta, struct view space, json_t *out,
-                                struct error *err)
-{
-    TRY(catalog_check_namespace(meta, space, err));
-    return meta_scan(meta, name_key(space, ""), collect_name, out, err);
-}
+static const struct member {
+    const char *key;
+    size_t offset;
+    size_t size;
+} members[] = {
+    MEMBER("format-version", format_version),
+    MEMBER("schema-id", schema_id),
+    MEMBER("last-schema-id", last_schema_id),
+    MEMBER("last-column-id", last_column_id),
+    MEMBER("spec-id", spec_id),
+    MEMBER("snapshot-id", snapshot_id),
+    MEMBER("snapshots", snapshots),
+    MEMBER("sequence", sequence),
+    MEMBER("version", version),
+    MEMBER("oldest-version", oldest_version),
+    MEMBER("rewound-version", rewound_version),
+    MEMBER("background-sequence", background_sequence),
+    MEMBER("revision", revision),
+    MEMBER("updated-ms", updated_ms),
+    MEMBER("logged-ms", logged_ms),
+    MEMBER("dropped-ms", dropped_ms),
+    MEMBER("purging", purging),
+    MEMBER("files", files),
+    MEMBER("rows", rows),
+    MEMBER("bytes", size_bytes),
+    MEMBER("delete-files", delete_files),
+    MEMBER("delete-bytes", delete_bytes),
+    MEMBER("position-deletes", position_deletes),
+    MEMBER("equality-deletes", equality_deletes),
+    MEMBER("history-bytes", history_bytes),
+};
 
 void table_stage(struct meta_batch *batch, const struct table *table)
 {
-    json_auto_t *json = json_pack(
-        "{ss ss ss so si si sI sI sI sI sI sI}", "namespace", table->name.space, "name",
-        table->name.name, "prefix", table->prefix, "spec", partition_spec_fields(&table->spec),
-        "schema-id", table->schema_id, "last-column-id", table->last_column_id, "sequence",
-        (json_int_t)table->sequence, "snapshot-id", (json_int_t)table->snapshot_id, "updated-ms",
-        (json_int_t)table->updated_ms, "files", (json_int_t)table->files, "rows",
-        (json_int_t)table->rows, "bytes", (json_int_t)table->size_bytes);
+    json_auto_t *json =
+        json_pack("{ss ss ss ss}", "namespace", table->name.space, "name", table->name.name,
+                  "prefix", table->prefix, "uuid", uuid_format(table->uuid).text);
+    ASSERT(json != NULL);
+    for (const struct member *member = members; member < members + COUNT_OF(members); member++) {
+        const void *at = (const char *)table + member->offset;
+        json_set_integer(json, member->key,
+                         member->size == sizeof(int32_t) ? *(int32_t *)at : *(int64_t *)at);
+    }
     batch_put_json(batch, key_of_uuid(KEY_TABLE, table->id), json);
+}
+
+void table_stage_revision(struct meta_batch *batch, struct table *table, int64_t now_ms)
+{
+    table->revision++;
+    table->updated_ms = MAX(MAX(now_ms, table->updated_ms), table->logged_ms);
+    table_stage(batch, table);
+}
+
+static bool decode_table(struct uuid id, struct view value, struct table *out)
+{
+    json_auto_t *json = json_from_view(value);
+    *out = (struct table){.id = id, .uuid = id};
+    for (const struct member *member = members; member < members + COUNT_OF(members); member++) {
+        void *at = (char *)out + member->offset;
+        if (member->size == sizeof(int32_t))
+            *(int32_t *)at = (int32_t)json_get_integer(json, member->key);
+        else
+            *(int64_t *)at = json_get_integer(json, member->key);
+    }
+    struct view uuid = view_text(json_get_text(json, "uuid"));
+    struct view prefix = view_text(json_get_text(json, "prefix"));
+    snprintf(out->prefix, sizeof out->prefix, "%.*s", VIEW_ARGS(prefix));
+    return prefix.size > 0 && (uuid.data == NULL || uuid_parse(uuid, &out->uuid)) &&
+           table_name_of(view_text(json_get_text(json, "namespace")),
+                         view_text(json_get_text(json, "name")), &out->name);
 }
 
 enum status table_get(struct meta_batch *batch, struct uuid id, struct table *out,
                       struct error *err)
 {
-    json_auto_t *json = NULL;
-    TRY(batch_get_json(batch, key_of_uuid(KEY_TABLE, id), &json, err));
-    const json_t *partition = json_array_get(json_object_get(json, "spec"), 0);
-    *out = (struct table){
-        .id = id,
-        .spec.source_id = (int32_t)json_get_integer(partition, "source-id"),
-        .schema_id = (int32_t)json_get_integer(json, "schema-id"),
-        .last_column_id = (int32_t)json_get_integer(json, "last-column-id"),
-        .sequence = json_get_integer(json, "sequence"),
-        .snapshot_id = json_get_integer(json, "snapshot-id"),
-        .updated_ms = json_get_integer(json, "updated-ms"),
-        .files = json_get_integer(json, "files"),
-        .rows = json_get_integer(json, "rows"),
-        .size_bytes = json_get_integer(json, "bytes"),
-    };
-    struct view prefix = view_text(json_get_text(json, "prefix"));
-    struct view partition_name = view_text(json_get_text(partition, "name"));
-    snprintf(out->prefix, sizeof out->prefix, "%.*s", VIEW_ARGS(prefix));
-    snprintf(out->spec.name, sizeof out->spec.name, "%.*s", VIEW_ARGS(partition_name));
-    if (!transform_from_name(json_get_text(partition, "transform"), &out->spec.transform) ||
-        !table_name_of(view_text(json_get_text(json, "namespace")),
-                       view_text(json_get_text(json, "name")), &out->name))
-        return meta_damaged(err, "a table");
-    return OK;
+    OWNED(buf_free) struct buf value = {0};
+    bool found;
+    TRY(batch_find(batch, key_of_uuid(KEY_TABLE, id), &value, &found, err));
+    if (!found)
+        return error_set(err, ERR_NOT_FOUND, NO_SUCH_TABLE ": it was purged");
+    return decode_table(id, buf_view(&value), out) ? OK : meta_damaged(err, "a table");
+}
+
+enum status table_read(struct meta *meta, struct uuid id, struct table *out, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch reading = {.meta = meta};
+    return table_get(&reading, id, out, err);
 }
 
 enum status table_find(struct meta *meta, const struct table_name *name, struct table *out,
                        struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
-    enum status status = meta_get(meta, name_key(view_text(name->space), name->name), &value, err);
+    enum status status = meta_get(meta, name_key(KEY_TABLE_NAME, name), &value, err);
     if (status == ERR_NOT_FOUND)
-        return error_set(err, status, "there is no table %s.%s", name->space, name->name);
+        return name_error(err, status, NO_SUCH_TABLE, name);
     TRY(status);
     struct cursor in = cursor_of(buf_view(&value));
     struct uuid id;
     cursor_copy(&in, &id, sizeof id);
-    OWNED(batch_free) struct meta_batch reading = {.meta = meta};
-    return table_get(&reading, id, out, err);
+    return table_read(meta, id, out, err);
+}
+
+static bool collect_table(void *context, struct view key, struct view value)
+{
+    struct table_list *list = context;
+    struct cursor in = key_parts(key);
+    struct uuid id;
+    cursor_copy(&in, &id, sizeof id);
+    vec_push(list, (struct table){0});
+    if (!decode_table(id, value, vec_last(list)))
+        vec_last(list)->prefix[0] = 0;
+    return vec_last(list)->prefix[0] != 0;
+}
+
+enum status catalog_all_tables(struct meta *meta, struct table_list *out, struct error *err)
+{
+    TRY(meta_scan(meta, key_of(KEY_TABLE), collect_table, out, err));
+    return out->count > 0 && vec_last(out)->prefix[0] == 0 ? meta_damaged(err, "a table") : OK;
+}
+
+void default_prefix(const struct table_name *name, struct uuid uuid, struct buf *out)
+{
+    buf_put_text(out, WAREHOUSE_BUCKET "/");
+    put_folder_name(out, view_text(name->space));
+    buf_put_u8(out, '/');
+    put_folder_name(out, view_text(name->name));
+    /* The suffix keeps a later table of the same name away from this one's files. */
+    buf_printf(out, "-%.8s", uuid_format(uuid).text);
+}
+
+bool table_owns_prefix(const struct table *table)
+{
+    const char *dash = strrchr(table->prefix, '-');
+    struct uuid_text uuid = uuid_format(table->uuid);
+    return dash != NULL && view_is(view_of(uuid.text, 8), dash + 1);
+}
+
+enum status table_get_definition(struct meta *meta, const struct table *table, json_t **out,
+                                 struct error *err)
+{
+    return meta_get_json(meta, key_of_uuid(KEY_DEFINITION, table->id), out, err);
+}
+
+json_t *topic_table_properties(void)
+{
+    /* Under Iceberg's default isolation, every append would fail an engine's UPDATE. */
+    return json_pack("{ss ss ss ss}", "write.parquet.compression-codec", "zstd",
+                     "write.update.isolation-level", "snapshot", "write.delete.isolation-level",
+                     "snapshot", "write.merge.isolation-level", "snapshot");
+}
+
+const char *table_property_text(const json_t *definition, const char *name)
+{
+    return json_get_text(json_object_get(definition, "properties"), name);
+}
+
+int64_t table_property(const json_t *definition, const char *name, int64_t fallback)
+{
+    int64_t value;
+    return view_to_integer(view_text(table_property_text(definition, name)), &value) ? value
+                                                                                     : fallback;
+}
+
+bool table_property_is(const json_t *definition, const char *name, const char *value)
+{
+    const char *text = table_property_text(definition, name);
+    return text != NULL && strcasecmp(text, value) == 0;
+}
+
+enum status specs_load(const json_t *definition, struct arena *arena, struct specs *out,
+                       struct error *err)
+{
+    const json_t *list = json_object_get(definition, "partition-specs");
+    arena_array(arena, out, json_array_size(list));
+    for (size_t i = 0; i < out->count; i++)
+        TRY(spec_from_json(json_array_get(list, i), json_object_get(definition, "source-types"),
+                           arena, &out->items[i], err));
+    return OK;
+}
+
+enum status specs_find(const struct specs *specs, int64_t id, const struct partition_spec **out,
+                       struct error *err)
+{
+    for (*out = specs->items; *out < specs->items + specs->count; ++*out)
+        if ((*out)->id == id)
+            return OK;
+    error_set(err, ERR_INVALID, "the table has no partition spec %d", (int)id);
+    return ERR_INVALID;
+}
+
+enum status table_put_data_folder(struct meta *meta, const struct table *table,
+                                  const struct data_file *file, struct buf *out, struct error *err)
+{
+    json_auto_t *definition = NULL;
+    OWNED(arena_free) struct arena arena = {0};
+    struct specs specs;
+    const struct partition_spec *spec;
+    TRY(table_get_definition(meta, table, &definition, err));
+    TRY(specs_load(definition, &arena, &specs, err));
+    TRY(specs_find(&specs, file->spec_id, &spec, err));
+    buf_printf(out, "%s/data/", table->prefix);
+    partition_put_path(spec, file->partition, out);
+    return OK;
 }
 
 enum status table_get_schema(struct meta *meta, const struct table *table, int32_t schema_id,
@@ -132,34 +221,42 @@ enum status table_get_schema(struct meta *meta, const struct table *table, int32
     return meta_get_json(meta, table_key(KEY_SCHEMA, table->id, (uint64_t)schema_id), out, err);
 }
 
-void table_stage_schema(struct meta_batch *batch, struct table *table, const struct schema *schema)
+enum status table_load_schema(struct meta_batch *batch, const struct table *table,
+                              int32_t schema_id, struct schema *out, struct error *err)
 {
-    table->schema_id++;
-    table->last_column_id = MAX(table->last_column_id, schema->last_id);
-    json_auto_t *json = schema_to_json(schema, table->schema_id);
-    batch_put_json(batch, table_key(KEY_SCHEMA, table->id, (uint64_t)table->schema_id), json);
-    table_stage(batch, table);
+    json_auto_t *json = NULL;
+    enum status status =
+        batch_get_json(batch, table_key(KEY_SCHEMA, table->id, (uint64_t)schema_id), &json, err);
+    if (status == ERR_NOT_FOUND) {
+        error_set(err, ERR_INVALID, "the table has no schema %d", schema_id);
+        return ERR_INVALID;
+    }
+    TRY(status);
+    return schema_from_json(json, out, err);
 }
 
-enum status table_stage_create(struct meta_batch *batch, struct table *table,
-                               const struct schema *schema, int64_t now_ms, struct error *err)
+int32_t table_stage_schema(struct meta_batch *batch, struct table *table, json_t *schema)
 {
-    struct table_name name = table->name;
-    struct key key = name_key(view_text(name.space), name.name);
-    OWNED(buf_free) struct buf existing = {0};
-    enum status status = batch_get(batch, key, &existing, err);
-    if (status == OK)
-        return error_set(err, ERR_EXISTS, "table %s.%s already exists", name.space, name.name);
-    if (status != ERR_NOT_FOUND)
-        return status;
-    TRY(stage_namespace(batch, name.space, err));
-    table->id = uuid_random();
-    table->schema_id = -1;
-    table->updated_ms = now_ms;
-    /* The suffix keeps a later table of the same name away from this one's files. */
-    snprintf(table->prefix, sizeof table->prefix, WAREHOUSE_BUCKET "/%s/%s-%.8s", name.space,
-             name.name, uuid_format(table->id).text);
-    batch_put(batch, key, MAP_KEY(table->id));
-    table_stage_schema(batch, table, schema);
-    return OK;
+    json_set_integer(schema, "schema-id", ++table->last_schema_id);
+    batch_put_json(batch, table_key(KEY_SCHEMA, table->id, (uint64_t)table->last_schema_id),
+                   schema);
+    return table->last_schema_id;
+}
+
+enum status table_stage_physical_schema(struct meta_batch *batch, const struct table *table,
+                                        const json_t *schema, int32_t *id, struct error *err)
+{
+    OWNED(buf_free) struct buf text = {0};
+    OWNED(buf_free) struct buf stored = {0};
+    json_to_buf(schema, &text);
+    for (uint64_t hash = XXH3_64bits(text.data, text.size);; hash++) {
+        *id = (int32_t)(FIRST_PHYSICAL_SCHEMA_ID + hash % FIRST_PHYSICAL_SCHEMA_ID);
+        struct key key = table_key(KEY_SCHEMA, table->id, (uint64_t)*id);
+        bool found;
+        TRY(batch_find(batch, key, &stored, &found, err));
+        if (!found)
+            batch_put(batch, key, buf_view(&text));
+        if (!found || view_equal(buf_view(&stored), buf_view(&text)))
+            return OK;
+    }
 }

@@ -1,339 +1,362 @@
-/* Each commit gets a manifest and a manifest list. Every 16th commit's manifest also covers the 15
- * before it, every 256th's the 255 before, and so on, which keeps the lists short.
+/* A commit's list is its parent's, with a new manifest for what it added and with those rewritten
+ * that it removed from. Sixteen manifests of about one size are merged, so lists stay short.
  *
- * 1. The files and the record of how far they go are one metadata commit.
- * 2. That record holds the manifests of the last snapshot that was written out.
+ * 1. The files, and the removal of the keys that they replace, are one metadata commit.
+ * 2. That commit also names the last list, which the next one starts from.
  */
 #include "table/fresher.h"
 
-#include "base/thread.h"
-#include "object/names.h"
-#include "table/files.h"
+#include "table/commit.h"
+#include "table/usage.h"
 
 #include <inttypes.h>
 
+#define MERGED_MAX_BYTES ((int64_t)MIB)
+
 enum {
     MERGE_FANOUT = 16,
-    MERGE_MAX_COMMITS = 4096,
+    MERGE_TIERS = 3, /* so manifests of 4,096 files stay as they are */
     SNAPSHOTS_PER_COMMIT = 64,
-    PREVIOUS_VERSIONS = 10,
-};
-
-struct fresher {
-    struct meta *meta;
-    struct blobs *blobs;
-    const struct clock *clock;
-    pthread_mutex_t lock;
-};
-
-struct version {
-    int64_t number;
-    int64_t updated_ms;
-};
-
-struct published {
-    int64_t sequence;
-    VEC(struct version) versions; /* of the metadata file; the last is current */
-    VEC(struct manifest_summary) manifests;
 };
 
 struct publishing {
-    struct fresher *fresher;
+    struct tables *tables;
     const struct table *table;
-    struct published state;
-    struct meta_batch batch;
-    VEC(struct blob_writer *) writers;
+    json_t *definition;
     struct arena arena;
+    struct specs specs;
+    struct object_batch objects;
+    struct listing last;
+    struct map unsaved; /* the bytes of the manifests in the batch, by path */
+    struct arena unsaved_arena;
 };
 
-struct fresher *fresher_new(struct meta *meta, struct blobs *blobs, const struct clock *clock)
-{
-    struct fresher *fresher = mem_zeroed(sizeof *fresher);
-    *fresher = (struct fresher){.meta = meta, .blobs = blobs, .clock = clock};
-    pthread_mutex_init(&fresher->lock, NULL);
-    return fresher;
-}
+/* One commit on its way out. */
+struct draft {
+    struct publishing *job;
+    int64_t version;
+    json_t *snapshot;
+    json_t *schema;
+    struct listing listing;
+    struct data_files added;
+    struct data_files removed;
+    struct map removed_ids;
+    struct manifest_writer writer;
+    size_t manifests_written;
+};
 
-void fresher_free(struct fresher *fresher)
+static void forget_saved(struct publishing *job)
 {
-    free(fresher);
-}
-
-static void forget_written(struct publishing *job)
-{
-    vec_each(writer, &job->writers)
-        blob_writer_free(writer);
-    vec_free(&job->writers);
-    batch_free(&job->batch);
-    arena_free(&job->arena);
+    object_batch_free(&job->objects);
+    map_free(&job->unsaved);
+    arena_free(&job->unsaved_arena);
 }
 
 static void publishing_free(struct publishing *job)
 {
-    forget_written(job);
-    vec_free(&job->state.versions);
-    vec_free(&job->state.manifests);
+    forget_saved(job);
+    listing_free(&job->last);
+    arena_free(&job->arena);
+    json_decref(job->definition);
 }
 
-/* Both kinds of item are nothing but 64-bit numbers. */
-static void put_numbers(struct buf *out, const void *items, size_t count, size_t item_size)
+static void draft_free(struct draft *draft)
 {
-    buf_put_uvarint(out, count);
-    for (size_t i = 0; i < count * item_size / sizeof(int64_t); i++)
-        buf_put_varint(out, ((const int64_t *)items)[i]);
+    json_decref(draft->snapshot);
+    json_decref(draft->schema);
+    listing_free(&draft->listing);
+    vec_free(&draft->added);
+    vec_free(&draft->removed);
+    map_free(&draft->removed_ids);
+    manifest_writer_free(&draft->writer);
 }
 
-static void get_numbers(struct cursor *in, void *item, size_t item_size)
+struct key listed_key(const struct table *table, struct view path)
 {
-    for (size_t i = 0; i < item_size / sizeof(int64_t); i++)
-        ((int64_t *)item)[i] = cursor_varint(in);
+    struct key key = key_of_uuid(KEY_LISTED_MANIFEST, table->id);
+    key_add_hash(&key, path);
+    return key;
 }
 
-static enum status load_state(struct publishing *job, struct error *err)
+static void collect_paths(const struct listing *listing, struct map *out)
 {
-    struct published *state = &job->state;
-    OWNED(buf_free) struct buf value = {0};
-    enum status status =
-        meta_get(job->fresher->meta, key_of_uuid(KEY_PUBLISHED, job->table->id), &value, err);
-    if (status != OK)
-        return status == ERR_NOT_FOUND ? OK : status;
-    struct cursor in = cursor_of(buf_view(&value));
-    state->sequence = cursor_varint(&in);
-    for (size_t left = cursor_count(&in); left > 0; left--) {
-        vec_push(&state->versions, (struct version){0});
-        get_numbers(&in, vec_last(&state->versions), sizeof(struct version));
+    if (listing->path.data != NULL)
+        map_put(out, listing->path, out);
+    vec_each(manifest, &listing->manifests)
+        map_put(out, manifest->path, out);
+}
+
+enum status fresher_stage_listing(struct meta_batch *batch, const struct table *table,
+                                  int64_t version, const struct listing *from,
+                                  const struct listing *to, struct error *err)
+{
+    OWNED(map_free) struct map before = {0};
+    OWNED(map_free) struct map after = {0};
+    collect_paths(from, &before);
+    collect_paths(to, &after);
+    for (struct map_walk walk = {0}; map_next(&after, &walk);) {
+        if (map_remove(&before, walk.key) != NULL)
+            continue;
+        batch_put_numbers(batch, listed_key(table, walk.key), &version, 1, walk.key);
+        TRY(usage_change(batch, table, walk.key, USAGE_HOLD, NULL, err));
     }
-    for (size_t left = cursor_count(&in); left > 0; left--) {
-        vec_push(&state->manifests, (struct manifest_summary){0});
-        get_numbers(&in, vec_last(&state->manifests), sizeof(struct manifest_summary));
-    }
-    return cursor_done(&in) ? OK : meta_damaged(err, "a table's published state");
-}
-
-static enum status commit_state(struct publishing *job, struct error *err)
-{
-    const struct published *state = &job->state;
     OWNED(buf_free) struct buf value = {0};
-    buf_put_varint(&value, state->sequence);
-    put_numbers(&value, state->versions.items, state->versions.count, sizeof(struct version));
-    put_numbers(&value, state->manifests.items, state->manifests.count,
-                sizeof(struct manifest_summary));
-    batch_put(&job->batch, key_of_uuid(KEY_PUBLISHED, job->table->id), buf_view(&value));
-    TRY(batch_commit(&job->batch, err));
-    forget_written(job);
+    for (struct map_walk walk = {0}; map_next(&before, &walk);) {
+        TRY(batch_get(batch, listed_key(table, walk.key), &value, err));
+        batch_delete(batch, listed_key(table, walk.key));
+        struct cursor in = cursor_of(buf_view(&value));
+        TRY(usage_retire(batch, table, &(struct retired){cursor_varint(&in), version, 0, walk.key},
+                         err));
+    }
+    batch_put(batch, key_of_uuid(KEY_PUBLISHED, table->id), to->path);
     return OK;
 }
 
-static const char *file_name(struct publishing *job, const char *kind, int64_t number,
-                             const char *ending)
+static struct key file_id(const struct data_file *file)
 {
-    return arena_printf(&job->arena, "%s/metadata/%s%" PRId64 "%s", job->table->prefix, kind,
-                        number, ending);
+    struct key id = key_of_pair(KEY_PENDING, (uint64_t)file->sequence, (uint64_t)file->spec_id);
+    key_add_hash(&id, file->path);
+    key_add_hash(&id, file->partition);
+    return id;
 }
 
-static const char *manifest_name(struct publishing *job, int64_t sequence)
+static bool collect_pending(void *context, struct view key, struct view value)
 {
-    return file_name(job, "manifest-", sequence, ".avro");
-}
-
-static const char *list_name(struct publishing *job, int64_t sequence)
-{
-    return file_name(job, "snap-", sequence, ".avro");
-}
-
-static const char *version_name(struct publishing *job, const struct version *version)
-{
-    return file_name(job, "v", version->number, ".metadata.json");
-}
-
-static enum status write_file(struct publishing *job, const char *name, const struct buf *bytes,
-                              struct error *err)
-{
-    struct blob_writer *writer = blob_writer_new(job->fresher->blobs);
-    vec_push(&job->writers, writer);
-    TRY(blob_write(writer, buf_view(bytes), err));
-    TRY(blob_finish(writer, err));
-    struct named_blob target = {blob_stage(writer, &job->batch), bytes->size,
-                                clock_now_ms(job->fresher->clock)};
-    return name_put(&job->batch, name, target, err);
-}
-
-static void add_to_manifest(void *writer, const struct data_file *file)
-{
-    manifest_add(writer, file);
-}
-
-static enum status write_manifest(struct publishing *job, const json_t *snapshot, struct error *err)
-{
-    struct meta *meta = job->fresher->meta;
-    int64_t sequence = json_get_integer(snapshot, "sequence-number");
-    int64_t span = 1;
-    while (span < MERGE_MAX_COMMITS && sequence % (span * MERGE_FANOUT) == 0)
-        span *= MERGE_FANOUT;
-    OWNED(manifest_writer_free) struct manifest_writer writer = {
-        .summary = {.sequence = sequence,
-                    .snapshot_id = json_get_integer(snapshot, "snapshot-id")}};
-    for (int64_t covered = sequence - span + 1; covered <= sequence; covered++)
-        TRY(table_scan_commit(meta, job->table, covered, add_to_manifest, &writer, err));
-    json_auto_t *schema = NULL;
-    TRY(table_get_schema(meta, job->table, (int32_t)json_get_integer(snapshot, "schema-id"),
-                         &schema, err));
-    OWNED(buf_free) struct buf bytes = {0};
-    manifest_finish(&writer, schema, &job->table->spec, &bytes);
-
-    struct published *state = &job->state;
-    while (state->manifests.count > 0 && vec_last(&state->manifests)->sequence > sequence - span)
-        state->manifests.count--;
-    vec_push(&state->manifests, writer.summary);
-    return write_file(job, manifest_name(job, sequence), &bytes, err);
-}
-
-static enum status write_next_snapshot(struct publishing *job, struct error *err)
-{
-    struct published *state = &job->state;
-    json_auto_t *snapshot = NULL;
-    TRY(table_get_snapshot(job->fresher->meta, job->table, ++state->sequence, &snapshot, err));
-    TRY(write_manifest(job, snapshot, err));
-    OWNED(buf_free) struct buf entries = {0};
-    OWNED(buf_free) struct buf bytes = {0};
-    vec_each(manifest, &state->manifests)
-        manifest_list_add(&entries, manifest_name(job, manifest->sequence), manifest);
-    manifest_list_finish(buf_view(&entries), state->manifests.count, snapshot, &bytes);
-    return write_file(job, list_name(job, state->sequence), &bytes, err);
-}
-
-static enum status describe_history(struct publishing *job, json_t *metadata, struct error *err)
-{
-    const struct table *table = job->table;
-    for (int32_t id = 0; id <= table->schema_id; id++) {
-        json_auto_t *schema = NULL;
-        TRY(table_get_schema(job->fresher->meta, table, id, &schema, err));
-        json_array_append(json_object_get(metadata, "schemas"), schema);
+    struct draft *draft = context;
+    struct cursor parts = cursor_of(view_from(key, 1 + sizeof(struct uuid)));
+    draft->version = (int64_t)cursor_u64(&parts);
+    batch_delete(&draft->job->objects.batch, key_of_bytes(KEY_PENDING, view_from(key, 1)));
+    struct cursor in = cursor_of(value);
+    int64_t kind = cursor_varint(&in);
+    if (kind == PENDING_SNAPSHOT) {
+        draft->snapshot = json_from_view(cursor_rest(&in));
+        return false;
     }
-    for (int64_t sequence = 1; sequence <= table->sequence; sequence++) {
-        json_auto_t *snapshot = NULL;
-        TRY(table_get_snapshot(job->fresher->meta, table, sequence, &snapshot, err));
-        json_object_set_new(snapshot, "manifest-list",
-                            json_sprintf("s3://%s", list_name(job, sequence)));
-        json_array_append(json_object_get(metadata, "snapshots"), snapshot);
-        json_array_append_new(json_object_get(metadata, "snapshot-log"),
-                              json_pack("{sO sO}", "snapshot-id",
-                                        json_object_get(snapshot, "snapshot-id"), "timestamp-ms",
-                                        json_object_get(snapshot, "timestamp-ms")));
-    }
-    vec_each(version, &job->state.versions)
-        json_array_append_new(json_object_get(metadata, "metadata-log"),
-                              json_pack("{so sI}", "metadata-file",
-                                        json_sprintf("s3://%s", version_name(job, version)),
-                                        "timestamp-ms", (json_int_t)version->updated_ms));
-    return OK;
-}
-
-static json_t *describe_table(const struct table *table)
-{
-    json_t *metadata = json_pack(
-        "{si ss so sI sI si si si s[{si so}] si si s[{si s[]}] s{ss ss ss ss} s{} s[] s[] s[] s[]}",
-        "format-version", 2, "table-uuid", uuid_format(table->id).text, "location",
-        json_sprintf("s3://%s", table->prefix), "last-sequence-number", (json_int_t)table->sequence,
-        "last-updated-ms", (json_int_t)table->updated_ms, "last-column-id", table->last_column_id,
-        "current-schema-id", table->schema_id, "default-spec-id", 0, "partition-specs", "spec-id",
-        0, "fields", partition_spec_fields(&table->spec), "last-partition-id", PARTITION_FIELD_ID,
-        "default-sort-order-id", 0, "sort-orders", "order-id", 0, "fields", "properties",
-        "write.parquet.compression-codec", "zstd", "write.update.isolation-level", "snapshot",
-        "write.delete.isolation-level", "snapshot", "write.merge.isolation-level", "snapshot",
-        "refs", "schemas", "snapshots", "snapshot-log", "metadata-log");
-    if (table->sequence > 0) {
-        json_set_integer(metadata, "current-snapshot-id", table->snapshot_id);
-        json_object_set_new(
-            json_object_get(metadata, "refs"), "main",
-            json_pack("{sI ss}", "snapshot-id", (json_int_t)table->snapshot_id, "type", "branch"));
-    }
-    return metadata;
-}
-
-static enum status write_version(struct publishing *job, struct error *err)
-{
-    struct published *state = &job->state;
-    struct version next = {state->versions.count ? vec_last(&state->versions)->number + 1 : 1,
-                           job->table->updated_ms};
-    if (state->versions.count > PREVIOUS_VERSIONS) {
-        TRY(name_delete(&job->batch, version_name(job, &state->versions.items[0]), err));
-        vec_remove(&state->versions, 0, 1);
-    }
-    json_auto_t *metadata = describe_table(job->table);
-    TRY(describe_history(job, metadata, err));
-    OWNED(buf_free) struct buf bytes = {0};
-    json_to_buf(metadata, &bytes);
-    vec_push(&state->versions, next);
-    return write_file(job, version_name(job, &next), &bytes, err);
-}
-
-/* Every change to a table moves its `updated_ms` on, so that tells which is newer. */
-static bool is_fresh(const struct publishing *job)
-{
-    const struct published *state = &job->state;
-    return state->versions.count > 0 &&
-           vec_last(&state->versions)->updated_ms >= job->table->updated_ms;
-}
-
-static enum status publish(struct publishing *job, struct error *err)
-{
-    LOCKED(&job->fresher->lock);
-    job->batch.meta = job->fresher->meta;
-    TRY(load_state(job, err));
-    if (is_fresh(job))
-        return OK;
-    while (job->state.sequence < job->table->sequence) {
-        TRY(write_next_snapshot(job, err));
-        if (job->state.sequence % SNAPSHOTS_PER_COMMIT == 0)
-            TRY(commit_state(job, err));
-    }
-    TRY(write_version(job, err));
-    return commit_state(job, err);
-}
-
-enum status fresher_load(struct fresher *fresher, const struct table *table, struct buf *location,
-                         struct buf *metadata, struct error *err)
-{
-    OWNED(publishing_free) struct publishing job = {.fresher = fresher, .table = table};
-    TRY(publish(&job, err));
-    const char *name = version_name(&job, vec_last(&job.state.versions));
-    buf_printf(location, "s3://%s", name);
-    struct named_blob target;
-    TRY(name_get(fresher->meta, view_text(name), &target, err));
-    OWNED(blob_close) struct blob_reader *reader = NULL;
-    TRY(blob_open(fresher->blobs, target.blob, &reader, err));
-    return blob_read(reader, 0, target.size, buf_extend(metadata, target.size), err);
-}
-
-static bool collect_id(void *ids, struct view key, struct view value)
-{
-    (void)value;
-    buf_put_view(ids, view_from(key, 1));
+    OWNED(vec_free) struct stats_room room = {0};
+    struct data_file file;
+    if (!data_file_decode(cursor_rest(&in), kind == PENDING_ADDED ? &room : NULL, &file))
+        return false;
+    struct data_files *files = kind == PENDING_ADDED ? &draft->added : &draft->removed;
+    vec_push(files, data_file_copy(&file, &draft->listing.arena));
+    struct key id = file_id(&file);
+    if (kind == PENDING_REMOVED)
+        map_put(&draft->removed_ids, key_view(&id), draft);
     return true;
 }
 
-static enum status refresh_table(struct fresher *fresher, struct uuid id, struct error *err)
+static enum status begin_manifest(struct draft *draft, const struct manifest *like,
+                                  struct error *err)
 {
-    OWNED(batch_free) struct meta_batch reading = {.meta = fresher->meta};
-    struct table table;
-    TRY(table_get(&reading, id, &table, err));
-    OWNED(publishing_free) struct publishing job = {.fresher = fresher, .table = &table};
-    if (publish(&job, err) != OK)
-        return error_prefix(err, "write out table %s.%s", table.name.space, table.name.name);
+    struct arena *arena = &draft->listing.arena;
+    int64_t snapshot_id = json_get_integer(draft->snapshot, "snapshot-id");
+    const char *path =
+        arena_printf(arena, "s3://%s/metadata/%" PRId64 "-m%zu.avro", draft->job->table->prefix,
+                     snapshot_id, draft->manifests_written++);
+    manifest_writer_free(&draft->writer);
+    draft->writer = (struct manifest_writer){
+        .arena = arena,
+        .manifest = {view_text(path), .of_deletes = like->of_deletes, .snapshot_id = snapshot_id,
+                     .sequence = json_get_integer(draft->snapshot, "sequence-number")},
+    };
+    TRY(specs_find(&draft->job->specs, like->spec_id, &draft->writer.spec, err));
+    manifest_start(&draft->writer, draft->schema);
     return OK;
 }
 
-enum status fresher_run(struct fresher *fresher, struct error *err)
+static enum status end_manifest(struct draft *draft, struct error *err)
 {
-    OWNED(buf_free) struct buf ids = {0};
-    TRY(meta_scan(fresher->meta, key_of(KEY_TABLE), collect_id, &ids, err));
-    enum status status = OK;
-    for (struct cursor in = cursor_of(buf_view(&ids)); cursor_left(&in) > 0;) {
-        struct uuid id;
-        cursor_copy(&in, &id, sizeof id);
-        struct error failure;
-        status = error_keep_first(status, refresh_table(fresher, id, &failure), &failure, err);
+    struct publishing *job = draft->job;
+    struct view *bytes = arena_alloc(&job->unsaved_arena, sizeof *bytes);
+    *bytes = arena_copy(&job->unsaved_arena, manifest_finish(&draft->writer));
+    map_put(&job->unsaved, draft->writer.manifest.path, bytes);
+    vec_push(&draft->listing.manifests, draft->writer.manifest);
+    return object_stage(&job->objects, draft->writer.manifest.path, *bytes, err);
+}
+
+static enum status carry_entry(void *context, const struct data_file *file, struct error *err)
+{
+    (void)err;
+    struct draft *draft = context;
+    struct key id = file_id(file);
+    manifest_add(&draft->writer,
+                 map_remove(&draft->removed_ids, key_view(&id)) ? ENTRY_DELETED : ENTRY_EXISTING,
+                 file);
+    return OK;
+}
+
+static enum status carry_manifest(struct draft *draft, const struct manifest *manifest,
+                                  struct error *err)
+{
+    struct publishing *job = draft->job;
+    const struct view *bytes = map_get(&job->unsaved, manifest->path);
+    return bytes ? manifest_read(*bytes, manifest, draft->writer.spec, carry_entry, draft, err)
+                 : manifest_load(job->tables, &job->specs, manifest, carry_entry, draft, err);
+}
+
+/* Keeps a manifest of the parent, or writes it again without the files that were removed. */
+static enum status inherit(struct draft *draft, const struct manifest *manifest, struct error *err)
+{
+    const struct partition_spec *spec = NULL;
+    bool suspect = false;
+    if (draft->removed_ids.count > 0)
+        TRY(specs_find(&draft->job->specs, manifest->spec_id, &spec, err));
+    for (size_t i = 0; spec != NULL && !suspect && i < draft->removed.count; i++)
+        suspect = manifest_may_list(manifest, spec, &draft->removed.items[i]);
+    if (suspect) {
+        TRY(begin_manifest(draft, manifest, err));
+        TRY(carry_manifest(draft, manifest, err));
+        if (draft->writer.manifest.files[ENTRY_DELETED] > 0)
+            return end_manifest(draft, err);
     }
-    return status;
+    vec_push(&draft->listing.manifests, *manifest);
+    return OK;
+}
+
+static int tier_of(int64_t files)
+{
+    return files < MERGE_FANOUT ? 0 : 1 + tier_of(files / MERGE_FANOUT);
+}
+
+/* Those that this commit wrote are left, as they say what it did. */
+static bool can_merge(const struct manifest *manifest, const struct manifest *with, int tier)
+{
+    return manifest->spec_id == with->spec_id && manifest->of_deletes == with->of_deletes &&
+           manifest->snapshot_id != with->snapshot_id &&
+           manifest->length_bytes < MERGED_MAX_BYTES &&
+           tier_of(manifest_live_files(manifest)) == tier;
+}
+
+/* Takes older manifests into the one being written, wherever it would be the sixteenth of a size.
+ */
+static enum status merge_older(struct draft *draft, struct error *err)
+{
+    struct manifests *list = &draft->listing.manifests;
+    const struct manifest *with = &draft->writer.manifest;
+    for (int tier = 0; tier < MERGE_TIERS; tier++) {
+        size_t peers = tier_of(manifest_live_files(with)) == tier;
+        vec_each(manifest, list)
+            peers += can_merge(manifest, with, tier);
+        for (size_t i = 0, taken = 0; peers >= MERGE_FANOUT && i < list->count;) {
+            if (taken == 2 * (size_t)MERGE_FANOUT || !can_merge(&list->items[i], with, tier)) {
+                i++;
+                continue;
+            }
+            TRY(carry_manifest(draft, &list->items[i], err));
+            vec_remove(list, i, 1);
+            taken++;
+        }
+    }
+    return OK;
+}
+
+static enum status write_added(struct draft *draft, struct error *err)
+{
+    vec_each(spec, &draft->job->specs) {
+        for (int of_deletes = 0; of_deletes <= 1; of_deletes++) {
+            size_t count = 0;
+            vec_each(file, &draft->added) {
+                if (file->spec_id != spec->id || (file->content != CONTENT_DATA) != of_deletes)
+                    continue;
+                struct manifest like = {.spec_id = spec->id, .of_deletes = of_deletes};
+                if (count++ == 0)
+                    TRY(begin_manifest(draft, &like, err));
+                manifest_add(&draft->writer, ENTRY_ADDED, file);
+            }
+            if (count > 0) {
+                TRY(merge_older(draft, err));
+                TRY(end_manifest(draft, err));
+            }
+        }
+    }
+    return OK;
+}
+
+static enum status write_draft(struct draft *draft, struct error *err)
+{
+    struct publishing *job = draft->job;
+    struct listing *listing = &draft->listing;
+    TRY(table_get_schema(job->tables->meta, job->table,
+                         (int32_t)json_get_integer(draft->snapshot, "schema-id"), &draft->schema,
+                         err));
+    vec_each(manifest, &job->last.manifests)
+        if (manifest_live_files(manifest) > 0)
+            TRY(inherit(draft, manifest, err));
+    if (draft->removed_ids.count > 0)
+        return error_set(err, ERR_CORRUPT, "a file that was removed is in no manifest");
+    TRY(write_added(draft, err));
+
+    OWNED(buf_free) struct buf bytes = {0};
+    manifest_list_write(&listing->manifests, draft->snapshot, &bytes);
+    listing->path = json_view(json_object_get(draft->snapshot, "manifest-list"));
+    TRY(object_stage(&job->objects, listing->path, buf_view(&bytes), err));
+    TRY(fresher_stage_listing(&job->objects.batch, job->table, draft->version, &job->last, listing,
+                              err));
+    listing_free(&job->last);
+    job->last.path = arena_copy(&job->last.arena, listing->path);
+    return manifest_list_read(buf_view(&bytes), &job->last.arena, &job->last.manifests, err);
+}
+
+static enum status start(struct publishing *job, struct error *err)
+{
+    TRY(table_get_definition(job->tables->meta, job->table, &job->definition, err));
+    TRY(specs_load(job->definition, &job->arena, &job->specs, err));
+    OWNED(buf_free) struct buf path = {0};
+    TRY(batch_find(&job->objects.batch, key_of_uuid(KEY_PUBLISHED, job->table->id), &path,
+                   &(bool){0}, err));
+    return path.size ? listing_load(job->tables, buf_view(&path), &job->last, err) : OK;
+}
+
+static enum status write_all(struct publishing *job, struct error *err)
+{
+    struct uuid id = job->table->id;
+    for (int64_t next = 0, written = 0;; written++) {
+        OWNED(draft_free) struct draft draft = {job};
+        TRY(meta_scan_from(job->tables->meta, key_of_uuid(KEY_PENDING, id),
+                           table_key(KEY_PENDING, id, (uint64_t)next), collect_pending, &draft,
+                           err));
+        if (draft.version == 0)
+            return batch_commit(&job->objects.batch, err);
+        if (draft.snapshot == NULL)
+            return meta_damaged(err, "a commit");
+        if (written == 0)
+            TRY(start(job, err));
+        TRY(write_draft(&draft, err));
+        next = draft.version + 1;
+        if (written % SNAPSHOTS_PER_COMMIT == SNAPSHOTS_PER_COMMIT - 1) {
+            TRY(batch_commit(&job->objects.batch, err));
+            forget_saved(job);
+        }
+    }
+}
+
+enum status fresher_write_snapshots(struct tables *tables, const struct table *table,
+                                    struct error *err)
+{
+    OWNED(publishing_free) struct publishing job = {tables, table, .objects = {tables, {tables->meta}}};
+    if (write_all(&job, err) == OK)
+        return OK;
+    /* It is not the request that is at fault. */
+    if (err->code == ERR_INVALID || err->code == ERR_NOT_FOUND)
+        err->code = ERR_CORRUPT;
+    return error_prefix(err, "write out table %s", name_dotted(&table->name).text);
+}
+
+static bool note_version(void *version, struct view key, struct view value)
+{
+    (void)value;
+    struct cursor parts = cursor_of(view_from(key, 1 + sizeof(struct uuid)));
+    *(int64_t *)version = (int64_t)cursor_u64(&parts);
+    return false;
+}
+
+enum status fresher_pending_since(struct meta *meta, const struct table *table, int64_t *out_ms,
+                                  struct error *err)
+{
+    int64_t version = 0;
+    TRY(meta_scan(meta, key_of_uuid(KEY_PENDING, table->id), note_version, &version, err));
+    OWNED(vec_free) struct table_states log = {0};
+    if (version > 0)
+        TRY(log_read(meta, table, version, 1, &log, err));
+    *out_ms = version == 0 ? INT64_MAX : log.count ? log.items[0].time_ms : 0;
+    return OK;
 }

@@ -1,174 +1,251 @@
 #include "table/plan.h"
 
-#include <stdio.h>
+#include "base/hex.h"
+#include "table/fresher.h"
+#include "table/updates.h"
 
-enum operation {
-    OP_AND,
-    OP_OR,
-    OP_FALSE,
-    OP_IS_NULL,
-    OP_NOT_NULL,
-    OP_LT,
-    OP_LT_EQ,
-    OP_GT,
-    OP_GT_EQ,
-    OP_EQ,
-    OP_IN,
-    OP_UNKNOWN,
-};
+#include <inttypes.h>
 
-/* A filter with its columns looked up. Its depth is bounded by jansson's. */
-struct filter {
-    enum operation operation;
-    const struct filter *left;
-    const struct filter *right;
-    const struct field *field;
-    const json_t *value;
-};
+/* A position in manifests is this, which starts no key of the index, and a count of files. */
+#define IN_MANIFESTS KEY_LISTED_MANIFEST
 
-static const struct filter *bind(const json_t *json, const struct schema *schema,
-                                 struct arena *arena)
+static enum status choose_snapshot(struct plan *plan, int64_t id, bool with_schema,
+                                   struct error *err)
 {
-    static const char *const names[] = {"and",   "or", "false", "is-null", "not-null", "lt",
-                                        "lt-eq", "gt", "gt-eq", "eq",      "in"};
-    struct filter *filter = arena_alloc(arena, sizeof *filter);
-    while (filter->operation < OP_UNKNOWN && !json_text_is(json, "type", names[filter->operation]))
-        filter->operation++;
-    if (filter->operation <= OP_OR) {
-        filter->left = bind(json_object_get(json, "left"), schema, arena);
-        filter->right = bind(json_object_get(json, "right"), schema, arena);
-    } else if (filter->operation != OP_FALSE) {
-        filter->field = schema_find(schema, view_text(json_get_text(json, "term")));
-        filter->value = json_object_get(json, filter->operation == OP_IN ? "values" : "value");
-        if (filter->field == NULL)
-            filter->operation = OP_UNKNOWN;
-    }
-    return filter;
+    struct snapshot snapshot;
+    TRY(snapshot_get(&plan->reading, &plan->table, id, &plan->arena, &snapshot, err));
+    plan->state = snapshot.state;
+    json_auto_t *json = json_from_view(snapshot.text);
+    const json_t *schema_id = json_object_get(json, "schema-id");
+    if (with_schema && json_is_integer(schema_id))
+        plan->schema_id = (int32_t)json_integer_value(schema_id);
+    const json_t *summary = json_object_get(json, "summary");
+    if (plan->state.version < 0 &&
+        (!view_to_integer(view_text(json_get_text(summary, "total-data-files")),
+                          &plan->state.files) ||
+         !view_to_integer(view_text(json_get_text(summary, "total-files-size")),
+                          &plan->state.size_bytes)))
+        plan->state.files = plan->state.size_bytes = 0;
+    return OK;
 }
 
-/* Orders a bound against a value. False if they cannot be compared. */
-static bool compare(enum field_type type, struct view bound, const json_t *value, int *order)
+static enum status choose_time(struct plan *plan, int64_t time_ms, struct error *err)
 {
-    if (bound.data == NULL)
-        return false;
-    if (type == TYPE_STRING) {
-        *order = view_compare(bound, json_view(value));
-        return json_is_string(value);
-    }
-    uint64_t bits = 0;
-    memcpy(&bits, bound.data, MIN(bound.size, sizeof bits));
-    bits = le64toh(bits);
-    if (type == TYPE_DOUBLE) {
-        double real;
-        memcpy(&real, &bits, sizeof real);
-        *order = (real > json_number_value(value)) - (real < json_number_value(value));
-        return json_is_number(value);
-    }
-    int64_t integer = bound.size == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
-    int64_t wanted = type == TYPE_BOOLEAN ? json_is_true(value) : json_integer_value(value);
-    *order = (integer > wanted) - (integer < wanted);
-    return type == TYPE_BOOLEAN ? json_is_boolean(value)
-                                : type != TYPE_BINARY && json_is_integer(value);
+    OWNED(vec_free) struct table_states log = {0};
+    TRY(log_read(plan->tables->meta, &plan->table, plan->table.version, SIZE_MAX, &log, err));
+    vec_each(entry, &log)
+        if (entry->time_ms <= time_ms && entry->snapshot_id != NO_SNAPSHOT)
+            return choose_snapshot(plan, entry->snapshot_id, true, err);
+    return name_error(err, ERR_NOT_FOUND, "no snapshot is as old as that in table",
+                      &plan->table.name);
 }
 
-static bool in_range(const struct filter *filter, const struct column_stats *stats,
-                     const json_t *value)
+static enum status choose_version(struct plan *plan, int64_t version, struct error *err)
 {
-    enum operation operation = filter->operation;
-    int order;
-    if (operation != OP_GT && operation != OP_GT_EQ &&
-        compare(filter->field->type, stats->lower, value, &order) &&
-        (order > 0 || (order == 0 && operation == OP_LT)))
-        return false;
-    /* A NaN is in no bound, and SQL sorts it above everything. */
-    return operation == OP_LT || operation == OP_LT_EQ || stats->nans > 0 ||
-           !compare(filter->field->type, stats->upper, value, &order) || order > 0 ||
-           (order == 0 && operation != OP_GT);
-}
-
-static bool column_may_match(const struct filter *filter, const struct column_stats *stats)
-{
-    if (filter->operation == OP_IS_NULL)
-        return stats->nulls != 0;
-    if (stats->nulls == stats->values)
-        return false;
-    if (filter->operation != OP_IN)
-        return filter->operation == OP_NOT_NULL || in_range(filter, stats, filter->value);
-    size_t i;
-    const json_t *value;
-    json_array_foreach(filter->value, i, value)
-        if (in_range(filter, stats, value))
-            return true;
-    return !json_is_array(filter->value);
-}
-
-static bool may_match(const struct filter *filter, const struct data_file *file)
-{
-    if (filter->operation == OP_AND)
-        return may_match(filter->left, file) && may_match(filter->right, file);
-    if (filter->operation == OP_OR)
-        return may_match(filter->left, file) || may_match(filter->right, file);
-    if (filter->operation == OP_FALSE || filter->operation == OP_UNKNOWN)
-        return filter->operation == OP_UNKNOWN;
-    vec_each(stats, &file->stats)
-        if (stats->field_id == filter->field->id)
-            return column_may_match(filter, stats);
-    return true;
-}
-
-struct planning {
-    const struct filter *filter;
-    json_t *files;
-    int64_t skipped_files;
-    int64_t skipped_bytes;
-};
-
-static void consider(void *context, const struct data_file *file)
-{
-    struct planning *planning = context;
-    if (!may_match(planning->filter, file)) {
-        planning->skipped_files++;
-        planning->skipped_bytes += file->size_bytes;
-        return;
-    }
-    json_array_append_new(planning->files,
-                          json_pack("{so si sI sI}", "path",
-                                    json_sprintf("s3://%.*s", VIEW_ARGS(file->name)), "schema-id",
-                                    file->schema_id, "rows", (json_int_t)file->rows, "bytes",
-                                    (json_int_t)file->size_bytes));
-}
-
-static enum status include_schema(struct meta *meta, const struct table *table, int64_t id,
-                                  json_t *schemas, struct error *err)
-{
-    char key[16];
-    snprintf(key, sizeof key, "%d", (int)id);
-    if (json_object_get(schemas, key) != NULL)
+    if (version == plan->table.version)
         return OK;
-    json_auto_t *schema = NULL;
-    TRY(table_get_schema(meta, table, (int32_t)id, &schema, err));
-    json_object_set(schemas, key, schema);
+    if (version < plan->table.oldest_version || version > plan->table.version)
+        return error_set(err, ERR_CONFLICT, "version %" PRId64 " of table %s has expired", version,
+                         name_dotted(&plan->table.name).text);
+    OWNED(vec_free) struct table_states log = {0};
+    TRY(log_read(plan->tables->meta, &plan->table, version, 1, &log, err));
+    plan->state = log.count ? log.items[0] : (struct table_state){NO_SNAPSHOT};
+    plan->state.version = version;
     return OK;
 }
 
-enum status table_plan(struct meta *meta, const struct table *table, const json_t *filter,
-                       json_t **plan, struct error *err)
+static enum status choose_ref(struct plan *plan, const char *name, struct error *err)
 {
-    json_auto_t *schemas = json_object();
-    TRY(include_schema(meta, table, table->schema_id, schemas, err));
-    OWNED(schema_free) struct schema schema = {0};
-    TRY(schema_from_json(json_object_iter_value(json_object_iter(schemas)), &schema, err));
+    const json_t *ref = json_object_get(json_object_get(plan->definition, "refs"), name);
+    if (strcmp(name, "main") == 0)
+        return OK;
+    if (ref == NULL)
+        return error_set(err, ERR_NOT_FOUND, "table %s has no branch or tag %s",
+                         name_dotted(&plan->table.name).text, name);
+    return choose_snapshot(plan, json_get_integer(ref, "snapshot-id"),
+                           json_text_is(ref, "type", "tag"), err);
+}
 
-    OWNED(arena_free) struct arena arena = {0};
-    json_auto_t *files = json_array();
-    struct planning planning = {.filter = bind(filter, &schema, &arena), .files = files};
-    TRY(table_scan_files(meta, table, consider, &planning, err));
-    size_t i;
-    json_t *file;
-    json_array_foreach(files, i, file)
-        TRY(include_schema(meta, table, json_get_integer(file, "schema-id"), schemas, err));
-    *plan = json_pack("{si sO sO sI sI}", "schema-id", table->schema_id, "schemas", schemas,
-                      "files", files, "skipped-files", (json_int_t)planning.skipped_files,
-                      "skipped-bytes", (json_int_t)planning.skipped_bytes);
+enum status plan_open(struct plan *plan, struct tables *tables, const struct table *table,
+                      const json_t *choice, struct error *err)
+{
+    *plan = (struct plan){tables,
+                          *table,
+                          .state = table_head(table),
+                          .schema_id = table->schema_id,
+                          .after_snapshot_id = NO_SNAPSHOT,
+                          .reading.meta = tables->meta};
+    TRY(table_get_definition(tables->meta, table, &plan->definition, err));
+    TRY(specs_load(plan->definition, &plan->arena, &plan->specs, err));
+    static const char *const keys[] = {"snapshot-id", "timestamp-ms", "ref", "version"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const json_t *value = json_object_get(choice, keys[i]);
+        int64_t number;
+        if (value == NULL || json_is_null(value))
+            continue;
+        if (keys[i][0] == 'r' && json_is_string(value))
+            return choose_ref(plan, json_string_value(value), err);
+        TRY(need_integer(choice, keys[i], &number, err));
+        return keys[i][0] == 's'   ? choose_snapshot(plan, number, true, err)
+               : keys[i][0] == 't' ? choose_time(plan, number, err)
+                                   : choose_version(plan, number, err);
+    }
     return OK;
+}
+
+void plan_free(struct plan *plan)
+{
+    json_decref(plan->definition);
+    batch_free(&plan->reading);
+    arena_free(&plan->arena);
+}
+
+enum status plan_get_schema(struct plan *plan, int32_t id, json_t **out, struct error *err)
+{
+    return batch_get_json(&plan->reading, table_key(KEY_SCHEMA, plan->table.id, (uint64_t)id), out,
+                          err);
+}
+
+json_t *plan_bookmark(const struct plan *plan, struct view position)
+{
+    OWNED(buf_free) struct buf text = {0};
+    hex_encode(position, &text);
+    return json_pack("{sI si sI ss}", "snapshot-id", (json_int_t)plan->state.snapshot_id,
+                     "schema-id", plan->schema_id, "after", (json_int_t)plan->after_snapshot_id,
+                     "position", buf_text(&text));
+}
+
+enum status plan_resume(struct plan *plan, struct tables *tables, const struct table *table,
+                        const json_t *bookmark, struct error *err)
+{
+    TRY(plan_open(plan, tables, table, bookmark, err));
+    OWNED(buf_free) struct buf position = {0};
+    if (!hex_decode(view_text(json_get_text(bookmark, "position")), &position) ||
+        position.size == 0)
+        return error_set(err, ERR_INVALID, "the page token is not one that a plan gave");
+    plan->position = arena_copy(&plan->arena, buf_view(&position));
+    plan->schema_id = (int32_t)json_get_integer(bookmark, "schema-id");
+    plan->after_snapshot_id = json_get_integer(bookmark, "after");
+    return OK;
+}
+
+struct manifest_scan {
+    struct plan *plan;
+    const struct filter *filter;
+    task_visit *visit;
+    void *context;
+    struct inspector inspector;
+    struct delete_set deletes;
+    struct file_refs matches;
+    int64_t only_added_by;
+    uint64_t seen;
+    uint64_t skip;
+    bool stopped;
+};
+
+static void manifest_scan_free(struct manifest_scan *scan)
+{
+    inspector_free(&scan->inspector);
+    delete_set_free(&scan->deletes);
+    vec_free(&scan->matches);
+}
+
+static enum status consider(void *context, const struct data_file *listed, struct error *err)
+{
+    struct manifest_scan *scan = context;
+    bool is_data = listed->content == CONTENT_DATA;
+    if (scan->stopped || (is_data && ++scan->seen <= scan->skip) ||
+        (scan->only_added_by != NO_SNAPSHOT && listed->snapshot_id != scan->only_added_by))
+        return OK;
+    const struct partition_spec *spec;
+    TRY(specs_find(&scan->plan->specs, listed->spec_id, &spec, err));
+    OWNED(arena_free) struct arena arena = {0};
+    struct partition_facts facts;
+    partition_facts_init(&facts, spec, listed->partition, &arena);
+    enum verdict verdict = filter_judge(scan->filter, &facts, is_data ? listed : NULL);
+    if (verdict == NO_ROWS)
+        return OK;
+    struct data_file file = *listed;
+    TRY(inspector_check(&scan->inspector, &file, err));
+    if (!is_data) {
+        delete_set_add(&scan->deletes, spec, &file);
+        return OK;
+    }
+    scan->matches.count = 0;
+    delete_set_match(&scan->deletes, &file, &scan->matches);
+    struct key position = key_of_u64(IN_MANIFESTS, scan->seen);
+    struct scan_task task = {&file, spec, scan->matches, verdict == ALL_ROWS, key_view(&position)};
+    scan->stopped = !scan->visit(scan->context, &task);
+    return OK;
+}
+
+static enum status scan_snapshot(struct manifest_scan *scan, int64_t id, struct error *err)
+{
+    struct plan *plan = scan->plan;
+    OWNED(listing_free) struct listing listing = {0};
+    TRY(listing_of_snapshot(plan->tables, &plan->reading, &plan->table, id, &listing, err));
+    for (int of_deletes = scan->only_added_by == NO_SNAPSHOT; of_deletes >= 0; of_deletes--) {
+        vec_each(manifest, &listing.manifests) {
+            uint64_t files = (uint64_t)manifest_live_files(manifest);
+            if (scan->stopped || manifest->of_deletes != of_deletes ||
+                (scan->only_added_by != NO_SNAPSHOT && manifest->snapshot_id != id))
+                continue;
+            if (!of_deletes && scan->seen + files <= scan->skip)
+                scan->seen += files;
+            else
+                TRY(manifest_load(plan->tables, &plan->specs, manifest, consider, scan, err));
+        }
+    }
+    return OK;
+}
+
+static enum status scan_appends(struct manifest_scan *scan, struct error *err)
+{
+    struct plan *plan = scan->plan;
+    {
+        OWNED(table_turn_end) struct table_turn *turn = table_turn_take(plan->tables, plan->table.id, WRITER_USER);
+        TRY(fresher_write_snapshots(plan->tables, &plan->table, err));
+    }
+    int64_t slot = INT64_MAX;
+    for (int64_t id = plan->state.snapshot_id; id != plan->after_snapshot_id && !scan->stopped;) {
+        struct snapshot snapshot;
+        enum status status =
+            snapshot_get(&plan->reading, &plan->table, id, &plan->arena, &snapshot, err);
+        if (status == ERR_NOT_FOUND || (status == OK && snapshot.slot >= slot))
+            return error_set(err, ERR_INVALID, "the start snapshot is no ancestor of the end one");
+        TRY(status);
+        json_auto_t *json = json_from_view(snapshot.text);
+        scan->only_added_by = id;
+        if (json_text_is(json_object_get(json, "summary"), "operation", "append"))
+            TRY(scan_snapshot(scan, id, err));
+        id = snapshot.parent_id;
+        slot = snapshot.slot;
+    }
+    return OK;
+}
+
+enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, task_visit *visit,
+                     void *context, struct error *err)
+{
+    OWNED(schema_free) struct schema schema = {0};
+    TRY(table_load_schema(&plan->reading, &plan->table, plan->schema_id, &schema, err));
+    const struct filter *bound = filter_bind(filter, &schema, ignore_case, &plan->arena);
+    struct cursor position = cursor_of(plan->position);
+    if (cursor_u8(&position) != IN_MANIFESTS && plan->state.version >= 0 &&
+        plan->after_snapshot_id == NO_SNAPSHOT) {
+        struct scan scan = {&plan->table,   &plan->specs,   plan->state.version, bound,
+                            plan->position, .visit = visit, .context = context};
+        return index_scan(plan->tables->meta, &scan, err);
+    }
+    OWNED(manifest_scan_free) struct manifest_scan scan = {
+        plan,
+        bound,
+        visit,
+        context,
+        {plan->tables, &plan->reading, &plan->table, plan->definition},
+        .only_added_by = NO_SNAPSHOT,
+        .skip = cursor_u64(&position)};
+    return plan->after_snapshot_id == NO_SNAPSHOT
+               ? scan_snapshot(&scan, plan->state.snapshot_id, err)
+               : scan_appends(&scan, err);
 }

@@ -1,15 +1,12 @@
 """The Iceberg REST catalog and the tables' metadata, as PyIceberg reads them."""
 
-import json
-
-import pyarrow
 import pytest
 import requests
 from pyiceberg import exceptions
 from pyiceberg.expressions import EqualTo, GreaterThanOrEqual, LessThanOrEqual, StartsWith
 from pyiceberg.table import StaticTable
 
-from table_tools import convert, fill, load, rows, send
+from table_tools import fill, load, rows, send
 
 
 def ids(scan):
@@ -156,23 +153,3 @@ def test_listing_and_missing_things(server):
         reply = requests.get(f"{server.url}/v1/namespaces/{path}", timeout=60)
         error = reply.json()["error"]
         assert (reply.status_code, error["code"], error["type"]) == (404, 404, kind), path
-
-
-def test_writes_are_refused_and_change_nothing(server):
-    fill(server, "t", [{"id": 1}])
-    catalog = server.catalog()
-    table = load(server, "t")
-    for write in [
-        lambda: catalog.create_namespace("new"),
-        lambda: catalog.create_table("default.new", pyarrow.schema([("a", pyarrow.int64())])),
-        lambda: catalog.drop_table("default.t"),
-        lambda: catalog.rename_table("default.t", "default.new"),
-        lambda: table.transaction().set_properties(a="b").commit_transaction(),
-    ]:
-        with pytest.raises(NotImplementedError, match="does not support endpoint"):
-            write()
-    for method, path in [("POST", ""), ("POST", "/default/tables/t"), ("DELETE", "/default")]:
-        reply = requests.request(method, f"{server.url}/v1/namespaces{path}", json={}, timeout=60)
-        assert reply.status_code == 406 and "read-only" in json.dumps(reply.json())
-    convert(server, "t")
-    assert load(server, "t").metadata == table.metadata

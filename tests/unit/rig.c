@@ -3,7 +3,7 @@
 #include "convert/layout.h"
 #include "format/parquet.h"
 #include "object/names.h"
-#include "table/files.h"
+#include "table/scan.h"
 
 #include <inttypes.h>
 
@@ -246,26 +246,28 @@ static enum status read_file(struct lake *lake, const struct data_file *file,
     OWNED(blob_close) struct blob_reader *blob = NULL;
     OWNED(parquet_reader_free) struct parquet_reader *parquet = NULL;
     OWNED(columns_free) struct columns columns = {0};
-    TRY(name_get(lake->meta, file->name, &named, err));
+    TRY(name_get(lake->meta, location_object(file->path), &named, err));
     TRY(blob_open(lake->blobs, named.blob, &blob, err));
     TRY(parquet_reader_open((struct parquet_source){read_blob, blob, (uint64_t)file->size_bytes},
                             &parquet, err));
     TRY(parquet_read(parquet, 0, file->rows, &columns, err));
     size_t own[OWN_COLUMNS];
     assert_true(layout_find(&columns, own));
+    struct cursor partition = cursor_of(file->partition);
+    int32_t period = (int32_t)value_integer(cursor_sized(&partition));
     for (int64_t i = 0; i < file->rows; i++)
-        vec_push(rows, (struct table_row){columns.items[own[COLUMN_PARTITION]].values.items[i],
-                                          columns.items[own[COLUMN_OFFSET]].values.items[i],
-                                          columns.items[own[COLUMN_INGESTED]].values.items[i],
-                                          file->partition});
+        vec_push(rows,
+                 (struct table_row){columns.items[own[COLUMN_PARTITION]].values.items[i],
+                                    columns.items[own[COLUMN_OFFSET]].values.items[i],
+                                    columns.items[own[COLUMN_INGESTED]].values.items[i], period});
     return OK;
 }
 
-static void visit_file(void *context, const struct data_file *file)
+static bool visit_file(void *context, const struct scan_task *task)
 {
     struct table_reading *reading = context;
-    if (reading->status == OK)
-        reading->status = read_file(reading->lake, file, reading->rows, reading->err);
+    reading->status = read_file(reading->lake, task->file, reading->rows, reading->err);
+    return reading->status == OK;
 }
 
 static int compare_rows(const void *left, const void *right)

@@ -6,6 +6,7 @@
 #include "server/lake.h"
 #include "stream/group_offsets.h"
 #include "support.h"
+#include "table/catalog.h"
 
 #include <semaphore.h>
 

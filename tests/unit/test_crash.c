@@ -2,6 +2,8 @@
  * was once seen, is there exactly once afterwards. */
 #include "rig.h"
 
+#include "table/metadata_file.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -138,6 +140,15 @@ static enum status append(struct run *run, enum lane_id id, int count, struct er
     return OK;
 }
 
+static enum status write_out(struct rig *rig, struct metadata_file *file, struct error *err)
+{
+    OWNED(vec_free) struct table_list all = {0};
+    TRY(catalog_all_tables(rig->lake.meta, &all, err));
+    vec_each(table, &all)
+        TRY(metadata_publish(rig->lake.tables, table->id, file, err));
+    return OK;
+}
+
 static enum status take_step(struct run *run, const struct step *step, struct error *err)
 {
     struct rig *rig = run->rig;
@@ -163,7 +174,7 @@ static enum status take_step(struct run *run, const struct step *step, struct er
             run->lanes[id].converted = run->lanes[id].acknowledged;
         return OK;
     case WRITE_OUT:
-        return fresher_run(rig->lake.fresher, err);
+        return write_out(rig, NULL, err);
     case MAINTAIN:
         return rig_maintain(rig, step->amount * SECOND_MS, err);
     case DELETE:
@@ -286,10 +297,9 @@ static enum status check_space_returns(struct run *run, struct error *err)
     TRY(table_find(rig->lake.meta, &name, &table, err));
     REQUIRE(sim_disk_used_bytes(rig->disk) < (uint64_t)table.size_bytes + 96 * KIB);
 
-    OWNED(buf_free) struct buf location = {0};
-    OWNED(buf_free) struct buf text = {0};
-    TRY(fresher_load(rig->lake.fresher, &table, &location, &text, err));
-    json_auto_t *metadata = json_from_view(buf_view(&text));
+    OWNED(metadata_file_free) struct metadata_file file = {0};
+    TRY(write_out(rig, &file, err));
+    json_auto_t *metadata = json_from_view(buf_view(&file.text));
     REQUIRE(json_get_integer(metadata, "current-snapshot-id") == table.snapshot_id);
     return OK;
 }

@@ -1,6 +1,5 @@
+#include "access/admin/tables.h"
 #include "access/admin/topics.h"
-#include "access/iceberg/rest.h"
-#include "table/plan.h"
 
 static enum status get_health(struct http_request *request, struct error *err)
 {
@@ -18,7 +17,7 @@ static enum status get_status(struct http_request *request, struct error *err)
     OWNED(topics_release) struct topics topics = {0};
     topics_list(service->streams, &topics);
     vec_each(topic, &topics)
-        if (converter_health(service->converter, *topic, err) != OK)
+        if (converter_health(service->converter, *topic, err) != OK && err->code != ERR_FENCED)
             json_append_text(problems,
                              arena_printf(&request->arena, "cannot convert %s", topic_name(*topic)),
                              err->message);
@@ -27,57 +26,6 @@ static enum status get_status(struct http_request *request, struct error *err)
     json_set_integer(status, "topics", (int64_t)topics.count);
     json_object_set_new(status, "problems", problems);
     return http_reply_json(request, status);
-}
-
-static enum status list_tables(struct http_request *request, struct error *err)
-{
-    const struct admin_service *service = request->service;
-    converter_create_tables(service->converter);
-    json_auto_t *spaces = json_array();
-    json_auto_t *tables = json_array();
-    TRY(catalog_list_namespaces(service->meta, spaces, err));
-    size_t s;
-    json_t *space;
-    json_array_foreach(spaces, s, space) {
-        json_auto_t *names = json_array();
-        TRY(catalog_list_tables(service->meta, json_view(space), names, err));
-        size_t n;
-        json_t *name;
-        json_array_foreach(names, n, name)
-            json_array_append_new(tables, json_pack("{sO sO}", "namespace", space, "name", name));
-    }
-    return http_reply_json(request, json_pack("{sO}", "tables", tables));
-}
-
-static enum status get_table(struct http_request *request, struct error *err)
-{
-    const struct admin_service *service = request->service;
-    struct table_name name;
-    struct table table;
-    json_auto_t *schema = NULL;
-    json_auto_t *warnings = json_array();
-    TRY(rest_table_name(request, &name, err));
-    TRY(converter_load_table(service->converter, &name, &table, warnings, err));
-    TRY(table_get_schema(service->meta, &table, table.schema_id, &schema, err));
-    TRY(converter_warnings(service->converter, &table, warnings, err));
-    return http_reply_json(request,
-                           json_pack("{sO sI sI sI sO}", "schema", schema, "rows",
-                                     (json_int_t)table.rows, "files", (json_int_t)table.files,
-                                     "bytes", (json_int_t)table.size_bytes, "warnings", warnings));
-}
-
-static enum status plan_scan(struct http_request *request, struct error *err)
-{
-    const struct admin_service *service = request->service;
-    struct table_name name;
-    struct table table;
-    json_auto_t *body = NULL;
-    json_t *plan;
-    TRY(rest_table_name(request, &name, err));
-    TRY(http_json_body(request, &body, err));
-    TRY(table_find(service->meta, &name, &table, err));
-    TRY(table_plan(service->meta, &table, json_object_get(body, "filter"), &plan, err));
-    return http_reply_json(request, plan);
 }
 
 static enum status no_route(struct http_request *request, struct error *err)
@@ -103,9 +51,13 @@ struct http_routes admin_routes(struct admin_service *service)
         {"GET", "/admin/v1/topics/*", admin_get_topic},
         {"PATCH", "/admin/v1/topics/*", admin_alter_topic},
         {"DELETE", "/admin/v1/topics/*", admin_delete_topic},
-        {"GET", "/admin/v1/tables", list_tables},
-        {"GET", "/admin/v1/tables/*/*", get_table},
-        {"POST", "/admin/v1/tables/*/*/plan", plan_scan},
+        {"GET", "/admin/v1/tables", admin_list_tables},
+        {"GET", "/admin/v1/tables/*/*", admin_get_table},
+        {"GET", "/admin/v1/tables/*/*/history", admin_table_history},
+        {"POST", "/admin/v1/tables/*/*/plan", admin_plan_scan},
+        {"POST", "/admin/v1/tables/*/*/commit", admin_commit_files},
+        {"POST", "/admin/v1/tables/*/*/undrop", admin_undrop_table},
+        {"POST", "/admin/v1/tables/*/*/purge", admin_purge_table},
         {NULL, "**", no_route},
     };
     return (struct http_routes){routes, COUNT_OF(routes), service, explain};

@@ -6,6 +6,7 @@
 
 struct admin_service {
     struct meta *meta;
+    struct tables *tables;
     struct streams *streams;
     struct converter *converter;
     int32_t default_partitions;

@@ -1,143 +1,129 @@
-#include "access/iceberg/rest.h"
+#include "access/iceberg/handlers.h"
 
-static enum status get_config(struct http_request *request, struct error *err)
-{
-    (void)err;
-    const struct rest_service *service = request->service;
-    return http_reply_json(
-        request, json_pack("{so s{} s[sssssss]}", "defaults", json_deep_copy(service->s3_config),
-                           "overrides", "endpoints", "GET /v1/{prefix}/namespaces",
-                           "GET /v1/{prefix}/namespaces/{namespace}",
-                           "HEAD /v1/{prefix}/namespaces/{namespace}",
-                           "GET /v1/{prefix}/namespaces/{namespace}/tables",
-                           "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}",
-                           "HEAD /v1/{prefix}/namespaces/{namespace}/tables/{table}",
-                           "POST /v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics"));
-}
+static rest_handler get_config;
 
-static enum status list_namespaces(struct http_request *request, struct error *err)
-{
-    const struct rest_service *service = request->service;
-    converter_create_tables(service->converter);
-    json_auto_t *names = json_array();
-    struct view parent = http_query(request, "parent");
-    TRY(parent.size > 0 ? catalog_check_namespace(service->meta, parent, err)
-                        : catalog_list_namespaces(service->meta, names, err));
-    json_t *namespaces = json_array();
-    size_t i;
-    json_t *name;
-    json_array_foreach(names, i, name)
-        json_array_append_new(namespaces, json_pack("[O]", name));
-    return http_reply_json(request, json_pack("{so}", "namespaces", namespaces));
-}
-
-static enum status no_content(struct http_request *request, struct error *err)
+enum status rest_no_content(struct http_request *request, struct error *err)
 {
     (void)err;
     request->status = 204;
     return OK;
 }
 
-static enum status get_namespace(struct http_request *request, struct error *err)
+/* The catalog has no users, but a client that was given a credential must get a token for it. */
+static enum status get_token(struct http_request *request, struct error *err)
 {
-    const struct rest_service *service = request->service;
-    converter_create_tables(service->converter);
-    TRY(catalog_check_namespace(service->meta, request->parts[0], err));
-    if (strcmp(request->method, "HEAD") == 0)
-        return no_content(request, err);
-    return http_reply_json(request, json_pack("{s[o] s{}}", "namespace",
-                                              json_lossy_string(request->parts[0]), "properties"));
-}
-
-static enum status list_tables(struct http_request *request, struct error *err)
-{
-    const struct rest_service *service = request->service;
-    converter_create_tables(service->converter);
-    json_auto_t *names = json_array();
-    TRY(catalog_list_tables(service->meta, request->parts[0], names, err));
-    json_t *identifiers = json_array();
-    size_t i;
-    json_t *name;
-    json_array_foreach(names, i, name)
-        json_array_append_new(identifiers,
-                              json_pack("{s[o] sO}", "namespace",
-                                        json_lossy_string(request->parts[0]), "name", name));
-    return http_reply_json(request, json_pack("{so}", "identifiers", identifiers));
-}
-
-enum status rest_table_name(const struct http_request *request, struct table_name *out,
-                            struct error *err)
-{
-    if (table_name_of(request->parts[0], request->parts[1], out))
-        return OK;
-    return error_set(err, ERR_NOT_FOUND, "there is no such table");
-}
-
-static enum status check_table(struct http_request *request, struct error *err)
-{
-    const struct rest_service *service = request->service;
-    struct table_name name;
-    TRY(rest_table_name(request, &name, err));
-    converter_create_tables(service->converter);
-    TRY(table_find(service->meta, &name, &(struct table){0}, err));
-    return no_content(request, err);
-}
-
-static enum status load_table(struct http_request *request, struct error *err)
-{
-    const struct rest_service *service = request->service;
-    struct table_name name;
-    struct table table;
-    TRY(rest_table_name(request, &name, err));
-    TRY(converter_load_table(service->converter, &name, &table, NULL, err));
-    OWNED(buf_free) struct buf location = {0};
-    struct buf *reply = &request->reply;
-    buf_put_text(reply, "{\"metadata\":");
-    if (fresher_load(service->fresher, &table, &location, reply, err) != OK) {
-        request->status = 500; /* never 404, which would say that the table is gone */
-        return err->code;
-    }
-    json_auto_t *location_json = json_lossy_string(buf_view(&location));
-    buf_put_text(reply, ",\"metadata-location\":");
-    json_to_buf(location_json, reply);
-    buf_put_text(reply, ",\"config\":");
-    json_to_buf(service->s3_config, reply);
-    buf_put_text(reply, "}");
-    http_set_header(request, "Content-Type", "application/json");
-    return OK;
+    (void)err;
+    return http_reply_json(request, json_pack("{ss ss ss}", "access_token", "streamlake",
+                                              "token_type", "bearer", "issued_token_type",
+                                              "urn:ietf:params:oauth:token-type:access_token"));
 }
 
 static enum status refuse(struct http_request *request, struct error *err)
 {
     request->status = 406;
-    return error_set(err, ERR_UNSUPPORTED, "the catalog is read-only in this version");
+    return error_set(err, ERR_UNSUPPORTED, "the catalog has no such endpoint; see /v1/config");
+}
+
+/* Those before /v1/config are the endpoints that clients are told of. */
+static const struct http_route routes[] = {
+    {"GET", "/v1/namespaces", rest_list_namespaces},
+    {"POST", "/v1/namespaces", rest_create_namespace},
+    {"HEAD", "/v1/namespaces/*", rest_get_namespace},
+    {"GET", "/v1/namespaces/*", rest_get_namespace},
+    {"DELETE", "/v1/namespaces/*", rest_drop_namespace},
+    {"POST", "/v1/namespaces/*/properties", rest_update_namespace},
+    {"GET", "/v1/namespaces/*/tables", rest_list_tables},
+    {"POST", "/v1/namespaces/*/tables", rest_create_table},
+    {"POST", "/v1/namespaces/*/register", rest_register_table},
+    {"HEAD", "/v1/namespaces/*/tables/*", rest_check_table},
+    {"GET", "/v1/namespaces/*/tables/*", rest_load_table},
+    {"POST", "/v1/namespaces/*/tables/*", rest_update_table},
+    {"DELETE", "/v1/namespaces/*/tables/*", rest_drop_table},
+    {"POST", "/v1/namespaces/*/tables/*/metrics", rest_no_content},
+    {"POST", "/v1/namespaces/*/tables/*/plan", rest_plan_scan},
+    {"GET", "/v1/namespaces/*/tables/*/plan/*", rest_find_plan},
+    {"DELETE", "/v1/namespaces/*/tables/*/plan/*", rest_no_content},
+    {"POST", "/v1/namespaces/*/tables/*/tasks", rest_fetch_tasks},
+    {"POST", "/v1/tables/rename", rest_rename_table},
+    {"POST", "/v1/transactions/commit", rest_commit_transaction},
+    {"GET", "/v1/namespaces/*/views", rest_list_views},
+    {"POST", "/v1/namespaces/*/views", rest_create_view},
+    {"POST", "/v1/namespaces/*/register-view", rest_register_view},
+    {"HEAD", "/v1/namespaces/*/views/*", rest_load_view},
+    {"GET", "/v1/namespaces/*/views/*", rest_load_view},
+    {"POST", "/v1/namespaces/*/views/*", rest_replace_view},
+    {"DELETE", "/v1/namespaces/*/views/*", rest_drop_view},
+    {"POST", "/v1/views/rename", rest_rename_view},
+    {"GET", "/v1/config", get_config},
+    {"POST", "/v1/oauth/tokens", get_token},
+    {NULL, "/v1/**", refuse},
+};
+
+static json_t *endpoint_of(const struct http_route *route)
+{
+    OWNED(buf_free) struct buf text = {0};
+    buf_printf(&text, "%s /v1/{prefix}", route->method);
+    struct view before = {0};
+    for (struct view rest = view_text(route->path + strlen("/v1/")); rest.data != NULL;) {
+        struct view part = view_split(&rest, '/');
+        if (!view_is(part, "*"))
+            buf_printf(&text, "/%.*s", VIEW_ARGS(part));
+        else if (view_is(before, "plan"))
+            buf_put_text(&text, "/{plan-id}");
+        else
+            buf_printf(&text, "/{%.*s}", VIEW_ARGS(view_of(before.data, before.size - 1)));
+        before = part;
+    }
+    return json_string(buf_text(&text));
+}
+
+static enum status get_config(struct http_request *request, struct error *err)
+{
+    (void)err;
+    const struct rest_service *service = request->service;
+    json_t *endpoints = json_array();
+    for (const struct http_route *route = routes; route->handle != get_config; route++)
+        json_array_append_new(endpoints, endpoint_of(route));
+    return http_reply_json(request,
+                           json_pack("{so s{} so}", "defaults", json_deep_copy(service->s3_config),
+                                     "overrides", "endpoints", endpoints));
+}
+
+static const char *exception_for(const struct http_request *request, const struct error *err)
+{
+    static const char *const by_words[][2] = {
+        {NO_SUCH_NAMESPACE, "NoSuchNamespaceException"},
+        {NO_SUCH_TABLE, "NoSuchTableException"},
+        {NO_SUCH_VIEW, "NoSuchViewException"},
+        {NAMESPACE_NOT_EMPTY, "NamespaceNotEmptyException"},
+    };
+    for (size_t i = 0; i < COUNT_OF(by_words); i++)
+        if (view_starts_with(view_text(err->message), view_text(by_words[i][0])))
+            return by_words[i][1];
+    switch (request->status) {
+    case 404:
+        return request->parts[2].data ? "NoSuchPlanIdException" : "NotFoundException";
+    case 406:
+        return "UnsupportedOperationException";
+    case 409:
+        return err->code == ERR_EXISTS ? "AlreadyExistsException" : "CommitFailedException";
+    case 422:
+        return "UnprocessableEntityException";
+    case 503:
+        return "ServiceUnavailableException";
+    default:
+        return err->code == ERR_UNKNOWN_OUTCOME ? "CommitStateUnknownException"
+               : request->status < 500          ? "BadRequestException"
+                                                : "ServiceFailureException";
+    }
 }
 
 static void explain(struct http_request *request, const struct error *err)
 {
-    const char *type = "ServiceFailureException";
-    if (request->status == 404)
-        type = request->parts[1].data ? "NoSuchTableException" : "NoSuchNamespaceException";
-    else if (request->status == 406)
-        type = "UnsupportedOperationException";
-    else if (request->status == 503)
-        type = "ServiceUnavailableException";
-    else if (request->status < 500)
-        type = "BadRequestException";
-    http_explain_as_json(request, type, err);
+    http_explain_as_json(request, exception_for(request, err), err);
 }
 
 struct http_routes rest_routes(struct rest_service *service)
 {
-    static const struct http_route routes[] = {
-        {"GET", "/v1/config", get_config},
-        {"GET", "/v1/namespaces", list_namespaces},
-        {"GET", "/v1/namespaces/*", get_namespace},
-        {"GET", "/v1/namespaces/*/tables", list_tables},
-        {"HEAD", "/v1/namespaces/*/tables/*", check_table},
-        {"GET", "/v1/namespaces/*/tables/*", load_table},
-        {"POST", "/v1/namespaces/*/tables/*/metrics", no_content},
-        {NULL, "/v1/**", refuse},
-    };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, explain, .plus_is_space = true};
 }

@@ -1,18 +1,21 @@
-/* The read side of Iceberg's REST catalog, at /v1. */
+/* Iceberg's REST catalog, at /v1. */
 #pragma once
 
 #include "access/http/http.h"
 #include "convert/converter.h"
-#include "table/fresher.h"
+#include "table/transaction.h"
 
 struct rest_service {
-    struct meta *meta;
+    struct tables *tables;
     struct converter *converter;
-    struct fresher *fresher;
-    const json_t *s3_config; /* what a client needs to read the files */
+    const json_t *s3_config; /* what a client needs to read and write the files */
 };
 
 struct http_routes rest_routes(struct rest_service *service);
 /* The table named by a route's first two wildcards. */
 MUST_USE enum status rest_table_name(const struct http_request *request, struct table_name *out,
                                      struct error *err);
+/* Commits on behalf of the request's client, under the rules for topics' tables. */
+MUST_USE enum status rest_commit(struct http_request *request, struct converter *converter,
+                                 struct tables *tables, struct transaction *transaction,
+                                 struct error *err);

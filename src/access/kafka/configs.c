@@ -16,7 +16,7 @@ enum {
     SOURCE_STATIC_BROKER = 4,
     SOURCE_DEFAULT = 5,
 
-    TYPE_LIST = 7,
+    CONFIG_TYPE_LIST = 7,
 
     OPERATION_SET = 0,
     OPERATION_DELETE = 1,
@@ -59,8 +59,8 @@ static struct kafka_described_config describe(struct request *request,
         .read_only = given_source == SOURCE_STATIC_BROKER,
         .is_default = is_default,
         .source = (int8_t)(is_default ? SOURCE_DEFAULT : given_source),
-        .type =
-            (int8_t)(strcmp(setting->name, LIST_SETTING) == 0 ? TYPE_LIST : types[setting->type]),
+        .type = (int8_t)(strcmp(setting->name, LIST_SETTING) == 0 ? CONFIG_TYPE_LIST
+                                                                  : types[setting->type]),
         .documentation = view_text(setting->help),
     };
 }

@@ -3,6 +3,7 @@
 
 #include "format/text.h"
 #include "object/buckets.h"
+#include "table/usage.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -153,6 +154,10 @@ enum status s3_stage_change(struct s3_call *call, struct view name, const struct
     enum status status = name_read(&call->batch, call->arena, name, &old, err);
     if (status != OK && status != ERR_NOT_FOUND)
         return status;
+    if (status == OK && (target == NULL || !view_equal(MAP_KEY(target->blob), MAP_KEY(old.blob))))
+        TRY(s3_blame(call,
+                     (target ? table_check_overwrite : table_check_delete)(&call->batch, name, err),
+                     ERR_FENCED, S3_ACCESS_DENIED));
     if (target != NULL)
         return name_put(&call->batch, (const char *)name.data, *target, err);
     return status == OK ? name_delete(&call->batch, (const char *)name.data, err) : OK;

@@ -1,0 +1,191 @@
+/* Reads other engines' snapshots. Whatever a snapshot says it did, its files are found by comparing
+ * its manifests with those of the one before, so a rollback is a commit like any other. Manifests
+ * that both have are not read, and a file that only moved between manifests costs 24 bytes. */
+#include "table/file_index.h"
+#include "table/fresher.h"
+#include "table/updates.h"
+#include "table/usage.h"
+
+struct old_file {
+    uint8_t hash[16];
+    int64_t kept; /* 0 or 1 */
+};
+
+struct diff {
+    struct table_edit *edit;
+    const struct snapshot *held; /* set if the files are only to be held */
+    struct specs specs;
+    struct inspector inspector;
+    struct listing from;
+    struct listing to;
+    VEC(struct old_file) old_files; /* sorted */
+    size_t kept;
+    int64_t live_files; /* of the manifest being read */
+};
+
+static void diff_free(struct diff *diff)
+{
+    inspector_free(&diff->inspector);
+    listing_free(&diff->from);
+    listing_free(&diff->to);
+    vec_free(&diff->old_files);
+}
+
+static int compare_old(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct old_file){0}.hash);
+}
+
+static struct key key_of_file(const struct diff *diff, const struct data_file *file,
+                              const struct partition_spec **spec)
+{
+    enum status status = specs_find(&diff->specs, file->spec_id, spec, &(struct error){0});
+    ASSERT(status == OK); /* its manifest was read with it */
+    return index_key(&diff->edit->table, *spec, file);
+}
+
+static struct old_file old_file_of(const struct key *key)
+{
+    struct key hashed = {0};
+    key_add_hash(&hashed, key_view(key));
+    struct old_file old = {0};
+    memcpy(old.hash, hashed.bytes, sizeof old.hash);
+    return old;
+}
+
+static struct old_file *find_old(const struct diff *diff, const struct key *key)
+{
+    if (diff->old_files.count == 0)
+        return NULL;
+    struct old_file wanted = old_file_of(key);
+    return bsearch(&wanted, diff->old_files.items, diff->old_files.count, sizeof wanted,
+                   compare_old);
+}
+
+static enum status note_old(void *context, const struct data_file *file, struct error *err)
+{
+    (void)err;
+    struct diff *diff = context;
+    struct key key = key_of_file(diff, file, &(const struct partition_spec *){0});
+    vec_push(&diff->old_files, old_file_of(&key));
+    diff->live_files++;
+    return OK;
+}
+
+static enum status hold(struct diff *diff, struct view path, struct error *err)
+{
+    struct table_edit *edit = diff->edit;
+    TRY(usage_change(edit->batch, &edit->table, path, USAGE_HOLD, NULL, err));
+    return usage_retire(edit->batch, &edit->table,
+                        &(struct retired){diff->held->slot, diff->held->slot + 1, 0, path}, err);
+}
+
+static enum status add_if_new(void *context, const struct data_file *file, struct error *err)
+{
+    struct diff *diff = context;
+    const struct partition_spec *spec;
+    struct key key = key_of_file(diff, file, &spec);
+    struct old_file *old = find_old(diff, &key);
+    diff->live_files++;
+    if (old != NULL && old->kept++ > 0)
+        return error_set(err, ERR_INVALID, "%.*s is listed twice", VIEW_ARGS(file->path));
+    diff->kept += old != NULL;
+    if (old != NULL)
+        return OK;
+    if (file->sequence > diff->edit->table.sequence)
+        return error_set(err, ERR_INVALID, "%.*s has a sequence number that is yet to come",
+                         VIEW_ARGS(file->path));
+    struct data_file checked = *file;
+    TRY(inspector_check(&diff->inspector, &checked, err));
+    return diff->held ? hold(diff, file->path, err)
+                      : index_add(diff->edit->batch, &diff->edit->table, spec, &checked, err);
+}
+
+static enum status remove_if_gone(void *context, const struct data_file *file, struct error *err)
+{
+    struct diff *diff = context;
+    struct key key = key_of_file(diff, file, &(const struct partition_spec *){0});
+    const struct old_file *old = find_old(diff, &key);
+    diff->live_files++;
+    if (old == NULL || old->kept)
+        return OK;
+    OWNED(buf_free) struct buf entry = {0};
+    diff->edit->removed_files += file->content == CONTENT_DATA;
+    return index_remove(diff->edit->batch, &diff->edit->table, key, &entry, err);
+}
+
+static bool is_same(const struct manifest *a, const struct manifest *b)
+{
+    return b != NULL && a->sequence == b->sequence && a->spec_id == b->spec_id &&
+           a->of_deletes == b->of_deletes && manifest_live_files(a) == manifest_live_files(b);
+}
+
+/* Reads the manifests of `listing` that `other` lacks. */
+static enum status read_only_in(struct diff *diff, const struct listing *listing,
+                                const struct listing *other, entry_visit *visit, struct error *err)
+{
+    OWNED(map_free) struct map others = {0};
+    vec_each(manifest, &other->manifests)
+        map_put(&others, manifest->path, manifest);
+    vec_each(manifest, &listing->manifests) {
+        if (is_same(manifest, map_remove(&others, manifest->path)))
+            continue;
+        diff->live_files = 0;
+        TRY(manifest_load(diff->edit->tables, &diff->specs, manifest, visit, diff, err));
+        /* Engines skip a manifest whose counts say that it is empty. */
+        if (diff->live_files != manifest_live_files(manifest))
+            return error_set(err, ERR_INVALID, "manifest %.*s has other files than its list counts",
+                             VIEW_ARGS(manifest->path));
+        if (diff->held != NULL && listing == &diff->to)
+            TRY(hold(diff, manifest->path, err));
+    }
+    return OK;
+}
+
+static enum status compare(struct diff *diff, int64_t from_id, int64_t to_id, struct error *err)
+{
+    struct table_edit *edit = diff->edit;
+    diff->inspector = (struct inspector){edit->tables, edit->batch, &edit->table, edit->definition};
+    TRY(specs_load(edit->definition, &diff->to.arena, &diff->specs, err));
+    enum status status =
+        listing_of_snapshot(edit->tables, edit->batch, &edit->table, from_id, &diff->from, err);
+    if (status != OK && (diff->held == NULL || status != ERR_NOT_FOUND))
+        return status;
+    TRY(listing_of_snapshot(edit->tables, edit->batch, &edit->table, to_id, &diff->to, err));
+    TRY(read_only_in(diff, &diff->from, &diff->to, note_old, err));
+    if (diff->old_files.count > 0)
+        qsort(diff->old_files.items, diff->old_files.count, sizeof(struct old_file), compare_old);
+    return read_only_in(diff, &diff->to, &diff->from, add_if_new, err);
+}
+
+enum status index_snapshot(struct table_edit *edit, int64_t id, struct error *err)
+{
+    struct table *table = &edit->table;
+    int64_t from_id = table->snapshot_id;
+    table->snapshot_id = id;
+    table->version++;
+    OWNED(diff_free) struct diff diff = {edit};
+    TRY(compare(&diff, from_id, id, err));
+    if (diff.kept < diff.old_files.count)
+        TRY(read_only_in(&diff, &diff.from, &diff.to, remove_if_gone, err));
+    TRY(fresher_stage_listing(edit->batch, table, table->version, &diff.from, &diff.to, err));
+    struct snapshot snapshot = {0};
+    if (id != NO_SNAPSHOT)
+        TRY(snapshot_get(edit->batch, table, id, &diff.to.arena, &snapshot, err));
+    if (id == NO_SNAPSHOT || snapshot.parent_id != from_id)
+        table->rewound_version = table->version;
+    if (id != NO_SNAPSHOT && snapshot.state.version < 0) {
+        snapshot_set_indexed(&snapshot, table);
+        snapshot_stage(edit->batch, table, &snapshot);
+    }
+    return OK;
+}
+
+enum status hold_snapshot(struct table_edit *edit, const struct snapshot *snapshot,
+                          struct error *err)
+{
+    OWNED(diff_free) struct diff diff = {edit, snapshot};
+    int64_t id = snapshot->state.snapshot_id;
+    TRY(compare(&diff, snapshot->parent_id == id ? NO_SNAPSHOT : snapshot->parent_id, id, err));
+    return hold(&diff, diff.to.path, err);
+}
