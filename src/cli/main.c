@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/group.h"
 
 #define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
 #define SET_TOPIC {"set", "KEY=VALUE", "a topic setting; may be repeated"}
@@ -18,14 +19,27 @@ static const struct command commands[] = {
     {"topic list", "", 0, 0, "List the topics.", NULL, run_topic_list},
     {"topic describe", "NAME", 1, 1, "Show a topic's offsets, space, settings and table.", NULL,
      run_topic_describe},
-    {"topic alter", "NAME", 1, 1, "Change a topic's settings.",
+    {"topic alter", "NAME", 1, 1, "Change a topic's settings, or add partitions.",
      FLAGS(SET_TOPIC, {"unset", "KEY", "take a setting back to its default"},
            {"table", NULL, "keep it as a table too"},
-           {"partitions", "N", "not supported in this version"}),
+           {"partitions", "N", "add partitions, to make N in all; no record moves"}),
      run_topic_alter},
     {"topic delete", "NAME", 1, 1, "Delete a topic. Its table is brought up to date, and stays.",
      FLAGS({"drop-table", NULL, "drop its table too; 'table undrop' brings that back"}),
      run_topic_delete},
+    {"group list", "", 0, 0, "List the consumer groups, with their lag.", NULL, run_group_list},
+    {"group describe", "NAME", 1, 1,
+     "Show a group's members, and its offset and lag in each partition.", NULL, run_group_describe},
+    {"group reset", "NAME", 1, 1, "Move the offsets of a group that has no members.",
+     FLAGS({"to", "WHERE", "beginning, end, an offset, or an RFC 3339 time"},
+           {"by", "N", "forward by N, or back if it is negative"},
+           {"topic", "NAME[:PARTITION]", "may be repeated; by default the group's topics"},
+           {"dry-run", NULL, "only show the new offsets"}),
+     run_group_reset},
+    {"group delete", "NAME", 1, 1, "Delete a group that has no members, and its offsets.", NULL,
+     run_group_delete},
+    {"broker", "", 0, 0, "Show the stream workers and the read cache.",
+     FLAGS({"workers", "N|default", "change the number of workers; no record moves"}), run_broker},
     {"table list", "", 0, 0, "List the tables.",
      FLAGS({"dropped", NULL, "list those that can be undropped instead"}), run_table_list},
     {"table describe", "TABLE", 1, 1, "Show a table's size, columns, partitioning and properties.",
@@ -57,7 +71,6 @@ static const struct command commands[] = {
     {"table publish"},
     {"table clone"},
     {"pool"},
-    {"group"},
     {"user"},
     {"acl"},
     {"volume"},

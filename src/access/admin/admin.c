@@ -1,3 +1,5 @@
+#include "access/admin/broker.h"
+#include "access/admin/groups.h"
 #include "access/admin/tables.h"
 #include "access/admin/topics.h"
 
@@ -51,6 +53,12 @@ struct http_routes admin_routes(struct admin_service *service)
         {"GET", "/admin/v1/topics/*", admin_get_topic},
         {"PATCH", "/admin/v1/topics/*", admin_alter_topic},
         {"DELETE", "/admin/v1/topics/*", admin_delete_topic},
+        {"GET", "/admin/v1/groups", admin_list_groups},
+        {"GET", "/admin/v1/groups/*", admin_get_group},
+        {"DELETE", "/admin/v1/groups/*", admin_delete_group},
+        {"POST", "/admin/v1/groups/*/reset", admin_reset_group},
+        {"GET", "/admin/v1/broker", admin_get_broker},
+        {"PATCH", "/admin/v1/broker", admin_alter_broker},
         {"GET", "/admin/v1/tables", admin_list_tables},
         {"GET", "/admin/v1/tables/*/*", admin_get_table},
         {"GET", "/admin/v1/tables/*/*/history", admin_table_history},
