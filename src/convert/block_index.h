@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 #define BLOCK_INDEX_KEY "streamlake.blocks"
+#define BLOCK_MAX_BYTES (16 * MIB)
 
 struct block {
     int64_t first_row; /* follows from the blocks before it */

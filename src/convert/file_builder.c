@@ -1,7 +1,5 @@
 #include "convert/file_builder.h"
 
-#define BLOCK_MAX_BYTES (16 * MIB)
-
 enum {
     COLUMNS_WITH_STATS = 100, /* of the values' columns, as is Iceberg's default */
     ROW_COST_BYTES = 64,
@@ -46,8 +44,8 @@ enum status file_builder_add(struct file_builder *builder, int32_t partition,
     return OK;
 }
 
-static void keep_useful_stats(const struct schema *schema, struct arena *arena,
-                              struct column_stats_list *list)
+void stats_keep_useful(const struct schema *schema, struct arena *arena,
+                       struct column_stats_list *list)
 {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
@@ -72,7 +70,7 @@ enum status file_builder_finish(struct file_builder *builder, struct arena *aren
     block_index_write(&builder->blocks, &index);
     TRY(parquet_writer_finish(builder->writer, BLOCK_INDEX_KEY, buf_view(&index), arena,
                               &file->stats, err));
-    keep_useful_stats(&builder->shredder.inference->schema, arena, &file->stats);
+    stats_keep_useful(&builder->shredder.inference->schema, arena, &file->stats);
     file->rows = builder->records;
     return OK;
 }

@@ -30,3 +30,7 @@ MUST_USE enum status file_builder_add(struct file_builder *builder, int32_t part
 MUST_USE enum status file_builder_finish(struct file_builder *builder, struct arena *arena,
                                          struct data_file *file, struct error *err);
 void file_builder_free(struct file_builder *builder);
+
+/* Cuts the statistics of every leaf down to those that a table keeps. */
+void stats_keep_useful(const struct schema *schema, struct arena *arena,
+                       struct column_stats_list *list);

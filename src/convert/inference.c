@@ -33,6 +33,7 @@ struct primary {
     VEC(struct field *) siblings;
     uint64_t object; /* the last in which its key was met, and where */
     size_t node;
+    bool by_alias;
 };
 
 /* How far below the root a node is. */
@@ -159,6 +160,40 @@ static bool clashes(struct inference *inference, const struct field *parent, con
     return false;
 }
 
+/* A name that we would have made from `key`. */
+static bool is_named_for(const struct field *field, const char *key)
+{
+    size_t size = strlen(key);
+    return strncmp(field->name, key, size) == 0 &&
+           (field->name[size] == 0 || strncmp(field->name + size, "__", 2) == 0);
+}
+
+/* Users reorder, drop and add columns: the one named as the key is its primary, else the oldest. */
+static bool outranks(const struct field *a, const struct field *b, const char *key)
+{
+    bool a_is_named = strcmp(a->name, key) == 0;
+    return a_is_named != (strcmp(b->name, key) == 0) ? a_is_named : a->id < b->id;
+}
+
+static void adopt_member(struct inference *inference, struct field *field)
+{
+    struct lookup lookup = {0};
+    struct primary *primary = primary_of(inference, field, &lookup);
+    if (lookup.size == 0)
+        return;
+    if (primary == NULL) {
+        primary = mem_zeroed(sizeof *primary);
+        primary->field = field;
+        map_put(&inference->primaries, lookup_view(&lookup), primary);
+    } else if (field->id < inference->first_new_id &&
+               outranks(field, primary->field, lookup.bytes.key)) {
+        vec_push(&primary->siblings, primary->field);
+        primary->field = field;
+    } else {
+        vec_push(&primary->siblings, field);
+    }
+}
+
 static void adopt(struct inference *inference, struct field *field)
 {
     OWNED(buf_free) struct buf path = {0};
@@ -173,17 +208,19 @@ static void adopt(struct inference *inference, struct field *field)
         return;
     if (!type_is_nested(field->type) && inference->columns_left > 0)
         inference->columns_left--;
-    if (field->parent->type != TYPE_STRUCT)
-        return;
-    struct lookup lookup = {0};
-    struct primary *primary = primary_of(inference, field, &lookup);
-    if (primary != NULL) {
-        vec_push(&primary->siblings, field);
-        return;
+    if (field->parent->type == TYPE_STRUCT)
+        adopt_member(inference, field);
+}
+
+static void find_aliases(struct inference *inference)
+{
+    for (struct map_walk walk = {0}; map_next(&inference->primaries, &walk);) {
+        const struct field *field = ((const struct primary *)walk.value)->field;
+        struct lookup lookup;
+        if (!is_named_for(field, source_of(inference, field)) &&
+            lookup_set(&lookup, field->parent->id, view_text(field->name)))
+            map_put(&inference->aliases, lookup_view(&lookup), walk.value);
     }
-    primary = mem_zeroed(sizeof *primary);
-    primary->field = field;
-    primary_free(map_put(&inference->primaries, lookup_view(&lookup), primary));
 }
 
 enum status inference_init(struct inference *inference, const json_t *schema, const json_t *sources,
@@ -196,6 +233,7 @@ enum status inference_init(struct inference *inference, const json_t *schema, co
     inference->schema.last_id = last_column_id;
     vec_each(child, &inference->schema.root->children)
         adopt(inference, *child);
+    find_aliases(inference);
     return OK;
 }
 
@@ -205,6 +243,7 @@ void inference_free(struct inference *inference)
     json_decref(inference->sources);
     vec_free(&inference->placements);
     map_free_with(&inference->primaries, primary_free);
+    map_free(&inference->aliases);
     map_free(&inference->taken_paths);
     buf_free(&inference->scratch);
 }
@@ -365,12 +404,13 @@ static struct placement choose_column(struct inference *inference, struct field 
                                       const struct primary *primary, struct reach reach)
 {
     struct need need = need_of(inference, member);
+    const char *key = primary ? source_of(inference, primary->field) : lookup->bytes.key;
     if (primary != NULL && fits(inference, primary->field, need, true))
         return (struct placement){.field = primary->field};
     struct field *field =
         primary && need.kind == NEEDS_TYPE ? find_sibling(inference, primary, need) : NULL;
     if (field == NULL && inference->columns_left > 0 && makes_a_leaf(inference, member, reach))
-        field = add_column(inference, parent, lookup->bytes.key, need, primary != NULL);
+        field = add_column(inference, parent, key, need, primary != NULL);
     if (field != NULL)
         return (struct placement){field, primary ? primary->field : NULL};
     if (primary != NULL)
@@ -393,6 +433,14 @@ static void place_member(struct placing *placing, struct field *parent, uint64_t
         return;
     }
     struct primary *primary = map_get(&inference->primaries, lookup_view(&lookup));
+    bool by_alias = primary == NULL && inference->aliases.count > 0 &&
+                    (primary = map_get(&inference->aliases, lookup_view(&lookup))) != NULL;
+    /* A record with a column's old key and its new one has two values for it. */
+    if (primary != NULL && primary->object == object && primary->by_alias != by_alias) {
+        note_value_in_extra(inference, primary->field);
+        placements[index].extra = true;
+        return;
+    }
     placements[index] = choose_column(inference, parent, member, &lookup, primary, reach);
     if (primary == NULL)
         primary = map_get(&inference->primaries, lookup_view(&lookup));
@@ -402,6 +450,7 @@ static void place_member(struct placing *placing, struct field *parent, uint64_t
             placements[primary->node] = (struct placement){0};
         primary->object = object;
         primary->node = index;
+        primary->by_alias = by_alias;
     }
     if (placements[index].field != NULL)
         place_below(placing, member, reach);

@@ -2,7 +2,8 @@
  *
  * 1. A key's first column is its primary. A value goes there if it fits without loss, and otherwise
  *    to a sibling of its own type, or failing that to `_extra`.
- * 2. Only a column that no file has yet may be widened.
+ * 2. A column keeps its key when it is renamed, and takes its new name as a key too.
+ * 3. Only a column that no file has yet may be widened.
  */
 #pragma once
 
@@ -19,8 +20,8 @@ struct placement {
 
 struct inference {
     struct schema schema;
-    /* By field id, the key of each field that is not named for it. The member "in_extra" has the
-     * ids of the primaries that lost a value to `_extra`. */
+    /* By field id, the key of each field, which is its name if it is not listed. The member
+     * "in_extra" has the ids of the primaries that lost a value to `_extra`. */
     json_t *sources;
     bool sources_changed;
     int32_t first_new_id;
@@ -29,6 +30,7 @@ struct inference {
     VEC(struct placement) placements; /* one for each node of the last tree */
 
     struct map primaries;   /* by parent id and key */
+    struct map aliases;     /* the same, by the new names of those that were renamed */
     struct map taken_paths; /* in lower case */
     struct buf scratch;
     uint64_t objects_seen;

@@ -81,7 +81,12 @@ void layout_add_hidden(struct schema *schema)
 
 bool layout_owns(int32_t field_id)
 {
-    return field_id <= LAST_OWN_FIELD_ID || field_id >= FIRST_HIDDEN_FIELD_ID;
+    return field_id <= LAST_OWN_FIELD_ID || layout_hides(field_id);
+}
+
+bool layout_hides(int32_t field_id)
+{
+    return field_id >= FIRST_HIDDEN_FIELD_ID;
 }
 
 bool layout_reserves(struct view lower_case_name)

@@ -53,6 +53,7 @@ void layout_new_schema(struct schema *out);
 void layout_add_hidden(struct schema *schema);
 /* Whether a field is ours rather than from the records' values. */
 bool layout_owns(int32_t field_id);
+bool layout_hides(int32_t field_id);
 /* Whether a value's field must not have this name. */
 bool layout_reserves(struct view lower_case_name);
 /* Finds our columns among a file's. False if one is missing or is not as it should be. */

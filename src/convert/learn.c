@@ -34,19 +34,25 @@ static const struct placement *placement_of(const struct learning *learning,
     return &patterns->inference->placements.items[node - patterns->tree.items];
 }
 
+/* HOLE_NONE for nested types, and for those that only users add and that get only nulls. */
+static enum hole_kind hole_kind_of(const struct field *field)
+{
+    static const enum hole_kind kinds[TYPE_MAP + 1] = {
+        [TYPE_BOOLEAN] = HOLE_BOOLEAN,  [TYPE_LONG] = HOLE_LONG,     [TYPE_DOUBLE] = HOLE_DOUBLE,
+        [TYPE_TIMESTAMPTZ] = HOLE_TIME, [TYPE_STRING] = HOLE_STRING,
+    };
+    return kinds[field->type];
+}
+
 static bool is_hole(const struct json_node *node, const struct field *field)
 {
-    return !type_is_nested(field->type) && (node->kind != NODE_NULL || field->repetition == 0);
+    return hole_kind_of(field) != HOLE_NONE && (node->kind != NODE_NULL || field->repetition == 0);
 }
 
 static void add_hole(struct learning *learning, const struct json_node *node,
                      const struct placement *placement)
 {
-    static const enum hole_kind kinds[] = {
-        [TYPE_BOOLEAN] = HOLE_BOOLEAN,  [TYPE_LONG] = HOLE_LONG,     [TYPE_DOUBLE] = HOLE_DOUBLE,
-        [TYPE_TIMESTAMPTZ] = HOLE_TIME, [TYPE_STRING] = HOLE_STRING,
-    };
-    enum hole_kind kind = kinds[placement->field->type];
+    enum hole_kind kind = hole_kind_of(placement->field);
     if (kind == HOLE_STRING && node->kind == NODE_NUMBER)
         kind = HOLE_NUMBER_TEXT;
     struct time_style style = {.zone_minutes = ZONE_Z};

@@ -303,6 +303,27 @@ bool rebuild_row(struct rebuilder *rebuilder, struct buf *out, struct row *row)
     return !rebuilder->failed && !residue.in.failed && residue.kind == 0;
 }
 
+bool rebuild_rows(const struct columns *columns, size_t rows, struct rebuilt_rows *out,
+                  uint64_t *checksum)
+{
+    OWNED(rebuilder_free) struct rebuilder rebuilder = {0};
+    *checksum = out->rows.count = out->bytes.size = 0;
+    bool sound = rebuilder_start(&rebuilder, columns);
+    for (struct row row; sound && out->rows.count < rows;) {
+        sound = rebuild_row(&rebuilder, &out->bytes, &row);
+        struct record record = row_record(&row, &out->bytes);
+        *checksum = record_checksum(*checksum, row.partition, &record);
+        vec_push(&out->rows, row);
+    }
+    return sound;
+}
+
+void rebuilt_rows_free(struct rebuilt_rows *rebuilt)
+{
+    vec_free(&rebuilt->rows);
+    buf_free(&rebuilt->bytes);
+}
+
 static struct view take(const uint8_t **at, int32_t size)
 {
     if (size < 0)

@@ -36,6 +36,16 @@ MUST_USE bool rebuilder_start(struct rebuilder *rebuilder, const struct columns 
 MUST_USE bool rebuild_row(struct rebuilder *rebuilder, struct buf *out, struct row *row);
 void rebuilder_free(struct rebuilder *rebuilder);
 
+struct rebuilt_rows {
+    VEC(struct row) rows;
+    struct buf bytes;
+};
+
+/* Replaces the contents of `out` with a whole block. False if the columns make no sense. */
+MUST_USE bool rebuild_rows(const struct columns *columns, size_t rows, struct rebuilt_rows *out,
+                           uint64_t *checksum);
+void rebuilt_rows_free(struct rebuilt_rows *rebuilt);
+
 struct record row_record(const struct row *row, const struct buf *bytes);
 /* Adds a record to the checksum of its block, which starts at 0. */
 uint64_t record_checksum(uint64_t sum, int32_t partition, const struct record *record);

@@ -4,7 +4,7 @@
 #include "base/thread.h"
 #include "convert/block_index.h"
 #include "convert/rebuild.h"
-#include "format/parquet.h"
+#include "object/blob_io.h"
 #include "stream/hold.h"
 
 #include <inttypes.h>
@@ -21,8 +21,7 @@ enum {
 };
 
 struct rebuilt {
-    VEC(struct row) rows;
-    struct buf bytes;
+    struct rebuilt_rows records;
     uint64_t used_at; /* in turns of the cache */
     size_t rows_served;
 };
@@ -30,8 +29,7 @@ struct rebuilt {
 struct open_file {
     struct uuid id;
     pthread_mutex_t lock;
-    struct blob_reader *blob;
-    struct parquet_reader *parquet;
+    struct parquet_blob reader;
     struct block_index index;
     struct rebuilt *blocks; /* one for each in the index; empty unless it is cached */
     /* Under the cache's lock. */
@@ -51,14 +49,13 @@ struct replay {
 
 static void rebuilt_free(struct rebuilt *block)
 {
-    vec_free(&block->rows);
-    buf_free(&block->bytes);
+    rebuilt_rows_free(&block->records);
     block->rows_served = 0;
 }
 
 static bool is_read_through(const struct rebuilt *block)
 {
-    return block->rows_served >= block->rows.count;
+    return block->rows_served >= block->records.rows.count;
 }
 
 static bool goes_before(const struct rebuilt *a, const struct rebuilt *b)
@@ -68,7 +65,7 @@ static bool goes_before(const struct rebuilt *a, const struct rebuilt *b)
 
 static size_t rebuilt_bytes(const struct rebuilt *block)
 {
-    return block->bytes.size + block->rows.count * sizeof(struct row);
+    return block->records.bytes.size + block->records.rows.count * sizeof(struct row);
 }
 
 static void file_unload(struct open_file *file)
@@ -78,8 +75,7 @@ static void file_unload(struct open_file *file)
     free(file->blocks);
     file->blocks = NULL;
     vec_free(&file->index);
-    parquet_reader_free(&file->parquet);
-    blob_close(&file->blob);
+    parquet_blob_close(&file->reader);
 }
 
 /* These two need the cache's lock, and touch only files that nobody is using. */
@@ -109,7 +105,7 @@ static bool evict_if_over(struct replay *replay)
         for (size_t i = 0; file->users == 0 && file->cached_bytes > 0 && i < file->index.count;
              i++) {
             struct rebuilt *block = &file->blocks[i];
-            if (block->rows.count > 0 && (oldest == NULL || goes_before(block, oldest))) {
+            if (block->records.rows.count > 0 && (oldest == NULL || goes_before(block, oldest))) {
                 oldest = block;
                 owner = file;
             }
@@ -154,21 +150,14 @@ static void release(struct replay *replay, struct open_file *file, size_t added_
         continue;
 }
 
-static enum status read_blob(void *blob, uint64_t position, size_t size, uint8_t *to,
-                             struct error *err)
-{
-    return blob_read(blob, position, size, to, err);
-}
-
 static enum status file_load(struct replay *replay, struct open_file *file, struct error *err)
 {
     if (file->blocks != NULL)
         return OK;
     file_unload(file);
-    TRY(blob_open(replay->blobs, file->id, &file->blob, err));
-    TRY(parquet_reader_open((struct parquet_source){read_blob, file->blob, blob_size(file->blob)},
-                            &file->parquet, err));
-    TRY(block_index_read(parquet_footer_value(file->parquet, BLOCK_INDEX_KEY), &file->index, err));
+    TRY(parquet_blob_open(replay->blobs, file->id, &file->reader, err));
+    TRY(block_index_read(parquet_footer_value(file->reader.parquet, BLOCK_INDEX_KEY), &file->index,
+                         err));
     file->blocks = mem_zeroed(file->index.count * sizeof *file->blocks);
     return OK;
 }
@@ -177,18 +166,11 @@ static enum status rebuild_block(struct open_file *file, const struct block *blo
                                  struct rebuilt *out, struct error *err)
 {
     OWNED(columns_free) struct columns columns = {0};
-    OWNED(rebuilder_free) struct rebuilder rebuilder = {0};
-    TRY(parquet_read(file->parquet, block->first_row, block->rows, &columns, err));
-    buf_reserve(&out->bytes, (size_t)block->bytes + KIB);
-    uint64_t checksum = 0;
-    bool sound = rebuilder_start(&rebuilder, &columns);
-    for (struct row row; sound && (int64_t)out->rows.count < block->rows;) {
-        sound = rebuild_row(&rebuilder, &out->bytes, &row);
-        struct record record = row_record(&row, &out->bytes);
-        checksum = record_checksum(checksum, row.partition, &record);
-        vec_push(&out->rows, row);
-    }
-    if (sound && checksum == block->checksum)
+    TRY(parquet_read(file->reader.parquet, block->first_row, block->rows, &columns, err));
+    buf_reserve(&out->records.bytes, (size_t)block->bytes + KIB);
+    uint64_t checksum;
+    if (rebuild_rows(&columns, (size_t)block->rows, &out->records, &checksum) &&
+        checksum == block->checksum)
         return OK;
     rebuilt_free(out);
     return error_set(err, ERR_CORRUPT, "rows from %" PRId64 " of blob %s fail their checksum",
@@ -207,8 +189,8 @@ struct serving {
 static size_t first_wanted_row(const struct rebuilt *block, const struct serving *serving)
 {
     size_t low = 0;
-    for (size_t high = block->rows.count; low < high;) {
-        const struct row *row = &block->rows.items[(low + high) / 2];
+    for (size_t high = block->records.rows.count; low < high;) {
+        const struct row *row = &block->records.rows.items[(low + high) / 2];
         if (row->partition < serving->partition ||
             (row->partition == serving->partition && row->offset < serving->wanted.offset))
             low = (low + high) / 2 + 1;
@@ -222,11 +204,12 @@ static size_t first_wanted_row(const struct rebuilt *block, const struct serving
 static bool serve_block(struct rebuilt *block, struct serving *serving)
 {
     struct batch_writer *writer = &serving->writer;
-    for (size_t i = first_wanted_row(block, serving); i < block->rows.count; i++) {
-        const struct row *row = &block->rows.items[i];
-        if (row->partition != serving->partition)
+    for (size_t i = first_wanted_row(block, serving); i < block->records.rows.count; i++) {
+        const struct row *row = &block->records.rows.items[i];
+        /* After compaction, the file's next row need not be the stream's next record. */
+        if (row->partition != serving->partition || row->offset > serving->last_offset)
             return false;
-        struct record record = row_record(row, &block->bytes);
+        struct record record = row_record(row, &block->records.bytes);
         size_t served = writer->out->size - serving->start;
         size_t size = BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES + record.key.size +
                       record.value.size + record.headers.size;
@@ -250,7 +233,7 @@ static enum status serve_file(struct replay *replay, struct open_file *file,
     size_t at = block_index_find(&file->index, serving->partition, serving->wanted.offset);
     for (bool more = true; more && at < file->index.count; at++) {
         struct rebuilt *block = &file->blocks[at];
-        if (block->rows.count == 0) {
+        if (block->records.rows.count == 0) {
             TRY(rebuild_block(file, &file->index.items[at], block, err));
             serving->added_bytes += rebuilt_bytes(block);
         }

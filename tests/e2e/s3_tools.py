@@ -1,4 +1,6 @@
-"""What the tests of S3 share."""
+"""What the tests of S3 and of space share."""
+
+import contextlib
 
 import pyarrow.fs
 import pytest
@@ -24,3 +26,11 @@ def arrow_files(server, **options):
         secret_key="any",
         **options,
     )
+
+
+def bytes_on_disk(folder):
+    total = 0
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_blocks * 512
+    return total

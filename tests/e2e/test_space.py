@@ -1,23 +1,15 @@
 """One copy: after conversion the data dir is little more than the table's Parquet files."""
 
-import contextlib
 import io
 import subprocess
 
 import pyarrow.parquet
 
 from harness import GENERATOR, wait_until
+from s3_tools import bytes_on_disk
 from table_tools import convert, load
 
 MB = 1000 * 1000
-
-
-def bytes_on_disk(folder):
-    total = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            total += path.stat().st_blocks * 512
-    return total
 
 
 def test_logs_shrink_to_little_more_than_plain_parquet(server, tmp_path):
