@@ -199,6 +199,11 @@ def sample_fields(client, call, name):
     if call in ("delete_topics", "create_partitions"):
         client.call("metadata", 1, topics=[{"name": name}])
     wanted = {"group": name, "topics": [{"name": "t", "partitions": [0]}]}
+    sender = {"transactional_id": name}
+    if "txn" in call or call == "describe_transactions":
+        began = client.call("init_producer_id", 0, **sender, timeout_ms=60000)
+        sender |= {"producer_id": began.producer_id, "producer_epoch": began.producer_epoch}
+        client.call("add_offsets_to_txn", 0, **sender, group=name)
     configs = [{"name": "segment.ms", "value": "7"}]
     resources = {"resources": [{"type": 2, "name": "t", "configs": configs}]}
     new_topic = {"name": name, "partitions": 1, "replication_factor": 1, "configs": configs}
@@ -220,6 +225,15 @@ def sample_fields(client, call, name):
         "create_topics": {"topics": [new_topic]},
         "delete_topics": {"names": [name], "topics": [{"name": name}]},
         "init_producer_id": {"producer_id": -1, "producer_epoch": -1},
+        "add_partitions_to_txn": sender | wanted,
+        "add_offsets_to_txn": sender | wanted,
+        "txn_offset_commit": sender | who | {"topics": on_partitions("t", {"offset": 1})},
+        "end_txn": sender,
+        "write_txn_markers": {"markers": [sender | wanted]},
+        "describe_producers": wanted,
+        "describe_transactions": {"transactional_ids": [name]},
+        "list_transactions": {"states": ["Ongoing"]},
+        "delete_records": {"topics": on_partitions("t", {"offset": 0})},
         "offset_for_leader_epoch": {"topics": on_partitions("t", {"current_leader_epoch": -1})},
         "describe_configs": resources | {"include_synonyms": True, "include_documentation": True},
         "alter_configs": resources,

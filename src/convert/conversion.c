@@ -5,7 +5,7 @@
 #include "convert/file_builder.h"
 #include "object/names.h"
 #include "stream/hold.h"
-#include "stream/stream.h"
+#include "stream/isolation.h"
 #include "table/commit.h"
 
 #include <inttypes.h>
@@ -18,6 +18,7 @@ struct source {
     int64_t from;
     int64_t end;
     struct hold hold; /* empty while its last offset is before its first */
+    bool has_rows;
 };
 
 struct conversion {
@@ -67,11 +68,11 @@ static void find_sources(struct conversion *conversion)
     for (int32_t i = 0; i < topic_partitions(conversion->topic); i++) {
         struct stream *stream = topic_stream(conversion->topic, i);
         struct stream_bounds bounds = stream_bounds(stream);
-        int64_t from = bounds.end - stream_unconverted(bounds);
-        if (from < bounds.end)
+        int64_t from = stream_next_to_convert(bounds);
+        if (from < bounds.stable)
             vec_push(&conversion->sources,
-                     (struct source){stream, i, bounds.converted, from, bounds.end});
-        conversion->waiting_records += bounds.end - from;
+                     (struct source){stream, i, bounds.converted, from, bounds.stable});
+        conversion->waiting_records += stream_unconverted(bounds);
     }
 }
 
@@ -83,6 +84,7 @@ static bool add_record(struct conversion *conversion, const struct record *recor
     struct hold *hold = &conversion->source->hold;
     conversion->status = file_builder_add(builder, conversion->source->partition, record,
                                           arrival_ms, conversion->err);
+    conversion->source->has_rows = true;
     hold->last_offset = record->offset;
     hold->max_timestamp = MAX(hold->max_timestamp, record->timestamp);
     hold->last_arrival_ms = arrival_ms;
@@ -93,9 +95,9 @@ static bool add_record(struct conversion *conversion, const struct record *recor
            builder->cost_bytes < conversion->cost_limit_bytes;
 }
 
-static bool add_batch(void *context, struct view batch, int64_t arrival_ms)
+/* Returns whether it took them all. */
+static bool add_records(struct conversion *conversion, int64_t arrival_ms)
 {
-    struct conversion *conversion = context;
     int32_t period = conversion->unit == TRANSFORM_VOID
                          ? 0
                          : transform_apply(conversion->unit, arrival_ms * 1000);
@@ -104,9 +106,6 @@ static bool add_batch(void *context, struct view batch, int64_t arrival_ms)
     conversion->period = MIN(conversion->period, period);
     if (period != conversion->period || conversion->start_over)
         return false;
-    conversion->status = batch_reader_open(&conversion->reader, batch, conversion->err);
-    if (conversion->status != OK)
-        return false;
     for (struct record record; batch_reader_next(&conversion->reader, &record);)
         if (record.offset >= conversion->source->from &&
             !add_record(conversion, &record, arrival_ms))
@@ -114,6 +113,26 @@ static bool add_batch(void *context, struct view batch, int64_t arrival_ms)
     if (conversion->reader.records.failed)
         conversion->status = error_set(conversion->err, ERR_CORRUPT, "a stored batch is malformed");
     return conversion->status == OK;
+}
+
+static bool add_batch(void *context, struct view batch, int64_t arrival_ms)
+{
+    struct conversion *conversion = context;
+    const struct batch_header *header = &conversion->reader.header;
+    struct hold *hold = &conversion->source->hold;
+    conversion->status = batch_reader_open(&conversion->reader, batch, conversion->err);
+    if (conversion->status != OK)
+        return false;
+    int64_t before = hold->last_offset;
+    bool whole = header->count == 0 || add_records(conversion, arrival_ms);
+    /* The hold takes in the gaps too, or conversion would never get past them. */
+    if (whole) {
+        hold->last_offset = header->last_offset;
+        hold->last_arrival_ms = arrival_ms;
+    }
+    if (hold->last_offset > before && hold->last_offset == header->last_offset)
+        hold->log_bytes += batch.size;
+    return whole;
 }
 
 static enum status write_to_blob(void *blob, struct view bytes, struct error *err)
@@ -141,10 +160,11 @@ static enum status attempt(struct conversion *conversion)
             (size_t)(bytes_per_record * (double)(source->end - source->from));
         conversion->source = source;
         source->hold = (struct hold){source->from, source->from - 1, NO_TIMESTAMP};
+        source->has_rows = false;
         if (conversion->builder.cost_bytes > 2 * conversion->options->file_input_bytes)
             continue;
-        enum status status = stream_scan_log(source->stream, source->from, source->end, add_batch,
-                                             conversion, conversion->err);
+        enum status status = stream_scan_committed(source->stream, source->from, source->end,
+                                                   add_batch, conversion, conversion->err);
         if (status == ERR_CORRUPT)
             conversion->damage = *conversion->err;
         else
@@ -209,20 +229,26 @@ static enum status commit(struct conversion *conversion, bool *more)
     struct error *err = conversion->err;
     OWNED(arena_free) struct arena arena = {0};
     struct data_file file = {0};
-    TRY(file_builder_finish(&conversion->builder, &arena, &file, err));
-    TRY(blob_finish(conversion->blob, err));
-    file.size_bytes = (int64_t)blob_written_bytes(conversion->blob);
-    struct uuid blob = blob_stage(conversion->blob, &conversion->batch);
+    struct uuid blob = {0};
+    bool has_rows = conversion->builder.records > 0; /* or else it only moves past gaps */
+    if (has_rows) {
+        TRY(file_builder_finish(&conversion->builder, &arena, &file, err));
+        TRY(blob_finish(conversion->blob, err));
+        file.size_bytes = (int64_t)blob_written_bytes(conversion->blob);
+        blob = blob_stage(conversion->blob, &conversion->batch);
+    }
 
     OWNED(table_turn_end) struct table_turn *turn =
         table_turn_take(conversion->options->tables, conversion->table.id, WRITER_BACKGROUND);
     int64_t now_ms = clock_now_ms(conversion->options->clock);
-    TRY(stage_file(conversion, file, now_ms, blob));
+    if (has_rows)
+        TRY(stage_file(conversion, file, now_ms, blob));
     TRY(topic_require(conversion->topic, &conversion->batch, err));
     vec_each(source, &conversion->sources) {
         struct hold *hold = &source->hold;
         *more |= hold->last_offset + 1 < source->end;
-        hold->blob = blob;
+        if (source->has_rows)
+            hold->blob = blob;
         hold->converted_ms = now_ms;
         if (hold->last_offset >= hold->first_offset)
             TRY(hold_stage(source->stream, &conversion->batch, source->converted, hold, err));
@@ -257,7 +283,10 @@ enum status convert_step(const struct conversion_options *options, struct topic 
                                err));
     layout_add_hidden(&conversion.inference.schema);
     TRY(build_file(&conversion));
-    enum status status = conversion.builder.records > 0 ? commit(&conversion, more) : OK;
+    bool moved = false;
+    vec_each(source, &conversion.sources)
+        moved |= source->hold.last_offset >= source->from;
+    enum status status = moved ? commit(&conversion, more) : OK;
     /* After a failure too: the commit may have landed, or another may have come first. */
     struct error refresh_err;
     vec_each(source, &conversion.sources)

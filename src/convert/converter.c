@@ -248,24 +248,28 @@ static int64_t waiting_before(struct topic *topic, const int64_t *ends, size_t c
     int64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         struct stream_bounds bounds = stream_bounds(topic_stream(topic, (int32_t)i));
-        total += MAX(ends[i] - (bounds.end - stream_unconverted(bounds)), 0);
+        total += MAX(ends[i] - stream_next_to_convert(bounds), 0);
     }
     return total;
 }
 
-/* Returns how many of the records acknowledged before the call were not converted in time. */
-static int64_t catch_up(struct converter *converter, struct topic *topic)
+/* Returns how many of the records acknowledged before the call were not converted in time. Those
+ * in or behind an open transaction count only with `to_the_end`. */
+static int64_t catch_up(struct converter *converter, struct topic *topic, bool to_the_end)
 {
     OWNED(vec_free) VEC(int64_t) ends = {0};
-    for (int32_t i = 0; i < topic_partitions(topic); i++)
-        vec_push(&ends, stream_bounds(topic_stream(topic, i)).end);
+    for (int32_t i = 0; i < topic_partitions(topic); i++) {
+        struct stream_bounds bounds = stream_bounds(topic_stream(topic, i));
+        vec_push(&ends, to_the_end ? bounds.end : bounds.stable);
+    }
     int64_t deadline_ms = steady_ms() + SYNC_WAIT_MS;
     LOCKED(&converter->lock);
     while (is_converting(topic)) {
         int64_t lag = waiting_before(topic, ends.items, ends.count);
         if (lag == 0 || steady_ms() >= deadline_ms)
             return lag;
-        queue(job_for(converter, topic));
+        if (waiting_records(topic) > 0)
+            queue(job_for(converter, topic));
         cond_wait_until(&converter->progress, &converter->lock,
                         MIN(deadline_ms, steady_ms() + TICK_MS));
     }
@@ -279,13 +283,15 @@ static void explain_lag(struct converter *converter, struct topic *topic, int64_
     bool failing = converter_health(converter, topic, &cause) != OK;
     buf_printf(out, "the table lacks %" PRId64 " record%s of topic %s (%s)", lag,
                lag == 1 ? "" : "s", topic_name(topic),
-               failing ? cause.message : "conversion is under way");
+               failing                      ? cause.message
+               : waiting_records(topic) > 0 ? "conversion is under way"
+                                            : "a transaction is open");
 }
 
 static enum status delete_if_converted(struct converter *converter, struct topic *topic,
                                        struct error *err)
 {
-    int64_t lag = catch_up(converter, topic);
+    int64_t lag = catch_up(converter, topic, true);
     if (lag == 0)
         return topic_delete(topic, err);
     OWNED(buf_free) struct buf why = {0};
@@ -321,7 +327,7 @@ enum status converter_load_table(struct converter *converter, const struct table
     if (sync == SYNC_OFF)
         return OK;
     OWNED(table_pass_end) struct table_pass *pass = table_pass_take(converter->options.tables, out->id, client);
-    int64_t lag = catch_up(converter, topic);
+    int64_t lag = catch_up(converter, topic, false);
     if (lag > 0 && sync == SYNC_STRICT)
         return error_set(err, ERR_UNAVAILABLE, "table %s.%s is more than 5 s behind its topic",
                          name->space, name->name);

@@ -184,6 +184,7 @@ struct serving {
     struct batch_writer writer;
     size_t start;
     size_t added_bytes; /* to the cache */
+    bool full;
 };
 
 static size_t first_wanted_row(const struct rebuilt *block, const struct serving *serving)
@@ -213,8 +214,9 @@ static bool serve_block(struct rebuilt *block, struct serving *serving)
         size_t served = writer->out->size - serving->start;
         size_t size = BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES + record.key.size +
                       record.value.size + record.headers.size;
-        if (served + size > serving->wanted.max_bytes &&
-            (served > 0 || !serving->wanted.at_least_one))
+        serving->full = served + size > serving->wanted.max_bytes &&
+                        (served > 0 || !serving->wanted.at_least_one);
+        if (serving->full)
             return false;
         batch_writer_add(writer, &record);
         if (writer->out->size - writer->start >= BATCH_TARGET_BYTES)
@@ -251,11 +253,17 @@ static enum status replay_read(struct held_reader *reader, const struct hold *ho
     if (!wanted.at_least_one && wanted.max_bytes <= BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES)
         return OK;
     struct serving serving = {partition, wanted, hold->last_offset, {out, epoch}, out->size};
+    serving.writer.log_append_time = wanted.log_append_time;
     buf_reserve(out, MIN(wanted.max_bytes, MIB));
     struct open_file *file = acquire(replay, hold->blob);
     enum status status = serve_file(replay, file, &serving, err);
     release(replay, file, serving.added_bytes);
     batch_writer_flush(&serving.writer);
+    /* Markers and aborted records have no rows, but a consumer must get past their offsets. */
+    bool has_room = out->size == serving.start ||
+                    out->size - serving.start + BATCH_HEADER_BYTES <= wanted.max_bytes;
+    if (status == OK && !serving.full && has_room && serving.wanted.offset <= hold->last_offset)
+        batch_put_gap(out, serving.wanted.offset, hold->last_offset, epoch);
     /* What was served before a failure is good, and the next read meets the failure first. */
     return out->size > serving.start ? OK : status;
 }

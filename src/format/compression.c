@@ -9,6 +9,8 @@
 #include <zstd.h>
 
 #define STEP_BYTES (256 * KIB)
+#define XERIAL_MAGIC view_of("\x82SNAPPY", 8)
+#define XERIAL_BLOCK_BYTES (32 * KIB)
 
 /* Each of these stops early once `out` is past the limit, and returns whether `in` was sound. */
 
@@ -41,7 +43,7 @@ static bool unsnappy_block(struct view in, size_t limit, struct buf *out, bool *
 /* librdkafka writes one raw block, and Java a stream of them in the xerial framing. */
 static bool unsnappy(struct view in, size_t limit, struct buf *out, bool *too_large)
 {
-    struct view magic = view_of("\x82SNAPPY", 8);
+    struct view magic = XERIAL_MAGIC;
     if (!view_starts_with(in, magic))
         return unsnappy_block(in, limit, out, too_large);
     struct cursor blocks = cursor_of(in);
@@ -98,4 +100,68 @@ enum status decompress(enum codec codec, struct view in, size_t limit_bytes, str
         return error_set(err, ERR_TOO_LARGE, "a batch is larger than %zu MiB once decompressed",
                          limit_bytes / MIB);
     return sound ? OK : error_set(err, ERR_CORRUPT, "a batch cannot be decompressed");
+}
+
+static void gzip(struct view in, int level, struct buf *out)
+{
+    z_stream stream = {.next_in = (Bytef *)in.data, .avail_in = (uInt)in.size};
+    int result = deflateInit2(&stream, level ? level : Z_DEFAULT_COMPRESSION, Z_DEFLATED,
+                              MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+    ASSERT(result == Z_OK);
+    stream.avail_out = (uInt)deflateBound(&stream, in.size);
+    stream.next_out = buf_reserve(out, stream.avail_out);
+    result = deflate(&stream, Z_FINISH);
+    ASSERT(result == Z_STREAM_END);
+    out->size += stream.total_out;
+    deflateEnd(&stream);
+}
+
+static void snappy(struct view in, struct buf *out)
+{
+    buf_put_view(out, XERIAL_MAGIC);
+    buf_put_u32(out, 1);
+    buf_put_u32(out, 1);
+    for (size_t part; in.size > 0; in = view_from(in, part)) {
+        part = MIN(in.size, XERIAL_BLOCK_BYTES);
+        size_t size = snappy_max_compressed_length(part);
+        uint8_t *to = buf_reserve(out, sizeof(uint32_t) + size);
+        snappy_status result =
+            snappy_compress((const char *)in.data, part, (char *)to + sizeof(uint32_t), &size);
+        ASSERT(result == SNAPPY_OK);
+        store_u32(to, (uint32_t)size);
+        out->size += sizeof(uint32_t) + size;
+    }
+}
+
+static void lz4(struct view in, int level, struct buf *out)
+{
+    /* Java refuses linked blocks. */
+    LZ4F_preferences_t preferences = {.frameInfo = {LZ4F_max64KB, LZ4F_blockIndependent},
+                                      .compressionLevel = level};
+    size_t size = LZ4F_compressFrameBound(in.size, &preferences);
+    size = LZ4F_compressFrame(buf_reserve(out, size), size, in.data, in.size, &preferences);
+    ASSERT(!LZ4F_isError(size));
+    out->size += size;
+}
+
+static void zstd(struct view in, int level, struct buf *out)
+{
+    size_t size = ZSTD_compressBound(in.size);
+    size = ZSTD_compress(buf_reserve(out, size), size, in.data, in.size, level);
+    ASSERT(!ZSTD_isError(size));
+    out->size += size;
+}
+
+void compress_into(struct compression how, struct view in, struct buf *out)
+{
+    if (how.codec == CODEC_GZIP)
+        gzip(in, how.level, out);
+    else if (how.codec == CODEC_SNAPPY)
+        snappy(in, out);
+    else if (how.codec == CODEC_LZ4)
+        lz4(in, how.level, out);
+    else if (how.codec == CODEC_ZSTD)
+        zstd(in, how.level, out);
+    else
+        buf_put_view(out, in);
 }

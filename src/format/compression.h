@@ -15,3 +15,11 @@ enum codec {
 /* Replaces the contents of `out`. Gives ERR_TOO_LARGE soon after it passes `limit_bytes`. */
 MUST_USE enum status decompress(enum codec codec, struct view in, size_t limit_bytes,
                                 struct buf *out, struct error *err);
+
+struct compression {
+    enum codec codec;
+    int level; /* 0 for the codec's usual one */
+};
+
+/* Appends to `out`, in the form that every client reads. */
+void compress_into(struct compression how, struct view in, struct buf *out);

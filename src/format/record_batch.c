@@ -2,6 +2,8 @@
 
 #include "base/checksum.h"
 
+#include <inttypes.h>
+
 enum {
     LENGTH_AT = 8,
     LEADER_EPOCH_AT = 12,
@@ -10,9 +12,6 @@ enum {
     MAX_TIMESTAMP_AT = 35,
 
     CODEC_MASK = 0x07,
-    LOG_APPEND_TIME = 0x08,
-    TRANSACTIONAL = 0x10,
-    CONTROL = 0x20,
     DELETE_HORIZON = 0x40,
 };
 
@@ -89,6 +88,8 @@ bool batch_reader_next(struct batch_reader *reader, struct record *out)
     /* The sums wrap, as they do in Java. */
     out->timestamp =
         (int64_t)((uint64_t)reader->header.base_timestamp + (uint64_t)cursor_varint(&in));
+    if (reader->header.attributes & BATCH_LOG_APPEND_TIME)
+        out->timestamp = reader->header.max_timestamp;
     out->offset = (int64_t)((uint64_t)reader->header.first_offset + (uint64_t)cursor_varint(&in));
     out->key = cursor_sized(&in);
     out->value = cursor_sized(&in);
@@ -115,67 +116,145 @@ static enum status check_header(const uint8_t *batch, size_t size, struct batch_
         return error_set(err, ERR_INVALID, "a request must hold one batch for each partition");
     if (header->crc != batch_crc(batch, size))
         return error_set(err, ERR_CORRUPT, "a batch fails its CRC");
-    if (header->attributes & (TRANSACTIONAL | CONTROL))
-        return error_set(err, ERR_INVALID, "transactions are not supported in this version");
+    if (header->attributes & BATCH_CONTROL)
+        return error_set(err, ERR_INVALID, "only the server writes control batches");
+    if ((header->attributes & BATCH_TRANSACTIONAL) && header->producer_id == NO_PRODUCER)
+        return error_set(err, ERR_INVALID, "a batch of a transaction needs a producer id");
     if (header->producer_id < NO_PRODUCER ||
         (header->producer_id >= 0 && (header->producer_epoch < 0 || header->first_sequence < 0)))
         return error_set(err, ERR_INVALID, "a batch has a negative producer id, epoch or sequence");
     return OK;
 }
 
-enum status batch_admit(uint8_t *batch, size_t size, struct batch_header *out, struct error *err)
+static enum status check_record(const struct record *record, const struct batch_rules *rules,
+                                struct error *err)
 {
-    if (size >= BATCH_HEADER_BYTES)
-        batch_stamp(batch, 0, 0);
-    TRY(check_header(batch, size, out, err));
-    OWNED(batch_reader_free) struct batch_reader reader = {0};
-    TRY(batch_reader_open(&reader, view_of(batch, size), err));
-    int64_t count = 0;
-    int64_t max_timestamp = NO_TIMESTAMP;
-    for (struct record record; batch_reader_next(&reader, &record); count++) {
-        if (record.offset != count)
-            return error_set(err, ERR_INVALID, "the offsets in a batch do not count up from 0");
-        if (record.key.size + record.value.size + record.headers.size > RECORD_MAX_BYTES)
-            return error_set(err, ERR_TOO_LARGE,
-                             "a record is larger than 64 MiB once decompressed");
-        max_timestamp = MAX(max_timestamp, record.timestamp);
-    }
-    if (reader.records.failed)
-        return error_set(err, ERR_INVALID, "a batch holds a malformed record");
-    if (count == 0 || count != out->count || count != out->last_offset + 1)
-        return error_set(err, ERR_INVALID, "a batch's count of records is wrong");
-
-    /* Some clients leave the greatest timestamp unset, and only a broker may set these flags. */
-    uint16_t attributes = out->attributes & ~(LOG_APPEND_TIME | DELETE_HORIZON);
-    if (max_timestamp != out->max_timestamp || attributes != out->attributes) {
-        store_u64(batch + MAX_TIMESTAMP_AT, (uint64_t)(out->max_timestamp = max_timestamp));
-        store_u16(batch + ATTRIBUTES_AT, out->attributes = attributes);
-        store_u32(batch + CRC_AT, out->crc = batch_crc(batch, size));
-    }
+    if (record->key.size + record->value.size + record->headers.size > RECORD_MAX_BYTES)
+        return error_set(err, ERR_TOO_LARGE, "a record is larger than 64 MiB once decompressed");
+    if (rules->needs_keys && record->key.data == NULL)
+        return error_set(err, ERR_INVALID, "a compacted topic takes no record without a key");
+    if (rules->limits_time && record->timestamp != NO_TIMESTAMP &&
+        (record->timestamp < rules->earliest_ms || record->timestamp > rules->latest_ms))
+        return error_set(err, ERR_OUT_OF_RANGE,
+                         "timestamp %" PRId64 " is outside %" PRId64 " to %" PRId64
+                         ", which message.timestamp.before.max.ms and after.max.ms allow",
+                         record->timestamp, rules->earliest_ms, rules->latest_ms);
     return OK;
 }
 
-/* Clients differ on a delta that overflows, and on a base timestamp that is absent. */
-static bool fits_batch(const struct batch_header *header, const struct record *record)
+static enum status check_records(struct batch_reader *reader, const struct batch_rules *rules,
+                                 int64_t *max_timestamp, struct error *err)
 {
-    return record->offset - header->first_offset <= INT32_MAX &&
-           (record->timestamp == header->base_timestamp ||
-            (record->timestamp >= 0 && header->base_timestamp >= 0));
+    const struct batch_header *header = &reader->header;
+    int64_t count = 0;
+    int64_t next = header->first_offset;
+    for (struct record record; batch_reader_next(reader, &record); count++) {
+        if (!rules->imported && record.offset != next)
+            return error_set(err, ERR_INVALID, "the offsets in a batch do not count up from 0");
+        if (rules->imported && (record.offset < next || record.offset > header->last_offset))
+            return error_set(err, ERR_INVALID, "the offsets in a batch are out of order");
+        TRY(check_record(&record, rules, err));
+        next = record.offset + 1;
+        *max_timestamp = MAX(*max_timestamp, record.timestamp);
+    }
+    if (reader->records.failed)
+        return error_set(err, ERR_INVALID, "a batch holds a malformed record");
+    if (count == 0 || count != header->count || next != header->last_offset + 1)
+        return error_set(err, ERR_INVALID, "a batch's count of records is wrong");
+    return OK;
 }
 
-void batch_writer_add(struct batch_writer *writer, const struct record *record)
+static void amend(uint8_t *batch, struct batch_header *header, uint16_t attributes,
+                  int64_t max_timestamp)
 {
-    struct batch_header *header = &writer->header;
-    struct buf *out = writer->out;
-    if (header->count > 0 && !fits_batch(header, record))
-        batch_writer_flush(writer);
-    if (header->count++ == 0) {
-        writer->start = out->size;
-        buf_extend(out, BATCH_HEADER_BYTES);
-        header->first_offset = record->offset;
-        header->base_timestamp = record->timestamp;
-        header->max_timestamp = NO_TIMESTAMP;
-    }
+    store_u64(batch + MAX_TIMESTAMP_AT, (uint64_t)(header->max_timestamp = max_timestamp));
+    store_u16(batch + ATTRIBUTES_AT, header->attributes = attributes);
+    store_u32(batch + CRC_AT, header->crc = batch_crc(batch, header->size));
+}
+
+enum status batch_admit(uint8_t *batch, size_t size, struct batch_rules rules,
+                        struct batch_header *out, struct error *err)
+{
+    if (size >= BATCH_HEADER_BYTES && !rules.imported)
+        batch_stamp(batch, 0, 0);
+    TRY(check_header(batch, size, out, err));
+    if (rules.imported && out->producer_id != NO_PRODUCER)
+        return error_set(err, ERR_INVALID, "an imported batch has no producer id");
+    if (out->first_offset < 0 || out->last_offset < 0 || out->last_offset >= OFFSET_MAX ||
+        out->last_offset - out->first_offset > INT32_MAX)
+        return error_set(err, ERR_INVALID, "a batch's offsets are out of range");
+
+    /* Some clients leave the greatest timestamp unset, and only a broker may set these flags. */
+    uint16_t attributes =
+        out->attributes & ~(DELETE_HORIZON | (rules.imported ? 0 : BATCH_LOG_APPEND_TIME));
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    TRY(batch_reader_open(&reader, view_of(batch, size), err));
+    reader.header.attributes = attributes;
+    int64_t max_timestamp = NO_TIMESTAMP;
+    TRY(check_records(&reader, &rules, &max_timestamp, err));
+    if (max_timestamp != out->max_timestamp || attributes != out->attributes)
+        amend(batch, out, attributes, max_timestamp);
+    return OK;
+}
+
+void batch_set_append_time(uint8_t *batch, struct batch_header *header, int64_t now_ms)
+{
+    amend(batch, header, header->attributes | BATCH_LOG_APPEND_TIME, now_ms);
+}
+
+/* Writes the header of the batch that takes up `out` from `start` on. */
+static void seal(struct buf *out, size_t start, struct batch_header *header, int32_t leader_epoch)
+{
+    header->size = out->size - start;
+    out->size = start;
+    buf_put_u64(out, (uint64_t)header->first_offset);
+    buf_put_u32(out, (uint32_t)(header->size - LEADER_EPOCH_AT));
+    buf_put_u32(out, (uint32_t)leader_epoch);
+    buf_put_u8(out, 2);
+    buf_put_u32(out, 0);
+    buf_put_u16(out, header->attributes);
+    buf_put_u32(out, (uint32_t)(header->last_offset - header->first_offset));
+    buf_put_u64(out, (uint64_t)header->base_timestamp);
+    buf_put_u64(out, (uint64_t)header->max_timestamp);
+    buf_put_u64(out, (uint64_t)header->producer_id);
+    buf_put_u16(out, (uint16_t)header->producer_epoch);
+    buf_put_u32(out, (uint32_t)header->first_sequence);
+    buf_put_u32(out, (uint32_t)header->count);
+    out->size = start + header->size;
+    store_u32(out->data + start + CRC_AT, header->crc = batch_crc(out->data + start, header->size));
+}
+
+enum status batch_recompress(struct view batch, struct compression how, struct batch_header *header,
+                             struct buf *out, struct error *err)
+{
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    TRY(batch_reader_open(&reader, batch, err));
+    out->size = 0;
+    buf_extend(out, BATCH_HEADER_BYTES);
+    compress_into(how, cursor_rest(&reader.records), out);
+    *header = reader.header;
+    header->attributes = (header->attributes & ~CODEC_MASK) | how.codec;
+    seal(out, 0, header, 0);
+    return OK;
+}
+
+static struct batch_header header_without_producer(int64_t first_offset, int64_t base_timestamp)
+{
+    return (struct batch_header){
+        .first_offset = first_offset,
+        .last_offset = first_offset,
+        .base_timestamp = base_timestamp,
+        .max_timestamp = NO_TIMESTAMP,
+        .producer_id = NO_PRODUCER,
+        .producer_epoch = -1,
+        .first_sequence = -1,
+    };
+}
+
+static inline void put_record(struct buf *out, struct batch_header *header,
+                              const struct record *record)
+{
+    header->count++;
     header->last_offset = record->offset;
     header->max_timestamp = MAX(header->max_timestamp, record->timestamp);
 
@@ -192,28 +271,77 @@ void batch_writer_add(struct batch_writer *writer, const struct record *record)
     buf_put_view(out, record->headers);
 }
 
+bool batch_writer_fits(const struct batch_writer *writer, const struct record *record)
+{
+    /* Clients differ on a delta that overflows, and on a base timestamp that is absent. */
+    const struct batch_header *header = &writer->header;
+    return record->offset - header->first_offset <= INT32_MAX &&
+           (record->timestamp == header->base_timestamp ||
+            (!writer->log_append_time && record->timestamp >= 0 && header->base_timestamp >= 0));
+}
+
+void batch_writer_add(struct batch_writer *writer, const struct record *record)
+{
+    if (writer->header.count > 0 && !batch_writer_fits(writer, record))
+        batch_writer_flush(writer);
+    if (writer->header.count == 0) {
+        writer->start = writer->out->size;
+        buf_extend(writer->out, BATCH_HEADER_BYTES);
+        writer->header = header_without_producer(record->offset, record->timestamp);
+    }
+    put_record(writer->out, &writer->header, record);
+}
+
 void batch_writer_flush(struct batch_writer *writer)
 {
     struct batch_header *header = &writer->header;
     struct buf *out = writer->out;
     if (header->count == 0)
         return;
-    size_t size = out->size - writer->start;
-    out->size = writer->start;
-    buf_put_u64(out, (uint64_t)header->first_offset);
-    buf_put_u32(out, (uint32_t)(size - LEADER_EPOCH_AT));
-    buf_put_u32(out, (uint32_t)writer->leader_epoch);
-    buf_put_u8(out, 2);
-    buf_put_u32(out, 0);
-    buf_put_u16(out, CODEC_NONE);
-    buf_put_u32(out, (uint32_t)(header->last_offset - header->first_offset));
-    buf_put_u64(out, (uint64_t)header->base_timestamp);
-    buf_put_u64(out, (uint64_t)header->max_timestamp);
-    buf_put_u64(out, (uint64_t)NO_PRODUCER);
-    buf_put_u16(out, UINT16_MAX);
-    buf_put_u32(out, UINT32_MAX);
-    buf_put_u32(out, (uint32_t)header->count);
-    out->size = writer->start + size;
-    store_u32(out->data + writer->start + CRC_AT, batch_crc(out->data + writer->start, size));
+    if (writer->codec != CODEC_NONE) {
+        OWNED(buf_free) struct buf packed = {0};
+        size_t records_at = writer->start + BATCH_HEADER_BYTES;
+        compress_into((struct compression){writer->codec}, view_from(buf_view(out), records_at),
+                      &packed);
+        out->size = records_at;
+        buf_put_view(out, buf_view(&packed));
+    }
+    header->attributes = writer->codec | (writer->log_append_time ? BATCH_LOG_APPEND_TIME : 0);
+    seal(out, writer->start, header, writer->leader_epoch);
     header->count = 0;
+}
+
+void batch_put_gap(struct buf *out, int64_t first_offset, int64_t last_offset, int32_t leader_epoch)
+{
+    /* A reader that asks for an earlier offset is given this batch all the same. */
+    struct batch_header header =
+        header_without_producer(MAX(first_offset, last_offset - INT32_MAX), NO_TIMESTAMP);
+    header.last_offset = last_offset;
+    buf_extend(out, BATCH_HEADER_BYTES);
+    seal(out, out->size - BATCH_HEADER_BYTES, &header, leader_epoch);
+}
+
+void batch_put_marker(struct buf *out, const struct batch_marker *marker)
+{
+    /* Each starts with a version of 0. The key has the outcome, the value a coordinator's epoch. */
+    const uint8_t key[4] = {0, 0, 0, marker->commit};
+    const uint8_t value[6] = {0};
+    struct record record = {0, marker->timestamp, view_of(key, sizeof key),
+                            view_of(value, sizeof value), view_of("", 1)};
+    struct batch_header header = header_without_producer(0, marker->timestamp);
+    header.attributes = BATCH_TRANSACTIONAL | BATCH_CONTROL;
+    header.producer_id = marker->producer_id;
+    header.producer_epoch = marker->producer_epoch;
+    size_t start = out->size;
+    buf_extend(out, BATCH_HEADER_BYTES);
+    put_record(out, &header, &record);
+    seal(out, start, &header, 0);
+}
+
+bool batch_marker_commits(struct view batch)
+{
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    struct record record;
+    return batch_reader_open(&reader, batch, &(struct error){0}) == OK &&
+           batch_reader_next(&reader, &record) && view_equal(record.key, view_of("\0\0\0\1", 4));
 }

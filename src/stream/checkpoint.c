@@ -1,5 +1,5 @@
 /* Moves what recovery would otherwise replay into metadata: slices, the ends of streams, producer
- * state and group offsets, all as of one position in the log and in one commit. */
+ * state, transactions and group offsets, all as of one position in the log and in one commit. */
 #include "stream/internal.h"
 
 enum {
@@ -10,6 +10,7 @@ enum {
 struct covered {
     struct stream *stream;
     struct frame_refs frames;
+    size_t aborted;
 };
 
 struct checkpoint {
@@ -28,7 +29,7 @@ static void checkpoint_free(struct checkpoint *checkpoint)
 
 static void capture_stream(struct checkpoint *checkpoint, struct stream *stream)
 {
-    struct covered covered = {.stream = stream};
+    struct covered covered = {.stream = stream, .aborted = stream->aborted.count};
     vec_each(frame, &stream->tail)
         vec_push(&covered.frames, *frame);
     vec_push(&checkpoint->streams, covered);
@@ -37,6 +38,7 @@ static void capture_stream(struct checkpoint *checkpoint, struct stream *stream)
     buf_put_varint(&value, stream->bounds.epoch);
     buf_put_varint(&value, stream->bounds.end);
     buf_put_varint(&value, stream->last_arrival_ms);
+    isolation_stage(stream, &value, &checkpoint->batch);
     batch_put(&checkpoint->batch, key_of_u64(KEY_STREAM, stream->id), buf_view(&value));
     producers_stage(&stream->producers, stream->id, stream->tail.items[0].first_offset,
                     &checkpoint->batch);
@@ -53,6 +55,7 @@ static bool capture(struct streams *streams, struct checkpoint *checkpoint)
         if (((struct stream *)walk.value)->tail.count > 0)
             capture_stream(checkpoint, walk.value);
     group_offsets_stage(streams, &checkpoint->batch);
+    transactions_stage(streams, &checkpoint->batch);
     return true;
 }
 
@@ -71,8 +74,12 @@ enum status checkpoint_write(struct streams *streams, struct error *err)
 
     streams->checkpointed = checkpoint.position;
     LOCKED(&streams->lock);
-    vec_each(covered, &checkpoint.streams)
+    vec_each(covered, &checkpoint.streams) {
         vec_remove(&covered->stream->tail, 0, covered->frames.count);
+        if (covered->aborted > 0)
+            vec_remove(&covered->stream->aborted, 0, covered->aborted);
+    }
+    transactions_checkpointed(streams);
     group_offsets_checkpointed(streams);
     return OK;
 }
@@ -97,6 +104,12 @@ static bool load_value(void *context, struct view key, struct view value)
         stream->bounds.epoch = (int32_t)cursor_varint(&in);
         stream->bounds.end = stream->accepted_end = cursor_varint(&in);
         stream->last_arrival_ms = cursor_varint(&in);
+        isolation_load(stream, &in);
+    } else if (stream != NULL && key.data[0] == KEY_FLOOR) {
+        stream->retained.floor = cursor_varint(&in);
+        stream->retained.log_floor = cursor_varint(&in);
+    } else if (stream != NULL && key.data[0] == KEY_CLEANING) {
+        cleaning_load(&stream->cleaning, &in);
     } else if (stream != NULL) {
         in.failed = !producers_load(&stream->producers, (int64_t)cursor_u64(&parts), value);
     }
@@ -107,10 +120,11 @@ static bool load_value(void *context, struct view key, struct view value)
 enum status checkpoint_load(struct streams *streams, struct error *err)
 {
     struct loading loading = {streams, false};
-    const enum key_space spaces[] = {KEY_LOG_POSITION, KEY_STREAM, KEY_PRODUCER};
+    const char spaces[] = {KEY_LOG_POSITION, KEY_STREAM, KEY_PRODUCER, KEY_FLOOR, KEY_CLEANING};
     for (size_t i = 0; i < COUNT_OF(spaces); i++)
         TRY(meta_scan(streams->meta, key_of(spaces[i]), load_value, &loading, err));
     if (loading.damaged)
         return meta_damaged(err, "a checkpoint of the streams");
+    TRY(transactions_load(streams, err));
     return group_offsets_load(streams, err);
 }

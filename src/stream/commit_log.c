@@ -24,6 +24,8 @@ static enum status apply_frame(void *context, struct extent entry, struct view p
     TRY(frame_parse(payload, &frame, err));
     if (frame.type == FRAME_GROUP_OFFSETS)
         return group_offsets_apply(streams, &frame, err);
+    if (frame.type == FRAME_TRANSACTION)
+        return transactions_apply(streams, frame.body, err);
     struct stream *stream = map_get(&streams->by_id, MAP_KEY(frame.stream));
     return stream ? stream_apply(stream, &frame, entry, err) : OK;
 }

@@ -3,7 +3,6 @@
  * 1. No member hears of an assignment before there has been an attempt to save it.
  * 2. A group that only has offsets is not here; its offsets say that it exists.
  */
-#include "base/latch.h"
 #include "stream/group.h"
 #include "stream/group_store.h"
 
@@ -301,27 +300,15 @@ struct group_summaries coordinator_list(struct coordinator *coordinator, struct 
 }
 
 /* A change to offsets enters the log under the lock, so no member can join in between. */
-struct awaited_write {
-    struct log_write write;
-    struct latch latch;
-};
-
-static void on_written(struct task *task)
-{
-    latch_open(&CONTAINER_OF(task, struct awaited_write, write.done)->latch);
-}
-
 static struct log_write *prepare_write(struct awaited_write *awaited)
 {
-    *awaited = (struct awaited_write){.write.done.run = on_written};
-    latch_init(&awaited->latch);
+    awaited_write_start(awaited);
     return &awaited->write;
 }
 
 static enum group_result await_write(struct awaited_write *awaited)
 {
-    latch_await(&awaited->latch);
-    return awaited->write.result.code == OK ? GROUP_OK : GROUP_UNAVAILABLE;
+    return awaited_write_finish(awaited, &(struct error){0}) == OK ? GROUP_OK : GROUP_UNAVAILABLE;
 }
 
 static enum group_result find_existing(struct coordinator *coordinator, struct view name,

@@ -85,8 +85,7 @@ void topic_release(struct topic **reference)
         return;
     for (int32_t i = 0; i < topic->partitions; i++) {
         struct stream *stream = topic_stream(topic, i);
-        vec_free(&stream->tail);
-        map_free_with(&stream->producers, free);
+        stream_free(stream);
         free(stream);
     }
     json_decref(topic->settings);
@@ -196,8 +195,10 @@ static json_t *with_defaults(const struct streams *streams, const struct topic_p
     json_t *settings = json_object();
     const char *name;
     json_t *value;
+    bool internal = plan->name.data[0] == '_' ||
+                    topic_settings_compact(plan->settings, streams->options.topic_defaults);
     json_object_foreach((json_t *)streams->options.topic_defaults, name, value)
-        if (plan->name.data[0] != '_' || !view_starts_with(view_text(name), view_text("table.")))
+        if (!internal || !view_starts_with(view_text(name), view_text("table.")))
             json_object_set_new(settings, name, json_copy(value));
     json_object_foreach((json_t *)plan->settings, name, value)
         json_object_set_new(settings, name, json_copy(value));

@@ -27,16 +27,19 @@ enum status hold_stage(struct stream *stream, struct meta_batch *batch, int64_t 
     OWNED(buf_free) struct buf value = {0};
     buf_put_varint(&value, hold->last_offset + 1);
     batch_put(batch, key_of_u64(KEY_CONVERTED, stream->id), buf_view(&value));
+    if (topic_options(stream->topic).compact) /* it is served from its log for good */
+        return OK;
 
     value.size = 0;
     buf_put_varint(&value, hold->first_offset);
     buf_put_varint(&value, hold->max_timestamp);
     buf_put_varint(&value, hold->last_arrival_ms);
     buf_put_varint(&value, hold->converted_ms);
-    buf_put_uvarint(&value, 1); /* the files of this window of offsets */
-    buf_put(&value, &hold->blob, sizeof hold->blob);
+    buf_put_uvarint(&value, hold_has_file(hold)); /* the files of this window of offsets */
+    buf_put(&value, &hold->blob, hold_has_file(hold) * sizeof hold->blob);
+    buf_put_uvarint(&value, hold->log_bytes);
     batch_put(batch, hold_key(stream->id, hold->last_offset), buf_view(&value));
-    return blob_retain(batch, hold->blob, err);
+    return hold_has_file(hold) ? blob_retain(batch, hold->blob, err) : OK;
 }
 
 enum status hold_refresh_converted(struct stream *stream, struct error *err)
@@ -54,7 +57,7 @@ enum status hold_release(struct meta_batch *batch, uint64_t stream, const struct
                          struct error *err)
 {
     batch_delete(batch, hold_key(stream, hold->last_offset));
-    return blob_release(batch, hold->blob, err);
+    return hold_has_file(hold) ? blob_release(batch, hold->blob, err) : OK;
 }
 
 struct scan {
@@ -75,8 +78,11 @@ static bool visit_hold(void *context, struct view key, struct view value)
     hold.last_arrival_ms = cursor_varint(&in);
     hold.converted_ms = cursor_varint(&in);
     uint64_t files = cursor_uvarint(&in);
-    cursor_copy(&in, &hold.blob, sizeof hold.blob);
-    scan->damaged = files != 1 || !cursor_done(&in);
+    if (files == 1)
+        cursor_copy(&in, &hold.blob, sizeof hold.blob);
+    if (cursor_left(&in) > 0)
+        hold.log_bytes = cursor_uvarint(&in);
+    scan->damaged = files > 1 || !cursor_done(&in);
     return !scan->damaged && scan->visit(scan->context, &hold);
 }
 

@@ -10,8 +10,14 @@ struct hold {
     int64_t max_timestamp;
     int64_t last_arrival_ms;
     int64_t converted_ms;
-    struct uuid blob;
+    struct uuid blob;   /* all zeros if none of the offsets has a committed record */
+    uint64_t log_bytes; /* what its records took in the log */
 };
+
+static inline bool hold_has_file(const struct hold *hold)
+{
+    return !view_equal(MAP_KEY(hold->blob), MAP_KEY((struct uuid){0}));
+}
 
 /* Adds the hold and the stream's new converted offset to the table's commit. The commit fails if
  * the converted offset is no longer `converted_before`, so that it never repeats or goes back. */

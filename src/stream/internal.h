@@ -7,13 +7,52 @@
 
 #include "stream/group_offsets.h"
 #include "stream/hold.h"
+#include "stream/isolation.h"
 #include "stream/producers.h"
 #include "stream/slice.h"
 #include "stream/stream.h"
 #include "stream/tail_cache.h"
+#include "stream/transaction_state.h"
 #include "stream/workers.h"
 
 #include <stdatomic.h>
+
+enum {
+    KEY_ABORTED = 'a',     /* stream, marker's offset */
+    KEY_CLEANING = 'c',    /* stream */
+    KEY_FLOOR = 'f',       /* stream */
+    KEY_TRANSACTION = 'r', /* first producer id */
+
+    CHANGES_PER_COMMIT = 100000,
+};
+
+struct open_transaction {
+    int64_t producer_id;
+    int64_t first_offset;
+};
+
+/* Tombstones before the offset have had their keys to themselves since that time. */
+struct tombstone_mark {
+    int64_t offset;
+    int64_t cleaned_ms;
+};
+
+/* How far compaction has come. Only it changes this, and `cleaned_to` under `lock`. */
+struct cleaning {
+    int64_t cleaned_to; /* before it, no key is there twice and no batch is transactional */
+    VEC(struct tombstone_mark) marks;
+    int64_t next_look_ms;
+};
+
+/* What retention knows of a stream, under `admin_lock`. */
+struct retained {
+    int64_t floor;     /* records before it were deleted on request */
+    int64_t log_floor; /* and those before this are not to be converted either */
+    int64_t first_stored;
+    int64_t oversize_before;
+    uint64_t recount_at_bytes; /* of `appended_bytes` */
+    int64_t counted_for_bytes; /* the value of retention.bytes then */
+};
 
 struct stream {
     struct topic *topic;
@@ -26,6 +65,13 @@ struct stream {
     struct frame_refs tail;  /* durable, but in no slice yet */
     struct map producers;
     struct stream_watch *watches;
+    VEC(struct open_transaction) open; /* oldest first */
+    struct aborted_list aborted;       /* since the last checkpoint */
+    int64_t oldest_abort;              /* at most its marker in metadata; under `admin_lock` */
+    int64_t first_logged;              /* where its first slice starts */
+    uint64_t appended_bytes;           /* since the server started */
+    struct retained retained;
+    struct cleaning cleaning;
 };
 
 struct topic {
@@ -73,6 +119,7 @@ struct streams {
     struct meta *meta;
     struct tail_cache *cache;
     struct read_ahead *read_ahead;
+    struct cleaner *cleaner;
     struct workers *workers;
     struct coordinator *coordinator;
 
@@ -90,6 +137,7 @@ struct streams {
     struct map group_offsets;
     struct map deleted_offsets; /* by their key, until a checkpoint has removed it */
     size_t group_offsets_bytes;
+    struct transactions transactions;
     struct commit_log log;
 };
 
@@ -98,10 +146,20 @@ static inline int64_t streams_now_ms(const struct streams *streams)
     return clock_now_ms(streams->options.clock);
 }
 
+/* For maps whose keys are MAP_KEY of a 64-bit number. */
+static inline uint64_t map_key_u64(struct view key)
+{
+    uint64_t number;
+    memcpy(&number, key.data, sizeof number);
+    return number;
+}
+
 /* frame.c */
 enum frame_type {
     FRAME_BATCH = 1,
     FRAME_GROUP_OFFSETS = 2,
+    FRAME_TRANSACTION = 3,
+    FRAME_SPARSE_BATCH = 4, /* it may start after a gap */
 };
 
 struct frame {
@@ -139,6 +197,39 @@ MUST_USE enum status stream_apply(struct stream *stream, const struct frame *fra
                                   struct extent entry, struct error *err);
 void stream_forget_accepted(struct stream *stream, int64_t producer_id);
 void stream_notify(struct stream *stream);
+/* Waits for room in the log, and checks that the topic takes appends. */
+MUST_USE enum status stream_await_append(struct stream *stream, struct error *err);
+/* Adds a stamped batch of `write->stream` to the log. The stream will then end at `end`. */
+void stream_add_batch(struct log_write *write, enum frame_type type, struct view batch,
+                      int64_t end);
+/* This one needs no lock. */
+void stream_free(struct stream *stream);
+
+/* isolation.c. The first two need `lock`, and the second and the last `admin_lock`. */
+void isolation_apply(struct stream *stream, const struct batch_header *header, struct view batch);
+/* The open transactions go at the end of the stream's own value. */
+void isolation_stage(struct stream *stream, struct buf *stream_value, struct meta_batch *batch);
+void isolation_load(struct stream *stream, struct cursor *stream_value);
+MUST_USE enum status isolation_purge(struct stream *stream, struct meta_batch *batch,
+                                     struct error *err);
+
+/* transactions.c and transaction_state.c. The first four need `lock`, and the last `admin_lock`. */
+MUST_USE enum status transactions_admit(struct stream *stream, const struct batch_header *header,
+                                        struct error *err);
+MUST_USE enum status transactions_apply(struct streams *streams, struct view body,
+                                        struct error *err);
+void transactions_stage(struct streams *streams, struct meta_batch *batch);
+void transactions_checkpointed(struct streams *streams);
+void transactions_abort_overdue(struct streams *streams);
+MUST_USE enum status transactions_load(struct streams *streams, struct error *err);
+MUST_USE enum status transactions_forget_idle(struct streams *streams, struct error *err);
+
+/* cleaner.c */
+struct cleaner *cleaner_new(struct streams *streams);
+/* Starts a round of compaction in the background, and gives the outcome of the last one. */
+MUST_USE enum status cleaner_wake(struct streams *streams, struct error *err);
+void cleaner_free(struct cleaner *cleaner);
+void cleaning_load(struct cleaning *cleaning, struct cursor *in);
 
 /* group_offsets.c. The first five need `lock`. */
 /* Makes the body of a frame: the group, then a stream id and a sized value for each offset. */
@@ -153,9 +244,11 @@ void group_offsets_forget_deleted(struct streams *streams);
 MUST_USE enum status group_offsets_load(struct streams *streams, struct error *err);
 void group_offsets_free(void *group);
 
-/* checkpoint.c, retention.c and reclaim.c. These need `admin_lock`. */
+/* checkpoint.c, retention.c, retention_size.c and reclaim.c. These need `admin_lock`. */
 MUST_USE enum status checkpoint_load(struct streams *streams, struct error *err);
 MUST_USE enum status checkpoint_write(struct streams *streams, struct error *err);
 MUST_USE enum status retention_load_bounds(struct stream *stream, struct error *err);
+/* Moves `oversize_before`, if the stream may have outgrown retention.bytes. */
+MUST_USE enum status retention_weigh(struct stream *stream, struct error *err);
 MUST_USE enum status retention_apply(struct streams *streams, struct error *err);
 MUST_USE enum status reclaim_log(struct streams *streams, struct error *err);

@@ -1,6 +1,6 @@
 #include "stream/producers.h"
 
-#include "base/clock.h"
+#include "stream/internal.h"
 
 #include <inttypes.h>
 
@@ -109,7 +109,7 @@ enum status producers_accept(struct map *producers, const struct batch_header *h
 
 void producers_apply(struct map *producers, const struct batch_header *header, int64_t arrival_ms)
 {
-    if (header->producer_id == NO_PRODUCER)
+    if (header->producer_id == NO_PRODUCER || (header->attributes & BATCH_CONTROL))
         return;
     struct producer *producer = find_or_add(producers, header->producer_id);
     remember(&producer->durable, header);
@@ -129,9 +129,7 @@ void producers_forget_accepted(struct map *producers, int64_t producer_id)
 
 static struct key producer_key(uint64_t stream, const struct map_walk *walk)
 {
-    uint64_t id;
-    memcpy(&id, walk->key.data, sizeof id);
-    return key_of_pair(KEY_PRODUCER, stream, id);
+    return key_of_pair(KEY_PRODUCER, stream, map_key_u64(walk->key));
 }
 
 void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset,
@@ -184,4 +182,16 @@ bool producers_load(struct map *producers, int64_t producer_id, struct view valu
     } while (cursor_left(&in) > 0 && history->count < REMEMBERED_BATCHES);
     producer->accepted = *history;
     return cursor_done(&in);
+}
+
+void producers_list(const struct map *producers, struct producer_states *out)
+{
+    for (struct map_walk walk = {0}; map_next(producers, &walk);) {
+        const struct producer *producer = walk.value;
+        const struct sent_batch *last = vec_last(&producer->durable);
+        if (last->first_offset >= 0)
+            vec_push(out, (struct producer_state){(int64_t)map_key_u64(walk.key),
+                                                  producer->durable.epoch, last->last_sequence,
+                                                  producer->last_arrival_ms, -1});
+    }
 }

@@ -19,3 +19,20 @@ void producers_stage(struct map *producers, uint64_t stream, int64_t from_offset
 void producers_expire(struct map *producers, uint64_t stream, int64_t durable_end, int64_t now_ms,
                       struct meta_batch *batch);
 MUST_USE bool producers_load(struct map *producers, int64_t producer_id, struct view value);
+
+struct producer_state {
+    int64_t id;
+    int16_t epoch;
+    int32_t last_sequence;
+    int64_t last_arrival_ms;
+    int64_t open_since; /* the first offset of its open transaction, or -1 */
+};
+
+struct producer_states {
+    struct producer_state *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Adds those with a durable batch, leaving `open_since` at -1. */
+void producers_list(const struct map *producers, struct producer_states *out);

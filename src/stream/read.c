@@ -1,4 +1,4 @@
-/* Reading a stream by offset and by time, from wherever the records are now.
+/* Reading a stream by offset, from wherever the records are now.
  *
  * Records move while they are read: from the tail to slices, between PLogs, and into held files.
  * They are in the new place before they leave the old, so a reader that misses looks again.
@@ -63,6 +63,7 @@ struct log_scan {
     int64_t end;
     size_t bytes_left; /* frames beyond it are not even read */
     bool at_least_one;
+    bool begun;
     batch_visit *visit;
     void *context;
     struct plog_reader reader;
@@ -100,6 +101,9 @@ static enum status scan_step(struct log_scan *scan, struct error *err)
         TRY(slices_scan(streams->meta, stream->id, scan->offset, take_slice, &locating, err));
     if (scan->frames.count == 0 || scan->frames.items[0].first_offset > scan->offset)
         return moved(stream, scan->offset, err);
+    if (scan->begun && scan->frames.items[0].first_offset < scan->offset)
+        return error_set(err, ERR_CONFLICT, "the log of %s-%d was compacted while it was read",
+                         stream->topic->name, stream->partition);
     vec_each(ref, &scan->frames) {
         if (ref->entry.size > scan->bytes_left && !scan->at_least_one)
             scan->end = scan->offset;
@@ -110,6 +114,7 @@ static enum status scan_step(struct log_scan *scan, struct error *err)
         scan->offset = ref->last_offset + 1;
         scan->bytes_left -= MIN(scan->bytes_left, frame.body.size);
         scan->at_least_one = false;
+        scan->begun = true;
         if (!scan->visit(scan->context, frame.body, frame.arrival_ms))
             scan->end = scan->offset;
     }
@@ -172,6 +177,12 @@ static enum status read_held(struct stream *stream, int32_t epoch, struct stream
     TRY(holds_scan(streams->meta, stream->id, wanted.offset, take_hold, &hold, err));
     if (hold.first_offset > wanted.offset)
         return moved(stream, wanted.offset, err);
+    if (!hold_has_file(&hold)) {
+        if (wanted.at_least_one || wanted.max_bytes >= BATCH_HEADER_BYTES)
+            batch_put_gap(out, wanted.offset, hold.last_offset, epoch);
+        return OK;
+    }
+    wanted.log_append_time = topic_options(stream->topic).intake.log_append_time;
     struct held_reader *reader = streams->options.held_reader;
     return reader->read(reader, &hold, stream->partition, epoch, wanted, out, err);
 }
@@ -220,96 +231,6 @@ enum status stream_read(struct stream *stream, struct stream_read wanted, struct
     return stream_bounds(stream).deleted ? ERR_NOT_FOUND : (err->code = ERR_UNAVAILABLE);
 }
 
-/* Walks the summaries of a stream's holds, slices and tail, for the first that reaches a time. */
-struct time_search {
-    int64_t wanted;
-    int64_t latest;
-    int64_t found_offset;
-};
-
-static bool search_range(struct time_search *search, int64_t first_offset, int64_t max_timestamp)
-{
-    search->latest = MAX(search->latest, max_timestamp);
-    if (max_timestamp >= search->wanted && search->found_offset > first_offset)
-        search->found_offset = first_offset;
-    return max_timestamp < search->wanted;
-}
-
-static bool search_hold(void *search, const struct hold *hold)
-{
-    return search_range(search, hold->first_offset, hold->max_timestamp);
-}
-
-static bool search_slice(void *search, const struct slice *slice)
-{
-    return search_range(search, slice->first_offset, slice->max_timestamp);
-}
-
-/* In the order that records move, so that none slips past. */
-static enum status search_summaries(struct stream *stream, struct time_search *search,
-                                    struct error *err)
-{
-    struct streams *streams = stream->topic->owner;
-    {
-        LOCKED(&streams->lock);
-        vec_each(frame, &stream->tail)
-            search_range(search, frame->first_offset, frame->max_timestamp);
-    }
-    TRY(slices_scan(streams->meta, stream->id, 0, search_slice, search, err));
-    return holds_scan(streams->meta, stream->id, 0, search_hold, search, err);
-}
-
-/* Moves `out->offset` past the batches, or to the record that was wanted. */
-static enum status search_batches(struct view batches, int64_t timestamp, struct timed_offset *out,
-                                  struct error *err)
-{
-    OWNED(batch_reader_free) struct batch_reader reader = {0};
-    for (; batches.size > 0; batches = view_from(batches, reader.header.size)) {
-        TRY(batch_reader_open(&reader, batches, err));
-        for (struct record record; batch_reader_next(&reader, &record);) {
-            if (record.timestamp >= timestamp && record.offset >= out->offset) {
-                *out = (struct timed_offset){record.offset, record.timestamp};
-                return OK;
-            }
-        }
-        out->offset = reader.header.last_offset + 1;
-    }
-    return OK;
-}
-
-enum status stream_find_time(struct stream *stream, int64_t timestamp, struct timed_offset *out,
-                             struct error *err)
-{
-    ASSERT(timestamp >= 0);
-    struct time_search search = {timestamp, NO_TIMESTAMP, INT64_MAX};
-    TRY(search_summaries(stream, &search, err));
-    *out = (struct timed_offset){search.found_offset, NO_TIMESTAMP};
-    OWNED(buf_free) struct buf batches = {0};
-    while (out->timestamp == NO_TIMESTAMP) {
-        struct stream_bounds bounds = stream_bounds(stream);
-        out->offset = MAX(out->offset, bounds.start);
-        if (out->offset >= bounds.end) {
-            out->offset = -1;
-            break;
-        }
-        batches.size = 0;
-        enum status status =
-            stream_read(stream, (struct stream_read){out->offset, MIB, true}, &batches, err);
-        if (status != OK && status != ERR_OUT_OF_RANGE)
-            return status;
-        TRY(search_batches(buf_view(&batches), timestamp, out, err));
-    }
-    return OK;
-}
-
-enum status stream_find_latest_time(struct stream *stream, struct timed_offset *out,
-                                    struct error *err)
-{
-    struct time_search search = {INT64_MAX, NO_TIMESTAMP, INT64_MAX};
-    TRY(search_summaries(stream, &search, err));
-    return stream_find_time(stream, MAX(search.latest, 0), out, err);
-}
-
 static bool count_slice(void *log_bytes, const struct slice *slice)
 {
     *(uint64_t *)log_bytes += slice->bytes;
@@ -318,7 +239,8 @@ static bool count_slice(void *log_bytes, const struct slice *slice)
 
 static bool count_hold(void *held_files, const struct hold *hold)
 {
-    map_put(held_files, MAP_KEY(hold->blob), held_files);
+    if (hold_has_file(hold))
+        map_put(held_files, MAP_KEY(hold->blob), held_files);
     return true;
 }
 

@@ -15,7 +15,7 @@
 static uint64_t live_bytes(struct streams *streams, const struct plog_share *share)
 {
     struct stream *stream = map_get(&streams->by_id, MAP_KEY(share->stream));
-    int64_t from = stream ? MAX(stream_bounds(stream).log_start, share->first_offset) : INT64_MAX;
+    int64_t from = stream ? MAX(stream->first_logged, share->first_offset) : INT64_MAX;
     if (from > share->last_offset)
         return 0;
     double part = (double)(share->last_offset - from + 1) /

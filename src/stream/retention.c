@@ -1,22 +1,20 @@
-/* Lets go of what streams no longer need: holds and slices past retention, slices that a held file
- * replaces, idle producers, and everything of deleted streams.
+/* Lets go of what streams no longer need: holds and slices past retention or deleted on request,
+ * slices that a held file replaces, idle producers, and everything of deleted streams.
  *
  * 1. Only slices go, never the tail, so a durable checkpoint covers every frame that is freed.
  * 2. While conversion is on, an unconverted record stays, however old it is.
- * 3. A stream's bounds follow from its first hold and its first slice.
+ * 3. Nothing of an open transaction, or after it, goes.
+ * 4. A stream's bounds follow from its first hold, its first slice and its floors.
  */
 #include "stream/internal.h"
-
-enum {
-    CHANGES_PER_COMMIT = 100000
-};
 
 struct trim {
     struct meta_batch *batch;
     uint64_t stream;
-    int64_t expired_ms;  /* what arrived by then is past retention */
-    int64_t buffered_ms; /* what was converted by then need not be in the log too */
-    int64_t kept_from;   /* the first offset that conversion still needs */
+    int64_t expired_ms;     /* what arrived by then is past retention */
+    int64_t expired_before; /* and so are the offsets before this */
+    int64_t buffered_ms;    /* what was converted by then need not be in the log too */
+    int64_t kept_from;      /* the first offset that conversion still needs */
     int64_t replaced_end;
     int64_t first_held;
     int64_t first_logged;
@@ -29,10 +27,15 @@ static bool has_room(const struct trim *trim)
     return trim->batch != NULL && trim->batch->writes.count < CHANGES_PER_COMMIT;
 }
 
+static bool is_expired(const struct trim *trim, int64_t last_offset, int64_t last_arrival_ms)
+{
+    return last_arrival_ms <= trim->expired_ms || last_offset < trim->expired_before;
+}
+
 static bool trim_hold(void *context, const struct hold *hold)
 {
     struct trim *trim = context;
-    if (hold->last_arrival_ms > trim->expired_ms || !has_room(trim)) {
+    if (!is_expired(trim, hold->last_offset, hold->last_arrival_ms) || !has_room(trim)) {
         trim->first_held = hold->first_offset;
         return false;
     }
@@ -43,7 +46,8 @@ static bool trim_hold(void *context, const struct hold *hold)
 static bool extend_replaced(void *context, const struct hold *hold)
 {
     struct trim *trim = context;
-    if (hold->converted_ms > trim->buffered_ms)
+    /* No hold was taken while the topic was compacted. */
+    if (hold->converted_ms > trim->buffered_ms || hold->first_offset > trim->replaced_end)
         return false;
     trim->replaced_end = hold->last_offset + 1;
     return true;
@@ -52,7 +56,7 @@ static bool extend_replaced(void *context, const struct hold *hold)
 static bool trim_slice(void *context, const struct slice *slice)
 {
     struct trim *trim = context;
-    bool expired = slice->last_arrival_ms <= trim->expired_ms;
+    bool expired = is_expired(trim, slice->last_offset, slice->last_arrival_ms);
     if (has_room(trim) && (slice->last_offset < trim->replaced_end ||
                            (expired && slice->last_offset < trim->kept_from))) {
         batch_delete(trim->batch, slice_key(trim->stream, slice->last_offset));
@@ -68,9 +72,18 @@ static enum status run_trim(struct meta *meta, struct trim *trim, int64_t log_st
     TRY(holds_scan(meta, trim->stream, 0, trim_hold, trim, trim->err));
     TRY(trim->status);
     /* A first hold that conversion adds between the two scans must wait for the next pass. */
-    if (trim->first_held != INT64_MAX)
+    if (trim->first_held != INT64_MAX) {
+        trim->replaced_end = log_start;
         TRY(holds_scan(meta, trim->stream, log_start, extend_replaced, trim, trim->err));
+    }
     return slices_scan(meta, trim->stream, 0, trim_slice, trim, trim->err);
+}
+
+static void apply_floors(struct stream *stream)
+{
+    struct stream_bounds *bounds = &stream->bounds;
+    bounds->log_start = MAX(stream->first_logged, stream->retained.log_floor);
+    bounds->start = MAX(stream->retained.first_stored, stream->retained.floor);
 }
 
 static void set_bounds(struct stream *stream, const struct trim *trim)
@@ -78,8 +91,9 @@ static void set_bounds(struct stream *stream, const struct trim *trim)
     LOCKED(&stream->topic->owner->lock);
     struct stream_bounds *bounds = &stream->bounds;
     int64_t tail_start = stream->tail.count ? stream->tail.items[0].first_offset : bounds->end;
-    bounds->log_start = MIN(trim->first_logged, tail_start);
-    bounds->start = MIN(trim->first_held, bounds->log_start);
+    stream->first_logged = MIN(trim->first_logged, tail_start);
+    stream->retained.first_stored = MIN(trim->first_held, stream->first_logged);
+    apply_floors(stream);
 }
 
 enum status retention_load_bounds(struct stream *stream, struct error *err)
@@ -88,6 +102,39 @@ enum status retention_load_bounds(struct stream *stream, struct error *err)
     TRY(run_trim(stream->topic->owner->meta, &trim, 0));
     set_bounds(stream, &trim);
     return hold_refresh_converted(stream, err);
+}
+
+static struct retained with_floor(const struct deletion *deletion)
+{
+    struct retained retained = deletion->stream->retained;
+    retained.floor = MAX(retained.floor, deletion->before);
+    if (!deletion->stream->topic->options.table_enable)
+        retained.log_floor = retained.floor;
+    return retained;
+}
+
+enum status streams_delete_records(struct streams *streams, const struct deletion *deletions,
+                                   size_t count, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    OWNED(buf_free) struct buf value = {0};
+    LOCKED(&streams->admin_lock);
+    for (size_t i = 0; i < count; i++) {
+        struct stream *stream = deletions[i].stream;
+        struct retained retained = with_floor(&deletions[i]);
+        value.size = 0;
+        buf_put_varint(&value, retained.floor);
+        buf_put_varint(&value, retained.log_floor);
+        if (!stream->topic->deleted && retained.floor > stream->retained.floor)
+            batch_put(&batch, key_of_u64(KEY_FLOOR, stream->id), buf_view(&value));
+    }
+    TRY(batch_commit(&batch, err));
+    LOCKED(&streams->lock);
+    for (size_t i = 0; i < count; i++) {
+        deletions[i].stream->retained = with_floor(&deletions[i]);
+        apply_floors(deletions[i].stream);
+    }
+    return OK;
 }
 
 static int64_t before_ms(int64_t now_ms, int64_t age_ms)
@@ -115,15 +162,18 @@ static enum status trim_live_streams(struct streams *streams, struct error *err)
         struct stream *stream = walk.value;
         expire_producers(stream, now_ms, &batch);
         struct stream_bounds bounds = stream_bounds(stream);
-        if (bounds.start == bounds.end)
+        TRY(isolation_purge(stream, &batch, err));
+        if (stream->retained.first_stored == bounds.end)
             continue;
+        TRY(retention_weigh(stream, err));
         const struct topic_options *options = &stream->topic->options;
         struct trim trim = {
             .batch = &batch,
             .stream = stream->id,
             .expired_ms = before_ms(now_ms, options->retention_ms),
-            .buffered_ms = before_ms(now_ms, options->table_buffer_ms),
-            .kept_from = options->table_enable ? bounds.converted : INT64_MAX,
+            .expired_before = MAX(stream->retained.floor, stream->retained.oversize_before),
+            .buffered_ms = before_ms(now_ms, options->compact ? -1 : options->table_buffer_ms),
+            .kept_from = options->table_enable ? stream_next_to_convert(bounds) : bounds.stable,
             .err = err,
         };
         size_t changes = batch.writes.count;
@@ -145,18 +195,16 @@ static bool delete_key(void *batch, struct view key, struct view value)
 {
     (void)value;
     batch_delete(batch, key_of_bytes(key.data[0], view_from(key, 1)));
-    return true;
+    return ((struct meta_batch *)batch)->writes.count < CHANGES_PER_COMMIT;
 }
 
 static enum status erase_stream(struct trim *trim)
 {
     struct meta *meta = trim->batch->meta;
     TRY(run_trim(meta, trim, INT64_MAX));
-    if (!has_room(trim))
-        return OK;
-    const enum key_space spaces[] = {KEY_STREAM, KEY_PRODUCER, KEY_CONVERTED, KEY_GROUP_OFFSET,
-                                     KEY_DEAD_STREAM};
-    for (size_t i = 0; i < COUNT_OF(spaces); i++)
+    const char spaces[] = {KEY_ABORTED, KEY_STREAM,   KEY_PRODUCER,     KEY_CONVERTED,
+                           KEY_FLOOR,   KEY_CLEANING, KEY_GROUP_OFFSET, KEY_DEAD_STREAM};
+    for (size_t i = 0; i < COUNT_OF(spaces) && has_room(trim); i++)
         TRY(meta_scan(meta, key_of_u64(spaces[i], trim->stream), delete_key, trim->batch,
                       trim->err));
     return OK;

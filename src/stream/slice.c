@@ -1,5 +1,7 @@
 #include "stream/slice.h"
 
+#include "format/record_batch.h"
+
 enum {
     SLICE_RECORDS = 256
 };
@@ -18,22 +20,46 @@ static bool decode_share(struct view value, struct plog_share *out)
     return cursor_done(&in);
 }
 
+/* Leaves `share` alone if the stream has none in the PLog. */
+static enum status get_share(struct meta_batch *batch, uint64_t plog, struct plog_share *share,
+                             struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    enum status status =
+        batch_get(batch, key_of_pair(KEY_STREAM_IN_PLOG, plog, share->stream), &value, err);
+    if (status == OK && !decode_share(buf_view(&value), share))
+        return meta_damaged(err, "a stream's share of a PLog");
+    return status == ERR_NOT_FOUND ? OK : status;
+}
+
+static void put_share(struct meta_batch *batch, uint64_t plog, const struct plog_share *share)
+{
+    OWNED(buf_free) struct buf value = {0};
+    buf_put_varint(&value, share->first_offset);
+    buf_put_varint(&value, share->last_offset);
+    buf_put_uvarint(&value, share->bytes);
+    batch_put(batch, key_of_pair(KEY_STREAM_IN_PLOG, plog, share->stream), buf_view(&value));
+}
+
+static struct plog_share empty_share(uint64_t stream)
+{
+    return (struct plog_share){stream, INT64_MAX, -1, 0};
+}
+
+static void add_to_share(struct plog_share *share, const struct slice *slice)
+{
+    share->first_offset = MIN(share->first_offset, slice->first_offset);
+    share->last_offset = MAX(share->last_offset, slice->last_offset);
+    share->bytes += slice->bytes;
+}
+
 static enum status grow_share(struct meta_batch *batch, uint64_t stream, const struct slice *slice,
                               struct error *err)
 {
-    struct key key = key_of_pair(KEY_STREAM_IN_PLOG, slice->plog, stream);
-    struct plog_share share = {stream, slice->first_offset, slice->last_offset, 0};
-    OWNED(buf_free) struct buf value = {0};
-    enum status status = batch_get(batch, key, &value, err);
-    if (status != OK && status != ERR_NOT_FOUND)
-        return status;
-    if (status == OK && !decode_share(buf_view(&value), &share))
-        return meta_damaged(err, "a stream's share of a PLog");
-    value.size = 0;
-    buf_put_varint(&value, MIN(share.first_offset, slice->first_offset));
-    buf_put_varint(&value, MAX(share.last_offset, slice->last_offset));
-    buf_put_uvarint(&value, share.bytes + slice->bytes);
-    batch_put(batch, key, buf_view(&value));
+    struct plog_share share = empty_share(stream);
+    TRY(get_share(batch, slice->plog, &share, err));
+    add_to_share(&share, slice);
+    put_share(batch, slice->plog, &share);
     return OK;
 }
 
@@ -100,7 +126,8 @@ static bool visit_slice(void *context, struct view key, struct view value)
     while (cursor_left(&in) > 0) {
         struct frame_ref frame = {slice->last_offset + 1, 0, slice->max_timestamp,
                                   slice->last_arrival_ms, .entry.plog = slice->plog};
-        slice->last_offset = frame.last_offset = frame.first_offset + (uint32_t)cursor_uvarint(&in);
+        slice->last_offset = frame.last_offset =
+            frame.first_offset + (int64_t)(cursor_uvarint(&in) % OFFSET_MAX);
         frame.entry.position = (uint32_t)cursor_uvarint(&in);
         frame.entry.size = (uint32_t)cursor_uvarint(&in);
         slice->bytes += frame.entry.size;
@@ -136,4 +163,56 @@ enum status plog_shares_list(struct meta *meta, uint64_t plog, struct plog_share
                              struct error *err)
 {
     return meta_scan(meta, key_of_u64(KEY_STREAM_IN_PLOG, plog), collect_share, out, err);
+}
+
+struct removal {
+    struct meta_batch *batch;
+    uint64_t stream;
+    int64_t last_offset;
+    struct map plogs;
+    uint64_t plog;
+    struct plog_share left;
+};
+
+static bool remove_slice(void *context, const struct slice *slice)
+{
+    struct removal *removal = context;
+    batch_delete(removal->batch, slice_key(removal->stream, slice->last_offset));
+    map_put(&removal->plogs, MAP_KEY(slice->plog), removal);
+    return slice->last_offset < removal->last_offset;
+}
+
+static bool count_if_left(void *context, const struct slice *slice)
+{
+    struct removal *removal = context;
+    struct key key = slice_key(removal->stream, slice->last_offset);
+    if (slice->plog == removal->plog && map_get(&removal->batch->writes, key_view(&key)) == NULL)
+        add_to_share(&removal->left, slice);
+    return slice->last_offset < removal->last_offset;
+}
+
+/* A share still counts what retention took, so it is counted anew rather than reduced. */
+static enum status recount_share(struct removal *removal, struct error *err)
+{
+    struct plog_share share = removal->left = empty_share(removal->stream);
+    TRY(get_share(removal->batch, removal->plog, &share, err));
+    removal->last_offset = share.last_offset;
+    TRY(slices_scan(removal->batch->meta, removal->stream, share.first_offset, count_if_left,
+                    removal, err));
+    put_share(removal->batch, removal->plog, &removal->left);
+    return OK;
+}
+
+enum status slices_remove(struct meta_batch *batch, uint64_t stream, int64_t first_offset,
+                          int64_t last_offset, struct error *err)
+{
+    struct removal removal = {batch, stream, last_offset};
+    enum status status =
+        slices_scan(batch->meta, stream, first_offset, remove_slice, &removal, err);
+    for (struct map_walk walk = {0}; status == OK && map_next(&removal.plogs, &walk);) {
+        memcpy(&removal.plog, walk.key.data, sizeof removal.plog);
+        status = recount_share(&removal, err);
+    }
+    map_free(&removal.plogs);
+    return status;
 }

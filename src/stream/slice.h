@@ -4,6 +4,7 @@
 
 #include "store/plog.h"
 
+/* A frame stands for the gap before its batch too, so a stream's frames leave out no offset. */
 struct frame_ref {
     int64_t first_offset;
     int64_t last_offset;
@@ -57,3 +58,6 @@ MUST_USE enum status slices_scan(struct meta *meta, uint64_t stream, int64_t off
                                  slice_visit *visit, void *context, struct error *err);
 MUST_USE enum status plog_shares_list(struct meta *meta, uint64_t plog, struct plog_shares *out,
                                       struct error *err);
+/* Deletes the slices from `first_offset` to `last_offset`, and takes them out of their shares. */
+MUST_USE enum status slices_remove(struct meta_batch *batch, uint64_t stream, int64_t first_offset,
+                                   int64_t last_offset, struct error *err);

@@ -2,18 +2,22 @@
  *
  * 1. Readers see only what is durable.
  * 2. Offsets from `start` to `log_start` are in held files, and those from there to `end` in the
- *    log. Those before `converted` are in the table.
+ *    log. Those before `converted` are in the table. DeleteRecords may put `start` after these.
+ * 3. Offsets need not have records: markers, aborts, compaction and imports leave gaps.
  */
 #pragma once
 
+#include "base/latch.h"
 #include "base/thread.h"
 #include "format/record_batch.h"
 #include "stream/dispatcher.h"
+#include "stream/producers.h"
 
 struct stream_bounds {
     int64_t start;
     int64_t log_start;
     int64_t converted;
+    int64_t stable; /* where the oldest open transaction begins, or else the end */
     int64_t end;
     int32_t epoch; /* of its owner; Kafka's leader epoch */
     bool deleted;
@@ -21,10 +25,15 @@ struct stream_bounds {
 
 struct stream_bounds stream_bounds(struct stream *stream);
 
-/* How many records, at the end of the stream, conversion has yet to take. */
+static inline int64_t stream_next_to_convert(struct stream_bounds bounds)
+{
+    return MAX(bounds.converted, bounds.log_start);
+}
+
+/* How many offsets conversion could take now. */
 static inline int64_t stream_unconverted(struct stream_bounds bounds)
 {
-    return bounds.end - MAX(bounds.converted, bounds.log_start);
+    return MAX(bounds.stable - stream_next_to_convert(bounds), 0);
 }
 
 /* A frame on its way into the log. */
@@ -38,17 +47,45 @@ struct log_write {
     struct extent entry;
 };
 
+/* For a thread that may block: start it, add `write` to the log, and await it. */
+struct awaited_write {
+    struct log_write write;
+    struct latch done;
+};
+
+void awaited_write_start(struct awaited_write *awaited);
+MUST_USE enum status awaited_write_finish(struct awaited_write *awaited, struct error *err);
+
 /* The caller keeps it, the batch and a reference to the topic until `write.done` runs. */
 struct append {
     struct log_write write;
     struct task work;
     uint8_t *batch;
     size_t size;
-    int64_t first_offset; /* set on success */
+    int64_t first_offset;   /* set on success */
+    int64_t append_time_ms; /* likewise; NO_TIMESTAMP if the records keep their own times */
 };
 
 /* Hands a producer's batch to the stream's worker. Appends to one stream keep their order. */
 void stream_append(struct stream *stream, struct append *append);
+
+/* Appends batches that keep their offsets and timestamps, all or none, and waits for them. The
+ * stream must end at `from`, or it gives ERR_CONFLICT, and then ends at `end` at least. */
+MUST_USE enum status stream_import(struct stream *stream, int64_t from, struct buf *batches,
+                                   int64_t end, struct error *err);
+
+struct deletion {
+    struct stream *stream;
+    int64_t before; /* at most the stream's end */
+};
+
+/* Moves the starts of streams, in one commit. What a table has yet to take is still converted. */
+MUST_USE enum status streams_delete_records(struct streams *streams,
+                                            const struct deletion *deletions, size_t count,
+                                            struct error *err);
+
+/* Lists the producers that the stream remembers. */
+void stream_list_producers(struct stream *stream, struct producer_states *out);
 
 /* Appends whole batches to `out`, starting with the one that holds the offset. */
 MUST_USE enum status stream_read(struct stream *stream, struct stream_read wanted, struct buf *out,

@@ -37,6 +37,7 @@ enum status streams_open(const struct streams_options *options, struct streams *
     streams->meta = options->pool->meta;
     streams->cache = tail_cache_new(options->cache_bytes);
     streams->read_ahead = read_ahead_new();
+    streams->cleaner = cleaner_new(streams);
     pthread_mutex_init(&streams->admin_lock, NULL);
     pthread_mutex_init(&streams->producer_ids_lock, NULL);
     pthread_mutex_init(&streams->lock, NULL);
@@ -53,6 +54,7 @@ void streams_close(struct streams *streams)
 {
     if (streams == NULL)
         return;
+    cleaner_free(streams->cleaner);
     read_ahead_free(streams->read_ahead);
     coordinator_close(streams->coordinator);
     workers_stop(streams->workers);
@@ -60,6 +62,7 @@ void streams_close(struct streams *streams)
     dispatcher_free(streams);
     map_free_with(&streams->group_offsets, group_offsets_free);
     map_free_with(&streams->deleted_offsets, free);
+    transactions_free(&streams->transactions);
     map_free_with(&streams->sparse_since, free);
     tail_cache_free(streams->cache);
     free(streams);
@@ -83,10 +86,11 @@ struct workers *streams_workers(struct streams *streams)
 enum status streams_maintain(struct streams *streams, struct error *err)
 {
     read_ahead_drop_unclaimed(streams->read_ahead);
+    transactions_abort_overdue(streams);
     LOCKED(&streams->admin_lock);
     /* Each goes ahead even if the one before failed, as that may be for want of space. */
-    enum status (*const steps[])(struct streams *, struct error *) = {checkpoint_write,
-                                                                      retention_apply, reclaim_log};
+    enum status (*const steps[])(struct streams *, struct error *) = {
+        checkpoint_write, retention_apply, reclaim_log, transactions_forget_idle, cleaner_wake};
     enum status status = OK;
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         struct error failure;

@@ -14,6 +14,7 @@ struct stream_read {
     /* If set, the batches need not be at the start of an empty buffer, and this says where they
      * are. It is left alone if they are. */
     size_t *start;
+    bool log_append_time; /* for a held_reader: the type of timestamp that its batches claim */
 };
 
 /* Serves offsets that have left the log: appends batches rebuilt from a held file to `out`. */
@@ -36,8 +37,11 @@ MUST_USE enum status streams_open(const struct streams_options *options, struct 
                                   struct error *err);
 /* Finishes the appends under way. Accepts NULL. */
 void streams_close(struct streams *streams);
-/* Writes a checkpoint, applies retention, and frees log space. Call it about once a second. */
+/* Aborts overdue transactions, writes a checkpoint, applies retention, frees log space, and starts
+ * compaction in the background. Call it about once a second. */
 MUST_USE enum status streams_maintain(struct streams *streams, struct error *err);
+/* One round of compaction: a pass, over at most `keys_max` new keys, of each stream that is due. */
+MUST_USE enum status streams_compact(struct streams *streams, size_t keys_max, struct error *err);
 /* Whether the last write to the log succeeded, and if not, why. */
 MUST_USE enum status streams_health(struct streams *streams, struct error *err);
 MUST_USE enum status streams_new_producer_id(struct streams *streams, int64_t *out,

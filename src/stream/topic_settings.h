@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "format/compression.h"
 #include "format/partitioning.h"
 #include "format/table_name.h"
 
@@ -20,10 +21,34 @@ enum sync_on_read {
     SYNC_OFF,
 };
 
+/* What is asked of a producer's batch, and done to it. */
+struct intake {
+    int64_t max_message_bytes;
+    bool needs_keys;
+    bool log_append_time;
+    int64_t before_max_ms;
+    int64_t after_max_ms;
+    bool recompress;
+    struct compression compression;
+};
+
+struct compaction_options {
+    int64_t delete_retention_ms;
+    int64_t min_lag_ms;
+    int64_t max_lag_ms;
+    double min_dirty_ratio;
+    int64_t segment_ms;
+    int64_t segment_bytes;
+};
+
 /* The settings that the server acts on, parsed. */
 struct topic_options {
-    int64_t retention_ms;
-    int64_t max_message_bytes;
+    bool compact;
+    bool deletes;
+    int64_t retention_ms; /* these two are -1 unless it deletes */
+    int64_t retention_bytes;
+    struct intake intake;
+    struct compaction_options compaction;
     bool cache_enable;
     int64_t quota_records_per_second; /* 0 for none */
     bool table_enable;
@@ -44,3 +69,5 @@ extern const struct setting_table topic_settings;
 
 MUST_USE enum status topic_options_parse(const char *topic, const json_t *given,
                                          struct topic_options *out, struct error *err);
+/* Whether these settings, over these defaults, ask for compaction. Either may be NULL. */
+bool topic_settings_compact(const json_t *given, const json_t *defaults);

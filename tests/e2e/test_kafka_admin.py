@@ -93,7 +93,7 @@ def test_a_bad_setting_is_refused_with_its_cause_and_changes_nothing(server):
         ("retention.ms", "x" + "é" * 500, "whole number"),
         ("x" + "é" * 500, "1", "unknown topic setting"),
         ("é" * 500, "1", "unknown topic setting"),
-        ("cleanup.policy", "compact", "supported in this version"),
+        ("remote.storage.enable", "true", "supported in this version"),
         ("table.mode", "upsert", "supported in this version"),
         ("table.format", "avro", "supported in this version"),
     ]:

@@ -41,7 +41,7 @@ def test_bad_batches(bystander):
         "wrong last offset": (batch([b"a"], last_delta=5), invalid),
         "offsets skip": (batch([b"a", b"b"], records=record(0, b"a") + record(2, b"b")), invalid),
         "record cut short": (batch([b"abc"], records=record(0, b"abc")[:-2]), invalid),
-        "transactional": (batch([b"a"], attributes=0x10, producer=(1, 0, 0)), invalid),
+        "no transactional id": (batch([b"a"], attributes=0x10, producer=(1, 0, 0)), 53),
         "control": (batch([b"a"], attributes=0x20), invalid),
         "negative sequence": (batch([b"a"], producer=(1, 0, -5)), invalid),
     }

@@ -5,7 +5,7 @@ import random
 
 import kafka
 import pytest
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, TopicPartition
 
 from harness import wait_until
 
@@ -166,14 +166,3 @@ def test_retention(server, connect, table):
         assert consumer.poll(60).offset() == 10
     if table:
         assert server.sql("select count(*) as n from t") == [{"n": 11}]
-
-
-def test_transactions_are_refused_rather_than_retried(server):
-    with pytest.raises(KafkaException) as refusal:
-        server.producer(transactional_id="t").init_transactions(60)
-    assert refusal.value.args[0].fatal()
-
-    producer = kafka.KafkaProducer(bootstrap_servers=server.kafka, transactional_id="t")
-    with pytest.raises(kafka.errors.TransactionalIdAuthorizationFailedError):
-        producer.init_transactions()
-    producer.close(1)

@@ -74,7 +74,7 @@ static void run_batch(struct view input)
     }
     struct batch_header header;
     struct error err;
-    if (batch_admit(batch, input.size, &header, &err) == OK) {
+    if (batch_admit(batch, input.size, (struct batch_rules){0}, &header, &err) == OK) {
         batch_stamp(batch, 1000, 0);
         check_admitted(view_of(batch, input.size), &header);
     }

@@ -81,7 +81,7 @@ static enum status admit(const struct buf *batch, struct error *err)
     OWNED(mem_release) uint8_t *copy = mem_resize(NULL, batch->size);
     memcpy(copy, batch->data, batch->size);
     struct batch_header header;
-    TRY(batch_admit(copy, batch->size, &header, err));
+    TRY(batch_admit(copy, batch->size, (struct batch_rules){0}, &header, err));
     OWNED(batch_reader_free) struct batch_reader reader = {0};
     assert_int_equal(batch_reader_open(&reader, view_of(copy, batch->size), err), OK);
     int32_t count = 0;
@@ -164,7 +164,8 @@ static void an_unset_greatest_timestamp_is_corrected(void **state)
     make_batch(CODEC_LZ4, &batch);
     store_u64(batch.data + MAX_TIMESTAMP_AT, UINT64_MAX);
     batch_reseal(&batch);
-    assert_ok(batch_admit(batch.data, batch.size, &(struct batch_header){0}, &err));
+    assert_ok(batch_admit(batch.data, batch.size, (struct batch_rules){0},
+                          &(struct batch_header){0}, &err));
     assert_views_equal(buf_view(&batch), buf_view(&sound));
 }
 

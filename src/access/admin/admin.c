@@ -59,6 +59,7 @@ struct http_routes admin_routes(struct admin_service *service)
         {"POST", "/admin/v1/groups/*/reset", admin_reset_group},
         {"GET", "/admin/v1/broker", admin_get_broker},
         {"PATCH", "/admin/v1/broker", admin_alter_broker},
+        {"POST", "/admin/v1/topics/*/partitions/*/import", admin_import, admin_begin_import},
         {"GET", "/admin/v1/tables", admin_list_tables},
         {"GET", "/admin/v1/tables/*/*", admin_get_table},
         {"GET", "/admin/v1/tables/*/*/history", admin_table_history},

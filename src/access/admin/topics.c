@@ -75,7 +75,7 @@ static enum status describe(struct http_request *request, struct topic *topic, s
     const struct admin_service *service = request->service;
     json_auto_t *out = summarise(service, topic);
     json_set_text(out, "id", uuid_format(topic_id(topic)).text);
-    json_set_integer(out, "max_message_bytes", topic_options(topic).max_message_bytes);
+    json_set_integer(out, "max_message_bytes", topic_options(topic).intake.max_message_bytes);
     TRY(describe_partitions(topic, out, err));
     json_auto_t *warnings = json_array();
     struct table table;

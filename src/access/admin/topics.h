@@ -8,3 +8,5 @@ MUST_USE enum status admin_create_topic(struct http_request *request, struct err
 MUST_USE enum status admin_get_topic(struct http_request *request, struct error *err);
 MUST_USE enum status admin_alter_topic(struct http_request *request, struct error *err);
 MUST_USE enum status admin_delete_topic(struct http_request *request, struct error *err);
+MUST_USE enum status admin_begin_import(struct http_request *request, struct error *err);
+MUST_USE enum status admin_import(struct http_request *request, struct error *err);

@@ -9,8 +9,17 @@ static const struct kafka_api apis[] = {
     {"ListOffsets", 2, 1, 7, 6, CALL(list_offsets), ON_POOL},
     {"OffsetCommit", 8, 2, 8, 8, CALL(offset_commit), DEFERRED},
     {"OffsetFetch", 9, 1, 8, 6, CALL(offset_fetch), ON_POOL},
+    {"DeleteRecords", 21, 0, 2, 2, CALL(delete_records), ON_POOL},
     {"InitProducerId", 22, 0, 4, 2, CALL(init_producer_id), ON_POOL},
     {"OffsetForLeaderEpoch", 23, 2, 4, 4, CALL(offset_for_leader_epoch), ON_LOOP},
+    {"AddPartitionsToTxn", 24, 0, 3, 3, CALL(add_partitions_to_txn), DEFERRED},
+    {"AddOffsetsToTxn", 25, 0, 3, 3, CALL(add_offsets_to_txn), DEFERRED},
+    {"EndTxn", 26, 0, 3, 3, CALL(end_txn), DEFERRED},
+    {"WriteTxnMarkers", 27, 0, 1, 1, CALL(write_txn_markers), ON_POOL},
+    {"TxnOffsetCommit", 28, 0, 3, 3, CALL(txn_offset_commit), DEFERRED},
+    {"DescribeProducers", 61, 0, 0, 0, CALL(describe_producers), ON_POOL},
+    {"DescribeTransactions", 65, 0, 0, 0, CALL(describe_transactions), ON_POOL},
+    {"ListTransactions", 66, 0, 1, 0, CALL(list_transactions), ON_POOL},
 };
 
 const struct kafka_api *kafka_data_api_find(int16_t key)

@@ -10,7 +10,9 @@ int16_t kafka_error_of(enum status status, enum kafka_activity activity)
         [ERR_NOT_FOUND] = {KAFKA_UNKNOWN_TOPIC_OR_PARTITION, KAFKA_UNKNOWN_TOPIC_OR_PARTITION,
                            KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
         [ERR_EXISTS] = {0, 0, KAFKA_TOPIC_ALREADY_EXISTS},
-        [ERR_OUT_OF_RANGE] = {0, KAFKA_OFFSET_OUT_OF_RANGE, KAFKA_INVALID_PARTITIONS},
+        [ERR_CONFLICT] = {KAFKA_INVALID_TXN_STATE},
+        [ERR_OUT_OF_RANGE] = {KAFKA_INVALID_TIMESTAMP, KAFKA_OFFSET_OUT_OF_RANGE,
+                              KAFKA_INVALID_PARTITIONS},
         [ERR_SEQUENCE] = {KAFKA_OUT_OF_ORDER_SEQUENCE},
         [ERR_FENCED] = {KAFKA_INVALID_PRODUCER_EPOCH},
         [ERR_CORRUPT] = {KAFKA_CORRUPT_MESSAGE, KAFKA_CORRUPT_MESSAGE},
@@ -18,6 +20,21 @@ int16_t kafka_error_of(enum status status, enum kafka_activity activity)
     if (status == OK)
         return KAFKA_NONE;
     return (int16_t)(codes[status][activity] ? codes[status][activity] : KAFKA_STORAGE_ERROR);
+}
+
+int16_t kafka_transaction_error_of(enum status status, bool knows_fenced)
+{
+    static const int16_t codes[ERR_UNKNOWN_OUTCOME + 1] = {
+        [ERR_INVALID] = KAFKA_INVALID_REQUEST,
+        [ERR_TOO_LARGE] = KAFKA_POLICY_VIOLATION,
+        [ERR_NOT_FOUND] = KAFKA_INVALID_PRODUCER_ID_MAPPING,
+        [ERR_EXISTS] = KAFKA_CONCURRENT_TRANSACTIONS,
+        [ERR_CONFLICT] = KAFKA_INVALID_TXN_STATE,
+    };
+    if (status == ERR_FENCED)
+        return knows_fenced ? KAFKA_PRODUCER_FENCED : KAFKA_INVALID_PRODUCER_EPOCH;
+    return (int16_t)(status == OK || codes[status] ? codes[status]
+                                                   : KAFKA_COORDINATOR_NOT_AVAILABLE);
 }
 
 int16_t kafka_group_error_of(enum group_result result)

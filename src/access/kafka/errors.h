@@ -71,4 +71,7 @@ enum kafka_activity {
 };
 
 int16_t kafka_error_of(enum status status, enum kafka_activity activity);
+/* For the coordinator's statuses. Versions from before PRODUCER_FENCED get the error it replaced.
+ */
+int16_t kafka_transaction_error_of(enum status status, bool knows_fenced);
 int16_t kafka_group_error_of(enum group_result result);

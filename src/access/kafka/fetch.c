@@ -2,6 +2,7 @@
  * until one of its streams grows or its time is up. There are no fetch sessions. */
 #include "access/kafka/handlers_data.h"
 #include "base/log.h"
+#include "stream/isolation.h"
 
 #include <stdatomic.h>
 
@@ -18,6 +19,7 @@ struct wanted_partition {
     struct kafka_fetched_partition *result;
     struct stream *stream;
     struct stream_watch watch;
+    int64_t seen_end; /* before the last read */
 };
 
 struct fetching {
@@ -41,11 +43,32 @@ static bool holds_zstd(struct view batches)
     return false;
 }
 
-static int16_t read_records(const struct request *request, const struct wanted_partition *wanted,
+static bool reads_committed(const struct request *request)
+{
+    const struct kafka_fetch_request *body = request->body;
+    return body->isolation_level == KAFKA_READ_COMMITTED;
+}
+
+static void list_aborted(struct request *request, const struct aborted_list *aborted,
+                         struct kafka_aborted_transaction_array *out)
+{
+    arena_array(&request->arena, out, aborted->count);
+    for (size_t i = 0; i < aborted->count; i++)
+        out->items[i] = (struct kafka_aborted_transaction){aborted->items[i].producer_id,
+                                                           aborted->items[i].first_offset};
+}
+
+static int16_t read_records(struct request *request, const struct wanted_partition *wanted,
                             struct stream_read read, struct buf *records, struct fetched *fetched)
 {
     struct error err;
-    enum status status = stream_fetch(wanted->stream, read, records, fetched, &err);
+    OWNED(vec_free) struct aborted_list aborted = {0};
+    enum status status =
+        reads_committed(request)
+            ? stream_fetch_committed(wanted->stream, read, records, fetched, &aborted, &err)
+            : stream_fetch(wanted->stream, read, records, fetched, &err);
+    if (aborted.count > 0)
+        list_aborted(request, &aborted, &wanted->result->aborted);
     int16_t error = kafka_error_of(status, KAFKA_READING);
     if (error == KAFKA_STORAGE_ERROR || error == KAFKA_CORRUPT_MESSAGE)
         log_warn("fetch: %s", err.message);
@@ -57,7 +80,7 @@ static int16_t read_records(const struct request *request, const struct wanted_p
 }
 
 /* Returns whether the partition has records beyond those that it gave. */
-static bool fetch_partition(const struct request *request, const struct wanted_partition *wanted,
+static bool fetch_partition(struct request *request, struct wanted_partition *wanted,
                             struct stream_read read, struct buf *records)
 {
     struct kafka_fetched_partition *result = wanted->result;
@@ -66,16 +89,18 @@ static bool fetch_partition(const struct request *request, const struct wanted_p
                                                .preferred_replica = -1};
     struct fetched fetched = {0};
     result->error = request_check_stream(wanted->stream, wanted->asked->leader_epoch, &before);
+    wanted->seen_end = before.end;
     if (result->error == KAFKA_NONE)
         result->error = read_records(request, wanted, read, records, &fetched);
     if (result->error != KAFKA_NONE)
         return false;
     /* Taken after the read, so that the watermark is never below a record that we send. */
     struct stream_bounds bounds = stream_bounds(wanted->stream);
-    result->high_watermark = result->last_stable_offset = bounds.end;
+    result->high_watermark = bounds.end;
+    result->last_stable_offset = MAX(bounds.stable, bounds.start);
     result->log_start_offset = bounds.start;
     result->records = fetched.batches;
-    return fetched.next_offset < bounds.end;
+    return fetched.next_offset < (reads_committed(request) ? bounds.stable : bounds.end);
 }
 
 /* Returns whether there is no reason to wait. */
@@ -88,7 +113,7 @@ static bool fetch_all(struct fetching *fetching)
     bool more = false;
     bool failed = false;
     for (size_t i = 0; i < fetching->partitions.count; i++) {
-        const struct wanted_partition *wanted = &fetching->partitions.items[i];
+        struct wanted_partition *wanted = &fetching->partitions.items[i];
         struct stream_read read = {
             .offset = wanted->asked->offset,
             .max_bytes = MIN((size_t)MAX(wanted->asked->max_bytes, 0), limit - MIN(total, limit)),
@@ -136,10 +161,8 @@ static void park(struct task *task)
     task->run = unpark;
     atomic_flag_clear(&fetching->woken);
     vec_each(wanted, &fetching->partitions) {
-        const struct kafka_fetched_partition *result = wanted->result;
         wanted->watch = (struct stream_watch){wake, fetching};
-        stream_watch(wanted->stream, &wanted->watch,
-                     result->records.size ? result->high_watermark : wanted->asked->offset);
+        stream_watch(wanted->stream, &wanted->watch, wanted->seen_end);
     }
     request_set_alarm(fetching->request, fetching->deadline_ms - steady_ms(), on_time_up, fetching);
 }

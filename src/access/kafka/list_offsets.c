@@ -9,7 +9,7 @@ enum {
 };
 
 static void list_partition(struct topic *topic, const struct kafka_list_offsets_partition *asked,
-                           struct map *seen, struct kafka_listed_partition *result)
+                           bool committed, struct map *seen, struct kafka_listed_partition *result)
 {
     *result = (struct kafka_listed_partition){asked->index, KAFKA_NONE, -1, -1, -1};
     struct stream *stream = topic_stream(topic, asked->index);
@@ -24,7 +24,8 @@ static void list_partition(struct topic *topic, const struct kafka_list_offsets_
     if (result->error != KAFKA_NONE)
         return;
 
-    struct timed_offset found = {asked->timestamp == LATEST ? bounds.end : bounds.start, -1};
+    int64_t end = committed ? MAX(bounds.stable, bounds.start) : bounds.end;
+    struct timed_offset found = {asked->timestamp == LATEST ? end : bounds.start, -1};
     struct error err;
     enum status status = OK;
     if (asked->timestamp == GREATEST_TIMESTAMP)
@@ -34,7 +35,7 @@ static void list_partition(struct topic *topic, const struct kafka_list_offsets_
     if (status != OK) {
         log_warn("find an offset by time: %s", err.message);
         result->error = kafka_error_of(status, KAFKA_READING);
-    } else if (found.offset >= 0) {
+    } else if (found.offset >= 0 && (found.timestamp == NO_TIMESTAMP || found.offset < end)) {
         *result = (struct kafka_listed_partition){asked->index, KAFKA_NONE, found.timestamp,
                                                   found.offset, bounds.epoch};
     }
@@ -52,7 +53,8 @@ void handle_list_offsets(struct request *request)
         results->name = asked->name;
         arena_array(&request->arena, &results->partitions, asked->partitions.count);
         for (size_t i = 0; i < asked->partitions.count; i++)
-            list_partition(topic, &asked->partitions.items[i], &seen,
+            list_partition(topic, &asked->partitions.items[i],
+                           body->isolation_level == KAFKA_READ_COMMITTED, &seen,
                            &results->partitions.items[i]);
         results++;
     }

@@ -1,7 +1,7 @@
-/* Committing and fetching a group's offsets. */
+/* Committing and fetching a group's offsets, alone or in a transaction. */
 #include "access/kafka/handlers_data.h"
 #include "base/log.h"
-#include "stream/group_offsets.h"
+#include "stream/transactions.h"
 
 enum {
     GROUP_LIST_FROM = 8
@@ -10,80 +10,136 @@ enum {
 struct committing {
     struct log_write write;
     struct request *request;
+    struct kafka_topic_errors_array *results;
 };
 
-static void finish_commit(struct request *request, int16_t outcome)
+void kafka_fill_errors(struct kafka_topic_errors_array *topics, int16_t error)
 {
-    struct kafka_offset_commit_response *response = request->response;
-    vec_each(topic, &response->topics)
+    vec_each(topic, topics)
         vec_each(partition, &topic->partitions)
             if (partition->error == KAFKA_NONE)
-                partition->error = outcome;
-    request_finish(request);
+                partition->error = error;
+}
+
+static void finish_commit(struct committing *committing, int16_t outcome)
+{
+    kafka_fill_errors(committing->results, outcome);
+    request_finish(committing->request);
 }
 
 static void on_committed(struct task *task)
 {
     struct committing *committing = CONTAINER_OF(task, struct committing, write.done);
     bool durable = committing->write.result.code == OK;
-    finish_commit(committing->request, durable ? KAFKA_NONE : KAFKA_COORDINATOR_NOT_AVAILABLE);
+    finish_commit(committing, durable ? KAFKA_NONE : KAFKA_COORDINATOR_NOT_AVAILABLE);
 }
 
-static void check_topic(struct request *request, const struct kafka_commit_topic *sent,
-                        int16_t group_error, struct kafka_topic_errors *results,
-                        struct group_offset_list *accepted)
+static struct committing *committing_new(struct request *request,
+                                         struct kafka_topic_errors_array *results, size_t topics)
 {
-    struct topic *topic = request_topic(request, sent->name);
-    results->name = sent->name;
-    arena_array(&request->arena, &results->partitions, sent->partitions.count);
-    struct kafka_partition_error *result = results->partitions.items;
-    vec_each(partition, &sent->partitions) {
-        *result = (struct kafka_partition_error){partition->index, group_error};
-        if (topic_stream(topic, partition->index) == NULL)
-            result->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-        else if (partition->metadata.size > OFFSET_METADATA_MAX_BYTES)
-            result->error = KAFKA_OFFSET_METADATA_TOO_LARGE;
-        if (result++->error == KAFKA_NONE)
-            vec_push(accepted,
-                     (struct group_offset){sent->name, partition->index, partition->offset,
-                                           partition->leader_epoch, partition->metadata});
+    struct committing *committing = arena_alloc(&request->arena, sizeof *committing);
+    *committing = (struct committing){{.done.run = on_committed}, request, results};
+    results->items = arena_alloc(&request->arena, topics * sizeof *results->items);
+    return committing;
+}
+
+static struct topic *add_topic(struct committing *committing, struct view name, size_t partitions)
+{
+    struct kafka_partition_error *results =
+        arena_alloc(&committing->request->arena, partitions * sizeof *results);
+    committing->results->items[committing->results->count++] =
+        (struct kafka_topic_errors){name, {results}};
+    return request_topic(committing->request, name);
+}
+
+static void add_offset(struct committing *committing, struct topic *topic,
+                       struct group_offset offset, struct group_offset_list *accepted)
+{
+    struct kafka_partition_error result = {offset.partition};
+    if (topic_stream(topic, offset.partition) == NULL)
+        result.error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    else if (offset.metadata.size > OFFSET_METADATA_MAX_BYTES)
+        result.error = KAFKA_OFFSET_METADATA_TOO_LARGE;
+    else
+        vec_push(accepted, offset);
+    struct kafka_partition_error_array *results = &vec_last(committing->results)->partitions;
+    results->items[results->count++] = result;
+}
+
+/* The two requests differ only in the versions of their fields. */
+#define ADD_OFFSETS(committing, topics, accepted)                                        \
+    vec_each(sent, topics) {                                                             \
+        struct topic *topic = add_topic(committing, sent->name, sent->partitions.count); \
+        vec_each(part, &sent->partitions)                                                \
+            add_offset(committing, topic,                                                \
+                       (struct group_offset){sent->name, part->index, part->offset,      \
+                                             part->leader_epoch, part->metadata},        \
+                       accepted);                                                        \
     }
+
+static int16_t refuse_for_size(const struct error *err)
+{
+    log_warn("offset commit: %s", err->message);
+    return KAFKA_INVALID_COMMIT_OFFSET_SIZE;
 }
 
 void handle_offset_commit(struct request *request)
 {
     const struct kafka_offset_commit_request *body = request->body;
     struct kafka_offset_commit_response *response = request->response;
-    struct member_ref who = {body->group, body->member_id, body->instance_id, body->generation};
-    int16_t group_error =
-        kafka_group_error_of(coordinator_may_commit(request->coordinator, &who, steady_ms()));
+    struct committing *committing = committing_new(request, &response->topics, body->topics.count);
     OWNED(vec_free) struct group_offset_list accepted = {0};
-    arena_array(&request->arena, &response->topics, body->topics.count);
-    for (size_t i = 0; i < body->topics.count; i++)
-        check_topic(request, &body->topics.items[i], group_error, &response->topics.items[i],
-                    &accepted);
-    if (accepted.count == 0) {
-        request_finish(request);
-        return;
-    }
-    struct committing *committing = arena_alloc(&request->arena, sizeof *committing);
-    committing->write.done.run = on_committed;
-    committing->request = request;
+    ADD_OFFSETS(committing, &body->topics, &accepted)
+    struct member_ref who = {body->group, body->member_id, body->instance_id, body->generation};
+    enum group_result result = coordinator_may_commit(request->coordinator, &who, steady_ms());
     struct error err;
-    if (group_offsets_commit(request->options->streams, body->group, &accepted, &committing->write,
-                             &err) != OK) {
-        log_warn("offset commit: %s", err.message);
-        finish_commit(request, KAFKA_INVALID_COMMIT_OFFSET_SIZE);
-    }
+    if (result != GROUP_OK || accepted.count == 0)
+        finish_commit(committing, kafka_group_error_of(result));
+    else if (group_offsets_commit(request->options->streams, body->group, &accepted,
+                                  &committing->write, &err) != OK)
+        finish_commit(committing, refuse_for_size(&err));
 }
 
-static struct kafka_committed_partition committed_partition(const struct group_offset *offset)
+void handle_txn_offset_commit(struct request *request)
 {
+    const struct kafka_txn_offset_commit_request *body = request->body;
+    struct kafka_txn_offset_commit_response *response = request->response;
+    struct committing *committing = committing_new(request, &response->topics, body->topics.count);
+    OWNED(vec_free) struct group_offset_list accepted = {0};
+    ADD_OFFSETS(committing, &body->topics, &accepted)
+    struct member_ref member = {body->group, body->member_id, body->instance_id, body->generation};
+    enum group_result result =
+        coordinator_may_commit_in_transaction(request->coordinator, &member, steady_ms());
+    if (result != GROUP_OK || accepted.count == 0) {
+        finish_commit(committing, kafka_group_error_of(result));
+        return;
+    }
+    struct error err;
+    enum status status = transaction_add_offsets(request->options->streams, KAFKA_SENDER(body),
+                                                 body->group, &accepted, &committing->write, &err);
+    if (status == ERR_TOO_LARGE)
+        finish_commit(committing, refuse_for_size(&err));
+    else if (status != OK) /* older clients do not expect CONCURRENT_TRANSACTIONS here */
+        finish_commit(committing, kafka_transaction_error_of(
+                                      status == ERR_EXISTS ? ERR_UNAVAILABLE : status, false));
+}
+
+/* `unsettled` has the streams for which a transaction may yet commit another offset. */
+static struct kafka_committed_partition committed_partition(struct request *request,
+                                                            const struct map *unsettled,
+                                                            const struct group_offset *offset)
+{
+    OWNED(topic_release) struct topic *topic =
+        unsettled->count > 0 ? topic_find(request->options->streams, offset->topic) : NULL;
+    uintptr_t stream = (uintptr_t)topic_stream(topic, offset->partition);
+    if (map_get(unsettled, MAP_KEY(stream)) != NULL)
+        return (struct kafka_committed_partition){offset->partition, -1, -1,
+                                                  .error = KAFKA_UNSTABLE_OFFSET_COMMIT};
     return (struct kafka_committed_partition){offset->partition, offset->offset,
                                               offset->leader_epoch, offset->metadata};
 }
 
-static void fetch_all(struct request *request, struct view group,
+static void fetch_all(struct request *request, struct view group, const struct map *unsettled,
                       struct kafka_committed_topic_array *out)
 {
     OWNED(vec_free) struct group_offset_list offsets = {0};
@@ -94,7 +150,7 @@ static void fetch_all(struct request *request, struct view group,
     vec_each(offset, &offsets) {
         if (out->count == 0 || !view_equal(vec_last(out)->name, offset->topic))
             out->items[out->count++] = (struct kafka_committed_topic){offset->topic, {next}};
-        *next++ = committed_partition(offset);
+        *next++ = committed_partition(request, unsettled, offset);
         vec_last(out)->partitions.count++;
     }
 }
@@ -103,8 +159,12 @@ static void fetch_group(struct request *request, struct view group,
                         const struct kafka_topic_partitions_array *asked,
                         struct kafka_committed_topic_array *out)
 {
+    const struct kafka_offset_fetch_request *body = request->body;
+    OWNED(map_free) struct map unsettled = {0};
+    if (body->require_stable)
+        transactions_find_unsettled(request->options->streams, group, &unsettled);
     if (asked->null) {
-        fetch_all(request, group, out);
+        fetch_all(request, group, &unsettled, out);
         return;
     }
     arena_array(&request->arena, out, asked->count);
@@ -115,7 +175,7 @@ static void fetch_group(struct request *request, struct view group,
         for (size_t p = 0; p < topic->partitions.count && !request_is_bloated(request); p++) {
             struct group_offset offset = {topic->name, topic->partitions.items[p], -1, -1};
             group_offsets_get(request->options->streams, group, &request->arena, &offset);
-            out->items[t].partitions.items[p] = committed_partition(&offset);
+            out->items[t].partitions.items[p] = committed_partition(request, &unsettled, &offset);
         }
     }
 }

@@ -1,4 +1,4 @@
-/* Produce, and the ids of idempotent producers. Every value of acks waits for the sync; with
+/* Produce. Every value of acks waits for the sync; with
  * acks=0 the answer is simply not sent. */
 #include "access/kafka/handlers_data.h"
 #include "access/kafka/quota.h"
@@ -39,6 +39,7 @@ static void answer(struct task *task)
             result->error = KAFKA_NOT_LEADER;
         if (err->code == OK) {
             result->base_offset = part->append.first_offset;
+            result->log_append_time_ms = part->append.append_time_ms;
             result->log_start_offset = stream_bounds(part->append.write.stream).start;
         }
     }
@@ -75,9 +76,12 @@ static int16_t check_partition(const struct request *request, struct stream *str
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     if (records.size == 0)
         return KAFKA_INVALID_RECORD;
-    if (request->format.version < ZSTD_FROM && batch_parse_header(records, &header) &&
-        batch_codec(&header) == CODEC_ZSTD)
+    if (!batch_parse_header(records, &header) || header.magic != 2)
+        return KAFKA_NONE; /* the worker says what is wrong with it */
+    if (request->format.version < ZSTD_FROM && batch_codec(&header) == CODEC_ZSTD)
         return KAFKA_UNSUPPORTED_COMPRESSION;
+    if ((header.attributes & BATCH_TRANSACTIONAL) && body->transactional_id.data == NULL)
+        return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
     return KAFKA_NONE;
 }
 
@@ -130,17 +134,4 @@ void handle_produce(struct request *request)
         produce_topic(producing, &body->topics.items[i], &seen, &response->topics.items[i]);
     quota_admit(request);
     count_down(producing);
-}
-
-void handle_init_producer_id(struct request *request)
-{
-    const struct kafka_init_producer_id_request *body = request->body;
-    struct kafka_init_producer_id_response *response = request->response;
-    struct error err;
-    if (body->transactional_id.data != NULL)
-        response->error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-    else if (streams_new_producer_id(request->options->streams, &response->producer_id, &err) != OK)
-        response->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
-    if (response->error != KAFKA_NONE)
-        response->producer_id = response->producer_epoch = -1;
 }

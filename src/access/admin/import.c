@@ -1,0 +1,71 @@
+/* The route through which `topic import` appends records that keep their offsets. */
+#include "access/admin/topics.h"
+#include "stream/stream.h"
+
+#define IMPORT_BODY_MAX_BYTES ((size_t)MESSAGE_MAX_BYTES + MIB)
+
+/* One record may be larger than other routes' bodies. */
+struct import_body {
+    struct http_receiver receiver;
+    struct buf batches;
+};
+
+static enum status receive(struct http_receiver *receiver, struct view bytes, struct error *err)
+{
+    struct buf *batches = &CONTAINER_OF(receiver, struct import_body, receiver)->batches;
+    if (batches->size + bytes.size > IMPORT_BODY_MAX_BYTES)
+        return error_set(err, ERR_TOO_LARGE, "an import takes up to %zu MiB at a time",
+                         IMPORT_BODY_MAX_BYTES / MIB);
+    buf_put_view(batches, bytes);
+    return OK;
+}
+
+static void release(struct http_receiver *receiver)
+{
+    buf_free(&CONTAINER_OF(receiver, struct import_body, receiver)->batches);
+}
+
+enum status admin_begin_import(struct http_request *request, struct error *err)
+{
+    (void)err;
+    struct import_body *body = arena_alloc(&request->arena, sizeof *body);
+    body->receiver = (struct http_receiver){receive, release};
+    request->receiver = &body->receiver;
+    return OK;
+}
+
+static enum status read_offset(struct http_request *request, const char *name, bool required,
+                               int64_t *out, struct error *err)
+{
+    struct view text = http_query(request, name);
+    *out = 0;
+    if ((text.data == NULL && !required) || (view_to_integer(text, out) && *out >= 0))
+        return OK;
+    return error_set(err, ERR_INVALID, "the parameter '%s' must be an offset", name);
+}
+
+enum status admin_import(struct http_request *request, struct error *err)
+{
+    const struct admin_service *service = request->service;
+    OWNED(topic_release) struct topic *topic = topic_find(service->streams, request->parts[0]);
+    int64_t partition;
+    struct stream *stream = NULL;
+    if (view_to_integer(request->parts[1], &partition) && partition == (int32_t)partition)
+        stream = topic_stream(topic, (int32_t)partition);
+    if (stream == NULL)
+        return error_set(err, ERR_NOT_FOUND, "there is no partition %.*s-%.*s",
+                         VIEW_ARGS(request->parts[0]), VIEW_ARGS(request->parts[1]));
+    int64_t from;
+    int64_t start;
+    int64_t end;
+    TRY(read_offset(request, "from", true, &from, err));
+    TRY(read_offset(request, "start", false, &start, err));
+    TRY(read_offset(request, "end", false, &end, err));
+    struct buf *batches = &CONTAINER_OF(request->receiver, struct import_body, receiver)->batches;
+    TRY(stream_import(stream, from, batches, MAX(start, end), err));
+    if (start > stream_bounds(stream).start)
+        TRY(streams_delete_records(service->streams, &(struct deletion){stream, start}, 1, err));
+    struct stream_bounds bounds = stream_bounds(stream);
+    return http_reply_json(request, json_pack("{sI sI}", "start", (json_int_t)bounds.start, "end",
+                                              (json_int_t)bounds.end));
+}
