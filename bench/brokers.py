@@ -4,7 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,8 @@ class Broker:
     address: str
     pid: int
     folder: Path
+    kill: Callable[[], None]
+    start: Callable[[], int]  # again, on the same folder and port; gives the process id
 
     def create_topic(self, name: str, partitions: int, settings: Settings) -> None:
         admin = AdminClient({"bootstrap.servers": self.address, "enable.metrics.push": False})
@@ -50,6 +52,11 @@ class Broker:
         """User and system time of all its threads, ended ones too."""
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_memory_bytes(self) -> int:
+        """The most that has been resident at once. The page cache is not part of it."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
     def sync(self, evict: bool = False) -> None:
         """Syncs its files and folders. `evict` then drops them from the page cache."""
@@ -85,7 +92,13 @@ def run_streamlake(folder: Path, settings: Settings) -> Iterator[Server]:
 
 
 def as_broker(server: Server) -> Broker:
-    return Broker(server.kafka, server.process.pid, server.data_dir)
+    return Broker(
+        server.kafka,
+        server.process.pid,
+        server.data_dir,
+        server.kill,
+        lambda: server.start().process.pid,
+    )
 
 
 def kafka_version() -> str:
@@ -110,29 +123,43 @@ def kafka_settings(data: Path) -> Settings:
     }
 
 
+class KafkaProcess:
+    def __init__(self, command: list[str], log: Path) -> None:
+        self.command, self.log = command, log
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> int:
+        with self.log.open("w") as output:
+            process = self.process = subprocess.Popen(self.command, stdout=output, stderr=output)
+
+        def has_started() -> bool:
+            if process.poll() is not None:
+                raise SystemExit(f"Kafka did not start:\n{self.log.read_text()[-4000:]}")
+            return "Kafka Server started" in self.log.read_text()
+
+        wait_until(has_started, "Kafka to start", 180)
+        return process.pid
+
+    def kill(self) -> None:
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+
+
 @contextmanager
 def run_kafka(folder: Path, changes: Settings, flags: list[str] = JVM_FLAGS) -> Iterator[Broker]:
     with empty_folder(folder):
         settings = kafka_settings(folder / "data") | changes
-        file, log = folder / "kafka.properties", folder / "kafka.log"
+        file = folder / "kafka.properties"
         file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         java = [f"{os.environ['JAVA_HOME']}/bin/java", *flags, "-cp", f"{KAFKA_JARS}/*"]
         storage = ["kafka.tools.StorageTool", "format", "-t", "StreamLakeBenchmark00A", "-c"]
         formatted = subprocess.run([*java, *storage, file], capture_output=True, text=True)
         if formatted.returncode != 0:
             raise SystemExit(f"Kafka cannot format its folder:\n{formatted.stderr}")
-        with log.open("w") as output:
-            process = subprocess.Popen([*java, "kafka.Kafka", file], stdout=output, stderr=output)
-
-        def has_started() -> bool:
-            if process.poll() is not None:
-                raise SystemExit(f"Kafka did not start:\n{log.read_text()[-4000:]}")
-            return "Kafka Server started" in log.read_text()
-
+        kafka = KafkaProcess([*java, "kafka.Kafka", str(file)], folder / "kafka.log")
+        address = settings["advertised.listeners"].removeprefix("PLAINTEXT://")
         try:
-            wait_until(has_started, "Kafka to start", 180)
-            address = settings["advertised.listeners"].removeprefix("PLAINTEXT://")
-            yield Broker(address, process.pid, folder / "data")
+            yield Broker(address, kafka.start(), folder / "data", kafka.kill, kafka.start)
         finally:
-            process.kill()  # its data is thrown away
-            process.wait()
+            kafka.kill()  # its data is thrown away
