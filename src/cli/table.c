@@ -195,7 +195,8 @@ enum status run_table_optimize(struct invocation *call, struct error *err)
                      .body = body, .is_slow = true},
                  &reply, err));
     progress_stop(&progress);
-    print_members(call->format, reply,
-                  NAMES("files_removed", "files_added", "bytes_removed", "bytes_added"));
+    print_members(
+        call->format, reply,
+        NAMES("files_removed", "files_added", "bytes_removed", "bytes_added", "warnings"));
     return OK;
 }

@@ -51,7 +51,6 @@ static void prepare(struct api *api, const char *method, struct buf *url, struct
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, buf_text(url));
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*"); /* the Kafka port cannot be proxied either */
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
@@ -118,6 +117,7 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     OWNED(buf_free) struct buf received = {0};
     put_url(api, request, &url);
     prepare(api, request->method, &url, &received);
+    curl_easy_setopt(api->curl, CURLOPT_PATH_AS_IS, 1L);
     if (request->body != NULL) {
         json_to_buf(request->body, &sent);
         curl_easy_setopt(api->curl, CURLOPT_POSTFIELDS, buf_text(&sent));

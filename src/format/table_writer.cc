@@ -1,6 +1,7 @@
 #include "format/parquet_adapter.hh"
 
 extern "C" {
+#include "base/hex.h"
 #include "format/table_writer.h"
 }
 
@@ -39,7 +40,6 @@ namespace
 
 // A row group is the unit of both skipping and parallel reading.
 constexpr int64_t row_group_rows = 122880;
-constexpr int uuid_bytes = 16;
 
 template <typename T> T value_of(arrow::Result<T> result)
 {
@@ -110,24 +110,17 @@ shared_ptr<DataType> type_of(const field *field)
     throw std::invalid_argument(why);
 }
 
-std::string uuid_from_text(std::string text)
-{
-    std::erase(text, '-');
-    std::string bytes(text.size() / 2, 0);
-    PARQUET_THROW_NOT_OK(arrow::ParseHexValues(text, reinterpret_cast<uint8_t *>(bytes.data())));
-    return bytes;
-}
-
 shared_ptr<ArrayData> to_fixed(table_writer *writer, const field *field, const ArrayData &data)
 {
-    int size = field->type == TYPE_UUID ? uuid_bytes : field->precision;
+    int size = field->type == TYPE_UUID ? static_cast<int>(sizeof(uuid)) : field->precision;
     auto bytes = data.Copy();
     bytes->type = arrow::binary();
     arrow::FixedSizeBinaryBuilder builder(arrow::fixed_size_binary(size), memory_pool());
     for (std::optional<std::string_view> item : arrow::BinaryArray(bytes)) {
-        std::string value(item.value_or(""));
-        if (field->type == TYPE_UUID)
-            value = uuid_from_text(value);
+        std::string_view value = item.value_or("");
+        uuid id = {};
+        if (field->type == TYPE_UUID && uuid_parse(view_of(value.data(), value.size()), &id))
+            value = {reinterpret_cast<const char *>(id.bytes), sizeof id};
         if (item && std::cmp_not_equal(value.size(), size))
             refuse(writer, field,
                    "takes " + std::to_string(size) + " bytes, not " + std::to_string(value.size()));

@@ -15,6 +15,12 @@ json_t *alter_requirements(const json_t *about)
                      "default-spec-id", json_object_get(json_object_get(about, "spec"), "spec-id"));
 }
 
+json_t *alter_require_snapshot(const json_t *about)
+{
+    return json_pack("{ss ss sO?}", "type", "assert-ref-snapshot-id", "ref", "main", "snapshot-id",
+                     json_object_get(about, "snapshot-id"));
+}
+
 void alter_add_schema(json_t *updates, json_t *schema, int64_t last_id)
 {
     json_array_append_new(updates, json_pack("{ss sO sI}", "action", "add-schema", "schema", schema,

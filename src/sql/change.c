@@ -1,9 +1,11 @@
 #include "sql/change.h"
 
+#include "sql/alter.h"
 #include "sql/statements.h"
 #include "sql/types.h"
 #include "sql/write.h"
 
+#define MERGE_ISOLATION "write.merge.isolation-level"
 #define PLACE PLACE_FILE ", " PLACE_ROW
 
 enum status change_open(struct job *job, const char *const *next, struct change *out,
@@ -186,15 +188,37 @@ static enum status put_new_rows(const struct outcome *outcome, bool writes_rows,
     return OK;
 }
 
-/* Two MERGEs that each find a key missing must not both insert it. Topics' tables opt out of this
- * check, or their ingestion would starve it. */
-static json_t *conflict_filter(const struct outcome *outcome)
+static bool has_new_file(const json_t *before, const json_t *now)
 {
-    const struct source *target = outcome->target;
-    if (!outcome->inserts || json_text_is(json_object_get(target->about, "properties"),
-                                          "write.merge.isolation-level", "snapshot"))
-        return NULL;
-    return target->pushdown.filter ? target->pushdown.filter : json_true();
+    json_auto_t *known = json_object();
+    size_t i;
+    json_t *file;
+    json_array_foreach(json_object_get(before, "files"), i, file)
+        json_object_set(known, json_get_text(file, "path"), file);
+    json_array_foreach(json_object_get(now, "files"), i, file)
+        if (json_object_get(known, json_get_text(file, "path")) == NULL)
+            return true;
+    return false;
+}
+
+/* Two MERGEs that each find a key missing must not both insert it. So no file that might match may
+ * have been added up to now, and none at all from now until the commit. */
+static enum status check_still_unmatched(const void *context, json_t *commit, struct error *err)
+{
+    const struct change *change = context;
+    const struct source *target = change->target;
+    json_auto_t *request = json_pack("{sO*}", "filter", target->pushdown.filter);
+    json_t *now = NULL;
+    if (target->pushdown.is_unused)
+        return OK;
+    TRY(lookup_plan(change->job, target->table, request, &now, err));
+    json_object_set_new(commit, "requirements", json_pack("[o]", alter_require_snapshot(now)));
+    change->job->lost_race = has_new_file(target->plan, now);
+    if (change->job->lost_race)
+        return error_set(err, ERR_CONFLICT,
+                         "rows were added that might match; the table property " MERGE_ISOLATION
+                         " = snapshot allows that");
+    return OK;
 }
 
 enum status change_apply(const struct change *change, const char *query, bool writes_rows,
@@ -212,15 +236,19 @@ enum status change_apply(const struct change *change, const char *query, bool wr
     OWNED(buf_free) struct buf rows = {0};
     TRY(count_changes(job, writes_rows, &outcome, err));
     TRY(put_new_rows(&outcome, writes_rows, &rows, err));
-    json_t *commit =
-        job_keep(job, json_pack("{sO* sO* sO sO*}", "uuid", json_object_get(about, "uuid"),
-                                "base-version", json_object_get(about, "version"), "remove",
-                                outcome.removed, "conflict-filter", conflict_filter(&outcome)));
-    return write_and_commit(job,
-                            &(struct write){change->target->table, about,
-                                            rows.size ? buf_text(&rows) : NULL, commit,
-                                            outcome.changed_rows},
-                            err);
+    json_t *commit = job_keep(job, json_pack("{sO* sO* sO}", "uuid", json_object_get(about, "uuid"),
+                                             "base-version", json_object_get(about, "version"),
+                                             "remove", outcome.removed));
+    bool is_checked = outcome.inserts && !json_text_is(json_object_get(about, "properties"),
+                                                       MERGE_ISOLATION, "snapshot");
+    struct write write = {change->target->table,
+                          about,
+                          rows.size ? buf_text(&rows) : NULL,
+                          commit,
+                          outcome.changed_rows,
+                          is_checked ? check_still_unmatched : NULL,
+                          change};
+    return write_and_commit(job, &write, err);
 }
 
 /* The FROM and WHERE of the query for the changes. Other tables come after `joiner`. A row that

@@ -136,13 +136,17 @@ static enum status replace(struct job *job, const struct definition *table, stru
     json_object_set(about, "schema", table->schema);
     json_object_set_new(about, "spec", json_pack("{sO}", "fields", table->partition_fields));
     json_object_update(json_object_get(about, "properties"), table->properties);
+    json_t *requirements = alter_requirements(table->old);
+    json_array_append_new(requirements, alter_require_snapshot(table->old));
     json_t *commit =
-        job_keep(job, json_pack("{so s[] sb}", "requirements", alter_requirements(table->old),
-                                "updates", "remove-all", true));
-    /* The query may have read the table, and what has been written since would be lost. */
-    json_array_append_new(json_object_get(commit, "requirements"),
-                          json_pack("{ss ss sO?}", "type", "assert-ref-snapshot-id", "ref", "main",
-                                    "snapshot-id", json_object_get(table->old, "snapshot-id")));
+        job_keep(job, json_pack("{so sO? s[] s[]}", "requirements", requirements, "base-version",
+                                json_object_get(table->old, "version"), "updates", "remove"));
+    json_t *plan = NULL;
+    TRY(lookup_plan(job, table->table, job_keep(job, json_pack("{sb}", "ids", true)), &plan, err));
+    size_t i;
+    json_t *file;
+    json_array_foreach(json_object_get(plan, "files"), i, file)
+        json_array_append(json_object_get(commit, "remove"), json_object_get(file, "id"));
     return commit_definition(job, table, about, commit, err);
 }
 
@@ -197,7 +201,8 @@ enum status sql_drop_table(struct job *job, struct error *err)
     TRY(lookup_table(job, &table, err));
     bool purges = parser_accept(&job->parser, "PURGE");
     TRY(parser_expect_end(&job->parser, err));
-    if (purges && !table.exists) {
+    bool was_dropped = purges && !table.exists;
+    if (was_dropped) {
         json_t *dropped = NULL;
         json_t *query = job_keep(job, json_pack("{ss}", "dropped", "true"));
         TRY(job_send(job, &(struct api_request){"GET", API_PATH("tables"), query}, &dropped, err));
@@ -206,7 +211,8 @@ enum status sql_drop_table(struct job *job, struct error *err)
     if (!table.exists)
         return may_be_missing ? OK : lookup_missing(job, table, err);
     struct api_request purge = {"POST", API_PATH("tables", table.space, table.name, "purge"),
-                                .body = job_keep(job, json_object()), .is_slow = true};
+                                .body = job_keep(job, json_pack("{sb}", "dropped", was_dropped)),
+                                .is_slow = true};
     struct api_request drop = {"DELETE", API_PATH("namespaces", table.space, "tables", table.name),
                                .to_catalog = true};
     enum status status = job_commit(job, purges ? &purge : &drop, NULL, err);

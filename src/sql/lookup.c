@@ -118,6 +118,16 @@ enum status lookup_load(struct job *job, struct table_ref table, const json_t *w
                     out, err);
 }
 
+enum status lookup_plan(struct job *job, struct table_ref table, const json_t *request,
+                        json_t **out, struct error *err)
+{
+    return job_send(job,
+                    &(struct api_request){"POST",
+                                          API_PATH("tables", table.space, table.name, "plan"),
+                                          .body = request},
+                    out, err);
+}
+
 enum status lookup_children(struct job *job, const char *parent, json_t **out, struct error *err)
 {
     json_auto_t *query = json_pack("{ss*}", "parent", parent);

@@ -35,6 +35,9 @@ enum status lookup_missing(struct job *job, struct table_ref table, struct error
 /* The admin API's description. `when` is the query that picks a snapshot, or NULL. */
 MUST_USE enum status lookup_load(struct job *job, struct table_ref table, const json_t *when,
                                  json_t **out, struct error *err);
+/* The files that `request` asks the admin API for. */
+MUST_USE enum status lookup_plan(struct job *job, struct table_ref table, const json_t *request,
+                                 json_t **out, struct error *err);
 
 /* The namespaces directly below `parent`, or at the top if it is NULL, as arrays of levels. */
 MUST_USE enum status lookup_children(struct job *job, const char *parent, json_t **out,

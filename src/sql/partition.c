@@ -1,3 +1,5 @@
+/* The transforms are written in SQL, beside those of format/partitioning.c, because DuckDB sorts
+ * the rows by partition, and ADBC cannot give it a function of ours. */
 #include "sql/partition.h"
 
 /* Murmur3 (x86, 32 bits, seed 0) of a long, and of bytes written in hex. A macro's argument is
@@ -220,10 +222,13 @@ static const char *truncated(struct arena *arena, const struct field *field, con
         return arena_printf(arena, "left(%s, %d)", value, width);
     if (field->type == TYPE_BINARY)
         return arena_printf(arena, "%s[1:%d]", value, width);
-    const char *step =
-        field->type == TYPE_DECIMAL
-            ? arena_printf(arena, "'%1$de-%2$d'::DECIMAL(38, %2$d)", width, (int)field->scale)
-            : arena_printf(arena, "%d::BIGINT", width);
+    const char *step = arena_printf(arena, "%d::BIGINT", width);
+    if (field->type == TYPE_DECIMAL) { /* the width counts its last digit */
+        const char *digits = arena_printf(arena, "%0*d", (int)field->scale + 1, width);
+        int whole = (int)strlen(digits) - (int)field->scale;
+        step = arena_printf(arena, "'%.*s.%s'::DECIMAL(38, %d)", whole, digits, digits + whole,
+                            (int)field->scale);
+    }
     return arena_printf(arena, "(%1$s - (%1$s %% %2$s + %2$s) %% %2$s)", value, step);
 }
 

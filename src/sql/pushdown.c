@@ -196,6 +196,12 @@ struct search {
     struct pushdown found;
 };
 
+/* For `a IS DISTINCT FROM 1 OR ...`, DuckDB 1.5.1 skips a row group in which `a` is always null. */
+static void find_misread(void *is_misread, const json_t *filter)
+{
+    *(bool *)is_misread |= json_text_is(filter, "comparison_type", "COMPARE_DISTINCT_FROM");
+}
+
 static void visit_node(void *context, const json_t *node)
 {
     struct search *search = context;
@@ -206,6 +212,7 @@ static void visit_node(void *context, const json_t *node)
         strcasecmp(space, search->space) != 0 || strcasecmp(table, search->table) != 0)
         return;
     struct pushdown *found = &search->found;
+    json_each_object(json_object_get(node, "table_filters"), find_misread, &found->is_misread);
     found->is_exact = node == search->top;
     json_t *filter = search->scans < TERMS_MAX ? scan_filter(node, &found->is_exact) : NULL;
     found->filter = search->scans++ == 0 ? filter : either(found->filter, filter);

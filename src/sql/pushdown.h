@@ -5,9 +5,10 @@
 #include "base/json.h"
 
 struct pushdown {
-    json_t *filter; /* a new reference; it covers every scan, and is NULL if all may be needed */
-    bool is_unused; /* no row of the table is read */
-    bool is_exact;  /* the query gives every row that passes the filter, and nothing else */
+    json_t *filter;  /* a new reference; it covers every scan, and is NULL if all may be needed */
+    bool is_unused;  /* no row of the table is read */
+    bool is_exact;   /* the query gives every row that passes the filter, and nothing else */
+    bool is_misread; /* DuckDB would lose rows if it pushed the filter into the scan */
 };
 
 /* `plan` is from json_serialize_plan, or NULL. */

@@ -49,20 +49,27 @@ static bool columns_only_grew(const struct schema *wanted, const struct schema *
 static void put_value(const struct field *wanted, const struct field *stored, const char *source,
                       struct buf *out);
 
-/* With no `source`, the children are the columns of a SELECT. */
-static void put_children(const struct field *wanted, const struct field *stored, const char *source,
-                         struct buf *out)
+static void put_member(const struct field *wanted, const struct field *stored_parent,
+                       const char *parent, struct buf *out)
 {
-    OWNED(buf_free) struct buf child_source = {0};
+    const struct field *found = child_with_id(stored_parent, wanted->id);
+    OWNED(buf_free) struct buf source = {0};
+    buf_printf(&source, "%s.", parent);
+    sql_put_name(&source, found ? found->name : "");
+    put_value(wanted, found, buf_text(&source), out);
+}
+
+static void put_struct(const struct field *wanted, const struct field *stored, const char *source,
+                       struct buf *out)
+{
+    OWNED(buf_free) struct buf parent = {0};
+    buf_printf(&parent, "(%s)", source);
+    buf_printf(out, "CASE WHEN %s IS NOT NULL THEN struct_pack(", source);
     vec_each(child, &wanted->children) {
-        const struct field *found = child_with_id(stored, (*child)->id);
-        child_source.size = 0;
-        buf_printf(&child_source, source ? "(%s)." : "%s.", source ? source : "_streamlake_stored");
-        sql_put_name(&child_source, found ? found->name : "");
         sql_put_name(out, (*child)->name);
-        buf_put_text(out, source ? " := " : ": ");
-        put_value(*child, found, buf_text(&child_source), out);
-        buf_put_text(out, child == vec_last(&wanted->children) ? "" : ", ");
+        buf_put_text(out, " := ");
+        put_member(*child, stored, buf_text(&parent), out);
+        buf_put_text(out, child == vec_last(&wanted->children) ? ") END" : ", ");
     }
 }
 
@@ -95,9 +102,7 @@ static void put_value(const struct field *wanted, const struct field *stored, co
         types_put_duckdb(wanted, out);
         buf_put_text(out, ")");
     } else if (wanted->type == TYPE_STRUCT) {
-        buf_printf(out, "CASE WHEN %s IS NOT NULL THEN struct_pack(", source);
-        put_children(wanted, stored, source, out);
-        buf_put_text(out, ") END");
+        put_struct(wanted, stored, source, out);
     } else {
         put_collection(wanted, stored, source, out);
     }
@@ -117,6 +122,64 @@ void scan_put_indexes(const file_indexes *files, struct buf *out)
     vec_each(index, files)
         buf_printf(out, "%s%zu", index == files->items ? "('[" : ",", *index);
     buf_put_text(out, "]'::INTEGER[])");
+}
+
+static const json_t *numbered(const json_t *plan, const char *kind, int64_t id)
+{
+    char key[24];
+    snprintf(key, sizeof key, "%lld", (long long)id);
+    return json_object_get(json_object_get(plan, kind), key);
+}
+
+/* NULL unless the file is partitioned by the column itself. */
+static const json_t *identity_value(const json_t *plan, const json_t *file, int32_t column)
+{
+    size_t i;
+    json_t *field;
+    json_array_foreach(numbered(plan, "specs", json_get_integer(file, "spec-id")), i, field)
+        if (json_get_integer(field, "source-id") == column &&
+            json_text_is(field, "transform", "identity"))
+            return json_array_get(json_object_get(file, "partition"), i);
+    return NULL;
+}
+
+/* Files that came from a Hive table lack the columns that it was partitioned by. */
+static bool put_from_partition(const json_t *plan, const json_t *listed, const file_indexes *files,
+                               const struct field *column, struct buf *out)
+{
+    json_auto_t *values = json_array();
+    bool has_any = false;
+    vec_each(index, files) {
+        const json_t *value = identity_value(plan, json_array_get(listed, *index), column->id);
+        json_array_append(values, value ? (json_t *)value : json_null());
+        has_any |= value != NULL;
+    }
+    if (!has_any)
+        return false;
+    OWNED(buf_free) struct buf text = {0};
+    json_to_buf(values, &text);
+    bool is_hex = column->type == TYPE_BINARY || column->type == TYPE_FIXED;
+    buf_printf(out, "CAST(%s(from_json(", is_hex ? "unhex" : "");
+    sql_put_string(out, buf_view(&text));
+    buf_put_text(out, ", '[\"VARCHAR\"]')[file_index::BIGINT + 1]) AS ");
+    types_put_duckdb(column, out);
+    buf_put_text(out, ")");
+    return true;
+}
+
+/* With no `stored` root, and no files, every column is null. */
+static void put_columns(struct scan scan, const struct field *stored, const json_t *listed,
+                        const file_indexes *files, struct buf *out)
+{
+    const struct field *root = scan.schema->root;
+    vec_each(column, &root->children) {
+        if (child_with_id(stored, (*column)->id) != NULL ||
+            !put_from_partition(scan.plan, listed, files, *column, out))
+            put_member(*column, stored, "_streamlake_stored", out);
+        buf_put_text(out, " AS ");
+        sql_put_name(out, (*column)->name);
+        buf_put_text(out, column == vec_last(&root->children) ? "" : ", ");
+    }
 }
 
 static void put_from(struct scan scan, const json_t *listed, const file_indexes *files,
@@ -144,7 +207,7 @@ static enum status put_projected(struct scan scan, const struct schema *stored,
                              "schema",
                              (*column)->name);
     buf_put_text(out, out->size ? " UNION ALL SELECT " : "SELECT ");
-    put_children(scan.schema->root, stored->root, NULL, out);
+    put_columns(scan, stored->root, listed, files, out);
     put_from(scan, listed, files, out);
     buf_put_text(out, ") _streamlake_stored");
     return OK;
@@ -177,9 +240,7 @@ static void put_matched_by_name(struct scan scan, const json_t *listed, const fi
 enum status scan_stored_schema(const json_t *plan, int64_t id, struct schema *out,
                                struct error *err)
 {
-    char key[24];
-    snprintf(key, sizeof key, "%lld", (long long)id);
-    return schema_from_json(json_object_get(json_object_get(plan, "schemas"), key), out, err);
+    return schema_from_json(numbered(plan, "schemas", id), out, err);
 }
 
 static int64_t schema_id_of(const json_t *listed, size_t index)
@@ -232,7 +293,7 @@ enum status scan_put_stored(struct scan scan, const char *kind, const file_index
         put_matched_by_name(scan, listed, &plain, &query);
     if (query.size == 0) {
         buf_put_text(&query, "SELECT ");
-        put_children(scan.schema->root, NULL, NULL, &query);
+        put_columns(scan, NULL, listed, files, &query);
         if (scan.with_places)
             buf_put_text(&query, ", " PLACE_FILE ": 0, " PLACE_ROW ": 0::BIGINT");
         buf_put_text(&query, " WHERE false");

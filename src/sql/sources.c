@@ -140,12 +140,16 @@ enum status sources_declare(struct job *job, const char *query, const json_t **t
     return OK;
 }
 
+static bool has_name_mapping(const struct source *source)
+{
+    return json_object_get(json_object_get(source->about, "properties"),
+                           "schema.name-mapping.default") != NULL;
+}
+
 enum status sources_put_scan(const struct source *source, const file_indexes *files,
                              struct buf *out, struct error *err)
 {
-    const json_t *properties = json_object_get(source->about, "properties");
-    struct scan scan = {source->plan, &source->schema, source->is_target,
-                        json_object_get(properties, "schema.name-mapping.default") != NULL};
+    struct scan scan = {source->plan, &source->schema, source->is_target, has_name_mapping(source)};
     return scan_put(scan, files, out, err);
 }
 
@@ -166,18 +170,16 @@ static void sort_files(struct source *source)
 
 static enum status replace_with_view(struct job *job, struct source *source, struct error *err)
 {
-    json_t *body = job_keep(
-        job, json_pack("{sO* sb}", "filter", source->pushdown.filter, "ids", source->is_target));
+    json_t *body = job_keep(job, json_pack("{sO* sb}", "filter", source->pushdown.filter, "ids",
+                                           source->is_target || has_name_mapping(source)));
     json_object_update(body, source->when);
-    TRY(job_send(job,
-                 &(struct api_request){
-                     "POST", API_PATH("tables", source->table.space, source->table.name, "plan"),
-                     .body = body},
-                 &source->plan, err));
+    TRY(lookup_plan(job, source->table, body, &source->plan, err));
     sort_files(source);
     OWNED(buf_free) struct buf sql = {0};
     buf_printf(&sql, "DROP TABLE %s; CREATE VIEW %s AS ", source->sql_name, source->sql_name);
     TRY(sources_put_scan(source, &source->scanned, &sql, err));
+    if (source->pushdown.is_misread)
+        buf_put_text(&sql, " OFFSET 0"); /* no filter is pushed past it */
     return job_execute(job, buf_text(&sql), err);
 }
 

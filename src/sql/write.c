@@ -137,12 +137,11 @@ static enum status commit(struct job *job, const struct write *write, const stru
 {
     json_t *body = write->commit;
     size_t added = json_array_size(output->added);
-    size_t removed = json_object_get(body, "remove-all")
-                         ? (size_t)json_get_integer(write->about, "files")
-                         : json_array_size(json_object_get(body, "remove"));
+    size_t removed = json_array_size(json_object_get(body, "remove"));
     json_t *reply = NULL;
     json_object_set(body, "add", output->added);
-    json_set_text(body, "operation", removed == 0 ? "append" : added == 0 ? "delete" : "overwrite");
+    if (write->check != NULL)
+        TRY(write->check(write->context, body, err));
     if (added + removed > 0 || json_object_get(body, "updates"))
         TRY(job_commit(job,
                        &(struct api_request){

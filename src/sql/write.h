@@ -18,6 +18,9 @@ struct write {
     const char *rows; /* a query with the schema's columns in order, or NULL */
     json_t *commit;   /* the request, but for the new files */
     int64_t changed_rows; /* to report; -1 for as many as are written */
+    /* May be NULL. Called once the files are written, and may add to the request. */
+    enum status (*check)(const void *context, json_t *commit, struct error *err);
+    const void *context;
 };
 
 /* Prints what was done. A change that adds and removes nothing makes no snapshot. */
