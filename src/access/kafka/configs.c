@@ -16,6 +16,11 @@ enum {
     SOURCE_STATIC_BROKER = 4,
     SOURCE_DEFAULT = 5,
 
+    CONFIG_TYPE_BOOLEAN = 1,
+    CONFIG_TYPE_STRING = 2,
+    CONFIG_TYPE_INT = 3,
+    CONFIG_TYPE_LONG = 5,
+    CONFIG_TYPE_DOUBLE = 6,
     CONFIG_TYPE_LIST = 7,
 
     OPERATION_SET = 0,
@@ -46,12 +51,21 @@ static const struct {
     {"min.insync.replicas", "min.insync.replicas"},
 };
 
+static int8_t type_of(const struct setting *setting)
+{
+    if (setting->type == SETTING_INTEGER)
+        return setting->max <= INT32_MAX ? CONFIG_TYPE_INT : CONFIG_TYPE_LONG;
+    if (setting->type == SETTING_BOOLEAN)
+        return CONFIG_TYPE_BOOLEAN;
+    if (strcmp(setting->name, LIST_SETTING) == 0)
+        return CONFIG_TYPE_LIST;
+    return strstr(setting->name, ".ratio") ? CONFIG_TYPE_DOUBLE : CONFIG_TYPE_STRING;
+}
+
 static struct kafka_described_config describe(struct request *request,
                                               const struct setting *setting, const json_t *given,
                                               int8_t given_source)
 {
-    static const int8_t types[] = {
-        [SETTING_TEXT] = 2, [SETTING_BOOLEAN] = 1, [SETTING_INTEGER] = 5, [SETTING_CHOICE] = 2};
     bool is_default = json_object_get(given, setting->name) == NULL;
     return (struct kafka_described_config){
         .name = view_text(setting->name),
@@ -59,8 +73,7 @@ static struct kafka_described_config describe(struct request *request,
         .read_only = given_source == SOURCE_STATIC_BROKER,
         .is_default = is_default,
         .source = (int8_t)(is_default ? SOURCE_DEFAULT : given_source),
-        .type = (int8_t)(strcmp(setting->name, LIST_SETTING) == 0 ? CONFIG_TYPE_LIST
-                                                                  : types[setting->type]),
+        .type = type_of(setting),
         .documentation = view_text(setting->help),
     };
 }
