@@ -14,6 +14,7 @@ MUST_USE enum status run_topic_list(struct invocation *call, struct error *err);
 MUST_USE enum status run_topic_describe(struct invocation *call, struct error *err);
 MUST_USE enum status run_topic_alter(struct invocation *call, struct error *err);
 MUST_USE enum status run_topic_delete(struct invocation *call, struct error *err);
+MUST_USE enum status run_topic_import(struct invocation *call, struct error *err);
 
 MUST_USE enum status run_table_list(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_describe(struct invocation *call, struct error *err);

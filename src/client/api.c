@@ -121,6 +121,9 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     if (request->body != NULL) {
         json_to_buf(request->body, &sent);
         curl_easy_setopt(api->curl, CURLOPT_POSTFIELDS, buf_text(&sent));
+    } else if (request->bytes.data != NULL) {
+        curl_easy_setopt(api->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->bytes.size);
+        curl_easy_setopt(api->curl, CURLOPT_POSTFIELDS, request->bytes.data);
     }
     if (request->is_slow)
         curl_easy_setopt(api->curl, CURLOPT_LOW_SPEED_TIME, 0L);

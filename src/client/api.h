@@ -23,6 +23,7 @@ struct api_request {
     const char *const *path;
     const json_t *query; /* an object of strings and integers, or NULL */
     const json_t *body;
+    struct view bytes; /* the body, if it is not JSON */
     bool to_catalog; /* the path is below /v1 */
     bool is_slow;    /* wait for the reply however long it takes */
 };
