@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "convert/binding.h"
 #include "convert/file_builder.h"
+#include "object/blob_io.h"
 #include "object/names.h"
 #include "stream/hold.h"
 #include "stream/isolation.h"
@@ -135,11 +136,6 @@ static bool add_batch(void *context, struct view batch, int64_t arrival_ms)
     return whole;
 }
 
-static enum status write_to_blob(void *blob, struct view bytes, struct error *err)
-{
-    return blob_write(blob, bytes, err);
-}
-
 static enum status attempt(struct conversion *conversion)
 {
     end_attempt(conversion);
@@ -147,7 +143,7 @@ static enum status attempt(struct conversion *conversion)
     conversion->start_over = false;
     conversion->blob = blob_writer_new(conversion->options->blobs);
     conversion->builder = (struct file_builder){
-        .sink = {write_to_blob, conversion->blob},
+        .sink = blob_sink(conversion->blob),
         .shredder = {&conversion->inference, conversion->settings.table_format,
                      conversion->verbatim},
     };

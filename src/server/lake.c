@@ -40,7 +40,9 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
         .workers = options->workers,
         .cache_bytes = options->cache_bytes,
     };
-    return streams_open(&streams, &lake->streams, err);
+    TRY(streams_open(&streams, &lake->streams, err));
+    lake->compactor = compactor_new(&lake->conversion, lake->streams);
+    return OK;
 }
 
 enum status lake_maintain(struct lake *lake, struct error *err)
@@ -54,6 +56,7 @@ enum status lake_maintain(struct lake *lake, struct error *err)
 
 void lake_close(struct lake *lake)
 {
+    compactor_free(lake->compactor);
     streams_close(lake->streams);
     tables_free(lake->tables);
     replay_free(lake->replay);

@@ -2,7 +2,7 @@
  * the simulations both run this. */
 #pragma once
 
-#include "convert/conversion.h"
+#include "convert/compaction.h"
 
 struct lake_options {
     struct disk *disk;
@@ -26,6 +26,7 @@ struct lake {
     struct streams *streams;
     struct tables *tables;
     struct conversion_options conversion;
+    struct compactor *compactor;
 };
 
 /* `lake` must stay where it is. Close it even after a failure. */

@@ -40,7 +40,7 @@ struct server {
     struct lake lake;
     struct converter *converter;
     pthread_mutex_t chores_lock;
-    struct chore chores[3];
+    struct chore chores[4];
 
     struct listeners kafka_listeners;
     struct listeners http_listeners;
@@ -80,6 +80,11 @@ static enum status expire_uploads(struct lake *lake, struct error *err)
     return uploads_expire(lake->meta, &system_clock, err);
 }
 
+static enum status compact_tables(struct lake *lake, struct error *err)
+{
+    return compactor_run(lake->compactor, err);
+}
+
 static void list_problems(void *context, json_t *problems)
 {
     struct server *server = context;
@@ -96,6 +101,7 @@ static void start_background(struct server *server)
     server->chores[0] = (struct chore){"maintenance", lake_maintain, SECOND_MS, server};
     server->chores[1] = (struct chore){"MetaFresher", maintain_tables, SECOND_MS, server};
     server->chores[2] = (struct chore){"upload expiry", expire_uploads, MINUTE_MS, server};
+    server->chores[3] = (struct chore){"compaction", compact_tables, 5 * SECOND_MS, server};
     for (size_t i = 0; i < COUNT_OF(server->chores); i++) {
         struct chore *chore = &server->chores[i];
         chore->ticker = ticker_start(chore->name, chore->interval_ms, run_chore, chore);
@@ -165,6 +171,7 @@ static enum status start_http(struct server *server, struct error *err)
         .tables = lake->tables,
         .streams = lake->streams,
         .converter = server->converter,
+        .compactor = lake->compactor,
         .default_partitions = (int32_t)config_integer(server->config, "num.partitions"),
         .identity = server->identity,
         .list_problems = list_problems,
@@ -209,6 +216,7 @@ static void start_kafka(struct server *server)
 
 static void server_stop(struct server *server)
 {
+    compactor_stop(server->lake.compactor);
     kafka_server_stop(server->kafka_server);
     http_server_stop(server->http_server);
     http_server_stop(server->s3_server);

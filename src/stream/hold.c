@@ -1,5 +1,7 @@
 #include "stream/internal.h"
 
+#define JOINED_MAX_BYTES (64 * MIB)
+
 static struct key hold_key(uint64_t stream, int64_t last_offset)
 {
     return key_of_pair(KEY_HOLD, stream, (uint64_t)last_offset);
@@ -17,6 +19,21 @@ static enum status read_converted(struct stream *stream, struct meta_batch *batc
     return status == ERR_NOT_FOUND ? OK : status;
 }
 
+static enum status put_hold(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
+                            struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    buf_put_varint(&value, hold->first_offset);
+    buf_put_varint(&value, hold->max_timestamp);
+    buf_put_varint(&value, hold->last_arrival_ms);
+    buf_put_varint(&value, hold->converted_ms);
+    buf_put_uvarint(&value, hold_has_file(hold)); /* the files of this window of offsets */
+    buf_put(&value, &hold->blob, hold_has_file(hold) * sizeof hold->blob);
+    buf_put_uvarint(&value, hold->log_bytes);
+    batch_put(batch, hold_key(stream, hold->last_offset), buf_view(&value));
+    return hold_has_file(hold) ? blob_retain(batch, hold->blob, err) : OK;
+}
+
 enum status hold_stage(struct stream *stream, struct meta_batch *batch, int64_t converted_before,
                        const struct hold *hold, struct error *err)
 {
@@ -29,17 +46,7 @@ enum status hold_stage(struct stream *stream, struct meta_batch *batch, int64_t 
     batch_put(batch, key_of_u64(KEY_CONVERTED, stream->id), buf_view(&value));
     if (topic_options(stream->topic).compact) /* it is served from its log for good */
         return OK;
-
-    value.size = 0;
-    buf_put_varint(&value, hold->first_offset);
-    buf_put_varint(&value, hold->max_timestamp);
-    buf_put_varint(&value, hold->last_arrival_ms);
-    buf_put_varint(&value, hold->converted_ms);
-    buf_put_uvarint(&value, hold_has_file(hold)); /* the files of this window of offsets */
-    buf_put(&value, &hold->blob, hold_has_file(hold) * sizeof hold->blob);
-    buf_put_uvarint(&value, hold->log_bytes);
-    batch_put(batch, hold_key(stream->id, hold->last_offset), buf_view(&value));
-    return hold_has_file(hold) ? blob_retain(batch, hold->blob, err) : OK;
+    return put_hold(batch, stream->id, hold, err);
 }
 
 enum status hold_refresh_converted(struct stream *stream, struct error *err)
@@ -53,10 +60,37 @@ enum status hold_refresh_converted(struct stream *stream, struct error *err)
     return OK;
 }
 
+static bool decode(struct view key, struct view value, struct hold *out)
+{
+    struct cursor parts = key_parts(key);
+    struct cursor in = cursor_of(value);
+    cursor_u64(&parts);
+    *out = (struct hold){.last_offset = (int64_t)cursor_u64(&parts)};
+    out->first_offset = cursor_varint(&in);
+    out->max_timestamp = cursor_varint(&in);
+    out->last_arrival_ms = cursor_varint(&in);
+    out->converted_ms = cursor_varint(&in);
+    uint64_t files = cursor_uvarint(&in);
+    if (files == 1)
+        cursor_copy(&in, &out->blob, sizeof out->blob);
+    if (cursor_left(&in) > 0)
+        out->log_bytes = cursor_uvarint(&in);
+    return files <= 1 && cursor_done(&in);
+}
+
 enum status hold_release(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
                          struct error *err)
 {
-    batch_delete(batch, hold_key(stream, hold->last_offset));
+    struct key key = hold_key(stream, hold->last_offset);
+    OWNED(buf_free) struct buf value = {0};
+    struct hold now;
+    enum status status = batch_get(batch, key, &value, err);
+    if (status != OK && status != ERR_NOT_FOUND)
+        return status;
+    if (status != OK || !decode(key_view(&key), buf_view(&value), &now) ||
+        !view_equal(MAP_KEY(now.blob), MAP_KEY(hold->blob)))
+        return error_set(err, ERR_CONFLICT, "a hold has been moved or released meanwhile");
+    batch_delete(batch, key);
     return hold_has_file(hold) ? blob_release(batch, hold->blob, err) : OK;
 }
 
@@ -69,20 +103,8 @@ struct scan {
 static bool visit_hold(void *context, struct view key, struct view value)
 {
     struct scan *scan = context;
-    struct cursor parts = key_parts(key);
-    struct cursor in = cursor_of(value);
-    cursor_u64(&parts);
-    struct hold hold = {.last_offset = (int64_t)cursor_u64(&parts)};
-    hold.first_offset = cursor_varint(&in);
-    hold.max_timestamp = cursor_varint(&in);
-    hold.last_arrival_ms = cursor_varint(&in);
-    hold.converted_ms = cursor_varint(&in);
-    uint64_t files = cursor_uvarint(&in);
-    if (files == 1)
-        cursor_copy(&in, &hold.blob, sizeof hold.blob);
-    if (cursor_left(&in) > 0)
-        hold.log_bytes = cursor_uvarint(&in);
-    scan->damaged = files > 1 || !cursor_done(&in);
+    struct hold hold;
+    scan->damaged = !decode(key, value, &hold);
     return !scan->damaged && scan->visit(scan->context, &hold);
 }
 
@@ -93,4 +115,68 @@ enum status holds_scan(struct meta *meta, uint64_t stream, int64_t offset, hold_
     TRY(meta_scan_from(meta, key_of_u64(KEY_HOLD, stream), hold_key(stream, offset), visit_hold,
                        &scan, err));
     return scan.damaged ? meta_damaged(err, "a hold") : OK;
+}
+
+enum status stream_scan_holds(struct stream *stream, hold_visit *visit, void *context,
+                              struct error *err)
+{
+    return holds_scan(stream->topic->owner->meta, stream->id, 0, visit, context, err);
+}
+
+struct moving {
+    const struct map *from;
+    VEC(struct hold) holds;
+};
+
+static void moving_free(struct moving *moving)
+{
+    vec_free(&moving->holds);
+}
+
+static bool collect_moving(void *context, const struct hold *hold)
+{
+    struct moving *moving = context;
+    if (map_get(moving->from, MAP_KEY(hold->blob)) != NULL)
+        vec_push(&moving->holds, *hold);
+    return true;
+}
+
+/* A hold expires whole, and frees the log whole, so joining must not put either off by much. */
+static bool can_join(struct stream *stream, const struct hold *first, const struct hold *next)
+{
+    struct topic_options options = topic_options(stream->topic);
+    int64_t window_ms =
+        options.retention_ms < 0 ? HOUR_MS : MIN(HOUR_MS, options.retention_ms / 10 + 1);
+    uint64_t max_bytes = options.retention_bytes < 0
+                             ? JOINED_MAX_BYTES
+                             : MIN(JOINED_MAX_BYTES, (uint64_t)options.retention_bytes / 10);
+    return first->last_offset + 1 == next->first_offset &&
+           first->log_bytes + next->log_bytes <= max_bytes &&
+           next->last_offset < stream_bounds(stream).log_start &&
+           first->last_arrival_ms / window_ms == next->last_arrival_ms / window_ms;
+}
+
+static struct hold join(const struct hold *first, struct hold next)
+{
+    next.first_offset = first->first_offset;
+    next.max_timestamp = MAX(first->max_timestamp, next.max_timestamp);
+    next.log_bytes += first->log_bytes;
+    return next;
+}
+
+enum status holds_move(struct stream *stream, struct meta_batch *batch, const struct map *from,
+                       struct uuid to, struct error *err)
+{
+    OWNED(moving_free) struct moving moving = {from};
+    TRY(stream_scan_holds(stream, collect_moving, &moving, err));
+    vec_each(hold, &moving.holds)
+        TRY(hold_release(batch, stream->id, hold, err));
+    vec_each(hold, &moving.holds) {
+        hold->blob = to;
+        if (hold != vec_last(&moving.holds) && can_join(stream, hold, hold + 1))
+            hold[1] = join(hold, hold[1]);
+        else
+            TRY(put_hold(batch, stream->id, hold, err));
+    }
+    return OK;
 }

@@ -26,6 +26,7 @@ MUST_USE enum status hold_stage(struct stream *stream, struct meta_batch *batch,
                                 struct error *err);
 /* Reads the converted offset again, after a commit that may have moved it. */
 MUST_USE enum status hold_refresh_converted(struct stream *stream, struct error *err);
+/* ERR_CONFLICT, here or from the commit, if the hold has moved to another file. */
 MUST_USE enum status hold_release(struct meta_batch *batch, uint64_t stream,
                                   const struct hold *hold, struct error *err);
 
@@ -34,3 +35,9 @@ typedef bool hold_visit(void *context, const struct hold *hold);
 /* Visits the holds that end at `offset` or later. */
 MUST_USE enum status holds_scan(struct meta *meta, uint64_t stream, int64_t offset,
                                 hold_visit *visit, void *context, struct error *err);
+MUST_USE enum status stream_scan_holds(struct stream *stream, hold_visit *visit, void *context,
+                                       struct error *err);
+/* Moves the holds on the blobs that are the keys of `from` to `to`, which must rebuild all that
+ * those did. Neighbours of about the same age become one. */
+MUST_USE enum status holds_move(struct stream *stream, struct meta_batch *batch,
+                                const struct map *from, struct uuid to, struct error *err);

@@ -1,0 +1,72 @@
+/* Rewrites some files of one table partition as one file, in bounded memory. What the parts of
+ * compaction share. One thread works on a rewrite. */
+#pragma once
+
+#include "convert/compaction.h"
+#include "format/projection.h"
+#include "object/blob_io.h"
+#include "table/scan.h"
+
+/* A table's file, open. Start one zeroed, and close it even after a failure. */
+struct open_table_file {
+    struct uuid id;
+    struct parquet_blob reader;
+    struct schema schema; /* every field has its id */
+};
+
+struct rewrite_input {
+    struct data_file file;
+    struct file_refs deletes;
+    struct uuid blob;
+    struct topic *holder; /* whose streams hold it, if the rewrite is to keep them served */
+    size_t holds;
+    uint8_t *deleted; /* a bit for each row, or NULL for none */
+};
+
+struct rewrite {
+    const struct conversion_options *options;
+    const _Atomic bool *stopping;
+    const struct table *table;
+    const struct partition_spec *spec;
+    VEC(struct rewrite_input *) inputs;
+
+    struct schema schema; /* of the new file */
+    json_t *physical;     /* its visible part, if that is not the table's schema */
+    struct columns columns;
+    size_t buffered_rows;
+    struct blob_writer *blob;
+    struct parquet_writer *writer;
+    struct data_file written; /* with no rows if every row was deleted */
+    struct arena arena;
+};
+
+/* rewrite.c */
+
+MUST_USE enum status table_file_open(const struct rewrite *rewrite, const struct data_file *file,
+                                     struct open_table_file *out, struct error *err);
+void table_file_close(struct open_table_file *file);
+/* ERR_UNAVAILABLE once the server is stopping. */
+MUST_USE enum status rewrite_check_running(const struct rewrite *rewrite, struct error *err);
+/* Loads the table's schema as that of the new file. */
+MUST_USE enum status rewrite_begin(struct rewrite *rewrite, struct error *err);
+/* Whether a file's rows can be put in that schema, as engines would read them. */
+MUST_USE enum status rewrite_check_input(const struct rewrite *rewrite,
+                                         const struct rewrite_input *input, struct error *err);
+/* Writes the buffered rows. */
+MUST_USE enum status rewrite_flush(struct rewrite *rewrite, struct error *err);
+/* Makes the file durable, and sets its size and statistics. `footer_key` may be NULL. */
+MUST_USE enum status rewrite_finish(struct rewrite *rewrite, const char *footer_key,
+                                    struct view footer_value, struct error *err);
+/* Writes the inputs one after the other, without their deleted rows. */
+MUST_USE enum status rewrite_concatenate(struct rewrite *rewrite, struct error *err);
+void rewrite_free(struct rewrite *rewrite);
+
+/* deleted_rows.c: applies the inputs' delete files to their `deleted`. */
+MUST_USE enum status rewrite_find_deleted(struct rewrite *rewrite, struct error *err);
+
+/* held_merge.c: merges held files by partition and offset, into a file that rebuilds every record
+ * that they did. It cuts `inputs` down to those that fit in memory, which are at least two. */
+MUST_USE enum status rewrite_merge_held(struct rewrite *rewrite, struct error *err);
+
+/* rewrite_commit.c: swaps the inputs for the new file, in the table and in the streams' holds. */
+MUST_USE enum status rewrite_commit(struct rewrite *rewrite, struct error *err);
