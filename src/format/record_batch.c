@@ -306,6 +306,8 @@ void batch_writer_flush(struct batch_writer *writer)
         out->size = records_at;
         buf_put_view(out, buf_view(&packed));
     }
+    if (writer->log_append_time)
+        header->max_timestamp = header->base_timestamp;
     header->attributes = writer->codec | (writer->log_append_time ? BATCH_LOG_APPEND_TIME : 0);
     seal(out, writer->start, header, writer->leader_epoch);
     header->count = 0;

@@ -7,6 +7,7 @@
 
 /* Kafka spares its active segment, so a consumer that keeps up sees every record. */
 #define SPARED_MAX_MS (30 * SECOND_MS)
+#define RETRY_MS (10 * SECOND_MS)
 
 enum {
     KEYS_MAX = 3 << 19 /* a table of 48 MiB */
@@ -21,6 +22,7 @@ struct cleaner {
     /* Under the service's lock. */
     bool awake;
     struct error failure;
+    int64_t not_before_ms;
 };
 
 struct survey {
@@ -156,6 +158,7 @@ static void run_round(struct task *task)
     enum status status = streams_compact(cleaner->streams, KEYS_MAX, &err);
     LOCKED(&cleaner->streams->lock);
     cleaner->failure = status == OK ? (struct error){0} : err;
+    cleaner->not_before_ms = status == OK ? 0 : steady_ms() + RETRY_MS;
     cleaner->awake = false;
 }
 
@@ -170,9 +173,10 @@ enum status cleaner_wake(struct streams *streams, struct error *err)
         return OK;
     if (cleaner->executor == NULL)
         cleaner->executor = executor_start("cleaner", 1);
-    if (!cleaner->awake)
+    if (!cleaner->awake && steady_ms() >= cleaner->not_before_ms) {
+        cleaner->awake = true;
         executor_submit(cleaner->executor, &cleaner->task);
-    cleaner->awake = true;
+    }
     *err = cleaner->failure;
     return err->code;
 }

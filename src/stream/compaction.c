@@ -9,7 +9,7 @@
 
 #include "stream/key_table.h"
 
-#define RUN_BYTES (8 * MIB)
+#define RUN_BYTES (4 * MIB)
 #define BATCH_TARGET_BYTES (128 * KIB)
 
 enum {
@@ -126,7 +126,9 @@ static void write_record(struct pass *pass, const struct record *record, int64_t
     int64_t span_ms = pass->plan->merge_span_ms;
     if (codec != writer->codec || log_append_time != writer->log_append_time ||
         arrival_ms / span_ms != pass->arrival_ms / span_ms || !batch_writer_fits(writer, record) ||
-        pass->batches.size - writer->start + record->value.size > BATCH_TARGET_BYTES)
+        pass->batches.size - writer->start + record->key.size + record->value.size +
+                record->headers.size >
+            RECORD_MAX_BYTES)
         end_batch(pass);
     writer->codec = codec;
     writer->log_append_time = log_append_time;
@@ -142,6 +144,10 @@ static bool rewrite_batch(void *context, struct view batch, int64_t arrival_ms)
     const struct batch_header *header = &pass->reader.header;
     pass->changed |= header->count == 0 || (header->attributes & BATCH_TRANSACTIONAL);
     pass->run_arrival_ms = arrival_ms;
+    /* Small batches are merged. A large one stays whole, or it might compress far worse. */
+    if (pass->batches.size - pass->writer.start + cursor_left(&pass->reader.records) >
+        BATCH_TARGET_BYTES)
+        end_batch(pass);
     for (struct record record; batch_reader_next(&pass->reader, &record);) {
         if (keeps(pass, &record))
             write_record(pass, &record, arrival_ms);

@@ -16,10 +16,12 @@ static json_t *summarise(const struct admin_service *service, struct topic *topi
     struct topic_options options = topic_options(topic);
     int64_t records = 0;
     int64_t lag = 0;
+    int64_t unstable = 0;
     for (int32_t i = 0; i < topic_partitions(topic); i++) {
         struct stream_bounds bounds = stream_bounds(topic_stream(topic, i));
         records += bounds.end - bounds.start;
-        lag += stream_unconverted(bounds);
+        lag += bounds.end - stream_next_to_convert(bounds);
+        unstable += bounds.end - bounds.stable;
     }
     json_t *summary = json_pack("{ss si sI sn sn sn}", "name", topic_name(topic), "partitions",
                                 topic_partitions(topic), "records", (json_int_t)records, "table",
@@ -32,6 +34,8 @@ static json_t *summarise(const struct admin_service *service, struct topic *topi
     struct error err;
     if (converter_health(service->converter, topic, &err) != OK)
         json_set_text(summary, "lag_cause", err.message);
+    else if (lag > 0 && unstable >= lag)
+        json_set_text(summary, "lag_cause", "waiting for an open transaction to end");
     else if (lag > 0)
         json_set_text(summary, "lag_cause", "waiting for table.freshness.ms, or being converted");
     return summary;

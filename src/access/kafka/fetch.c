@@ -20,6 +20,7 @@ struct wanted_partition {
     struct stream *stream;
     struct stream_watch watch;
     int64_t seen_end; /* before the last read */
+    struct kafka_aborted_transaction_array aborted;
 };
 
 struct fetching {
@@ -49,16 +50,20 @@ static bool reads_committed(const struct request *request)
     return body->isolation_level == KAFKA_READ_COMMITTED;
 }
 
+/* A parked fetch reads again and again, so the list's memory is used again too. */
 static void list_aborted(struct request *request, const struct aborted_list *aborted,
-                         struct kafka_aborted_transaction_array *out)
+                         struct wanted_partition *wanted)
 {
-    arena_array(&request->arena, out, aborted->count);
+    if (aborted->count > wanted->aborted.count)
+        arena_array(&request->arena, &wanted->aborted, 2 * aborted->count);
     for (size_t i = 0; i < aborted->count; i++)
-        out->items[i] = (struct kafka_aborted_transaction){aborted->items[i].producer_id,
-                                                           aborted->items[i].first_offset};
+        wanted->aborted.items[i] = (struct kafka_aborted_transaction){
+            aborted->items[i].producer_id, aborted->items[i].first_offset};
+    wanted->result->aborted =
+        (struct kafka_aborted_transaction_array){wanted->aborted.items, aborted->count};
 }
 
-static int16_t read_records(struct request *request, const struct wanted_partition *wanted,
+static int16_t read_records(struct request *request, struct wanted_partition *wanted,
                             struct stream_read read, struct buf *records, struct fetched *fetched)
 {
     struct error err;
@@ -67,8 +72,7 @@ static int16_t read_records(struct request *request, const struct wanted_partiti
         reads_committed(request)
             ? stream_fetch_committed(wanted->stream, read, records, fetched, &aborted, &err)
             : stream_fetch(wanted->stream, read, records, fetched, &err);
-    if (aborted.count > 0)
-        list_aborted(request, &aborted, &wanted->result->aborted);
+    list_aborted(request, &aborted, wanted);
     int16_t error = kafka_error_of(status, KAFKA_READING);
     if (error == KAFKA_STORAGE_ERROR || error == KAFKA_CORRUPT_MESSAGE)
         log_warn("fetch: %s", err.message);
