@@ -2,18 +2,16 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/settings_file.h"
 #include "stream/dispatcher.h"
 #include "stream/workers.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define TOPIC_DEFAULTS "topic.defaults."
 #define VARIABLE_PREFIX "STREAMLAKE_"
-#define FILE_MAX_BYTES MIB
-
 static enum status check_disks(const char *value, struct error *err)
 {
     if (strchr(value, ',') != NULL || strstr(value, "://") != NULL || value[0] == 0)
@@ -71,8 +69,9 @@ static const struct setting settings[] = {
              "is kept, and wins over this one."},
     {"convert.threads", SETTING_RANGE(1, 256), .initial = "2",
      .help = "How many topics can be converted at once."},
-    {"cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "67108864",
-     .help = "Memory for the tails of streams that are being read."},
+    {"cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "33554432",
+     .help = "Memory for the tails of streams that are being read. Half as much again, and 16 MiB "
+             "at least, is used to read ahead."},
     {"replay.cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "402653184",
      .help = "Memory for records rebuilt from Parquet. Allow 10 MB for each partition that is "
              "replayed at once."},
@@ -124,7 +123,7 @@ enum status config_set(struct config *config, struct view assignment, struct err
 }
 
 /* Quotes and a trailing comment would otherwise become part of a folder's or a host's name. */
-static enum status set_from_line(struct config *config, struct view line, struct error *err)
+static enum status set_from_line(void *config, struct view line, struct error *err)
 {
     struct view value = line;
     view_split(&value, '=');
@@ -139,28 +138,7 @@ static enum status set_from_line(struct config *config, struct view line, struct
 
 enum status config_read_file(struct config *config, const char *path, struct error *err)
 {
-    FILE *file = fopen(path, "re");
-    if (file == NULL)
-        return error_from_errno(err, errno, "cannot read %s", path);
-    OWNED(buf_free) struct buf text = {0};
-    text.size = fread(buf_reserve(&text, FILE_MAX_BYTES), 1, FILE_MAX_BYTES, file);
-    int cause = ferror(file) ? errno : 0;
-    fclose(file);
-    if (cause != 0 || text.size == FILE_MAX_BYTES)
-        return error_from_errno(err, cause ? cause : EFBIG, "cannot read %s", path);
-    if (memchr(text.data, 0, text.size) != NULL)
-        return error_set(err, ERR_INVALID, "%s is not UTF-8 text", path);
-
-    for (size_t i = 0; i < text.size; i++)
-        if (text.data[i] == '\r' && (i + 1 == text.size || text.data[i + 1] != '\n'))
-            text.data[i] = '\n';
-    struct view rest = view_skip_bom(buf_view(&text));
-    for (int number = 1; rest.data != NULL; number++) {
-        struct view line = view_trim(view_split(&rest, '\n'));
-        if (line.size > 0 && line.data[0] != '#' && set_from_line(config, line, err) != OK)
-            return error_prefix(err, "%s, line %d", path, number);
-    }
-    return OK;
+    return settings_file_read(path, set_from_line, config, err);
 }
 
 enum status config_read_environment(struct config *config, struct error *err)

@@ -156,7 +156,9 @@ static bool copy_batch(void *context, struct view batch, int64_t arrival_ms)
 {
     (void)arrival_ms;
     struct copying *copying = context;
-    if (copying->start != NULL && plog_reader_yield(copying->reader, batch, copying->out))
+    /* Room that the caller has made for several batches is kept. */
+    if (copying->start != NULL && batch.size > copying->out->capacity / 2 &&
+        plog_reader_yield(copying->reader, batch, copying->out))
         *copying->start = copying->out->size - batch.size;
     else
         buf_put_view(copying->out, batch);

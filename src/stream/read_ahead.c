@@ -3,14 +3,14 @@
  *
  * 1. An offset's records never change, so what was read ahead only has to be still in bounds.
  * 2. A reading is owned by the map until it is taken or dropped, and by its task until that has
- * run.
+ *    run.
  */
 #include "stream/internal.h"
 
 #include <sys/sysinfo.h>
 
 #define READING_MAX_BYTES (8 * MIB)
-#define ALL_READINGS_MAX_BYTES (128 * MIB)
+#define ALL_READINGS_MIN_BYTES (16 * MIB)
 #define UNCLAIMED_MAX_MS (5 * SECOND_MS)
 
 enum {
@@ -120,7 +120,8 @@ static void keep_ahead(struct read_ahead *ahead, struct stream *stream, struct s
         return;
     }
     /* Going deep must leave room for other streams' first. */
-    size_t room = depth == DEPTH ? ALL_READINGS_MAX_BYTES : ALL_READINGS_MAX_BYTES / 2;
+    size_t all = MAX(stream->topic->owner->options.cache_bytes / 2, ALL_READINGS_MIN_BYTES);
+    size_t room = depth == DEPTH ? all : all / 4 * 3;
     if (ahead->reserved_bytes + wanted.max_bytes > room)
         return;
     reading = mem_zeroed(sizeof *reading);
@@ -146,6 +147,9 @@ static void run_reading(struct task *task)
         }
         reading->state = RUNNING;
     }
+    /* Buffers of one size reuse each other's memory, where growing ones would fragment the heap. */
+    size_t capacity = reading->wanted.max_bytes + 1;
+    reading->batches = (struct buf){mem_resize(NULL, capacity), 0, capacity};
     /* The consumer's own read meets the failure again, and reports it. */
     if (stream_read(stream, reading->wanted, &reading->batches, &(struct error){0}) != OK)
         reading->batches.size = reading->start = 0;
@@ -192,7 +196,10 @@ enum status stream_fetch(struct stream *stream, struct stream_read wanted, struc
     struct stream_bounds bounds = stream_bounds(stream);
     size_t start = memory->size = 0;
     wanted.start = &start;
-    if (wanted.offset < bounds.start || !take_reading(ahead, stream, wanted, memory))
+    bool in_bounds = wanted.offset >= bounds.start && wanted.offset <= bounds.end;
+    /* A response that is full still asks about each further partition. */
+    bool has_room = wanted.max_bytes > 0 || wanted.at_least_one;
+    if (!in_bounds || (has_room && !take_reading(ahead, stream, wanted, memory)))
         TRY(stream_read(stream, wanted, memory, err));
     out->batches = view_from(buf_view(memory), start);
     out->next_offset = offset_after(out->batches, wanted.offset);

@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 
 #define RESPONSE_MAX_BYTES (55 * MIB)
+/* No further partition is read past this. More would only take memory, and delay the first. */
+#define RESPONSE_ENOUGH_BYTES (8 * MIB)
 #define WAIT_MAX_MS (5 * MINUTE_MS)
 
 enum {
@@ -129,6 +131,8 @@ static bool fetch_all(struct fetching *fetching)
             limit = 0;
         more |= has_more;
         total += wanted->result->records.size;
+        if (total >= MAX(RESPONSE_ENOUGH_BYTES, (size_t)MAX(body->min_bytes, 0)))
+            limit = 0;
         failed |= wanted->result->error != KAFKA_NONE;
     }
     return failed || (int64_t)total >= body->min_bytes || (more && total > 0);
