@@ -27,7 +27,7 @@ CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
 OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
-.PHONY: all run test unit e2e interop fuzz bench lint format clean sanitized
+.PHONY: all run test unit e2e interop compatibility fuzz bench lint format clean sanitized
 .PRECIOUS: .env/%/.ready build/jars/%/.ready # or make would remove those that only a pattern rule needs
 .NOTPARALLEL: # ninja uses every core, and `make -j bench test` would measure the tests
 
@@ -53,7 +53,10 @@ e2e: all .env/test/.ready
 	$(PYTEST) --numprocesses 3 tests/e2e $(ARGS)
 
 interop: all .env/test/.ready .env/jvm/.ready $(ALL_JARS) $(OTHER_CLIENTS)
-	$(JVM) $(PYTEST) tests/interop $(ARGS)
+	$(JVM) $(PYTEST) --numprocesses 2 --dist loadfile tests/interop $(ARGS)
+
+compatibility: .env/test/.ready
+	PYTHONPATH=tests $(PYTHON) tests/interop/compatibility.py > docs/compatibility.md
 
 fuzz: build/fuzz/build.ninja
 	@$(TOOLS) ninja -C build/fuzz fuzzer
