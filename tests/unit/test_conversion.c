@@ -177,7 +177,11 @@ static void rot_in_a_file_is_an_error_for_its_readers(void **state)
     assert_ok(rig_create_topic(rig, "t", 1, AS_TABLE, &err));
     append_to(rig, 0, 10);
     expect_all_converted(rig);
-    sim_disk_flip_bit(rig->disk, rig_newest_file(rig, PLOG_FILES).text, PLOG_FIRST_POSITION + 50);
+    OWNED(vec_free) struct plog_infos plogs = {0};
+    assert_ok(pool_list(&rig->lake.pool, PLOG_BLOBS, &plogs, &err));
+    ASSERT(plogs.count == 1);
+    sim_disk_flip_bit(rig->disk, disk_name(PLOG_FILES, plogs.items[0].id).text,
+                      PLOG_FIRST_POSITION + 50);
     rig_restart(rig);
     OWNED(buf_free) struct buf out = {0};
     assert_status(stream_read(rig_stream(rig, "t", 0), (struct stream_read){0, MIB}, &out, &err),
