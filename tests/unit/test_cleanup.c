@@ -1,5 +1,6 @@
 /* Compaction, DeleteRecords, retention by size, and imported gaps. */
 #include "ledger.h"
+#include "stream/internal.h"
 
 #define EAGER "cleanup.policy=compact,min.cleanable.dirty.ratio=0,delete.retention.ms=3600000"
 
@@ -93,7 +94,7 @@ static void compaction_drops_the_aborted_and_stops_at_the_open(void **state)
     assert_ok(sender_send(&sender, "t", 0, &sent[3], &err));
     compact_after(rig, SECOND_MS);
     assert_reads(the_stream(rig), sent[1]);
-    assert_int_equal(count_keys(rig, 'a'), 0);
+    assert_int_equal(count_keys(rig, KEY_ABORTED), 0);
     assert_ok(sender_end(&sender, false, &err));
     assert_reads(the_stream(rig), sent[1]);
     compact_after(rig, SECOND_MS);
@@ -215,6 +216,38 @@ static void compaction_gives_the_space_back(void **state)
     assert_int_equal(rig_count_plogs(rig, PLOG_LOG), 1); /* the open one */
     assert_int_equal(rig_count_plogs(rig, PLOG_REGROUPED), 1);
     assert_true(sim_disk_used_bytes(rig->disk) < before / 5);
+}
+
+/* Of these samples a third have no key, a third the empty key, and a third a key of their own. */
+static void a_long_log_is_swapped_in_several_runs_and_commits(void **state)
+{
+    struct rig *rig = *state;
+    const struct series series = {1, 30000};
+    const int64_t records = 600;
+    assert_ok(rig_create_topic(rig, "t", 1, NULL, &err));
+    for (int64_t n = 0; n < records; n += 20) {
+        assert_ok(append_samples(the_stream(rig), series, 20, &err));
+        assert_ok(streams_maintain(rig->lake.streams, &err));
+    }
+    assert_ok(rig_alter_topic(rig, "t", EAGER, &err));
+    compact_after(rig, MINUTE_MS);
+    assert_true(rig_count_plogs(rig, PLOG_REGROUPED) > 1);
+    rig_restart(rig);
+
+    OWNED(buf_free) struct buf batches = {0};
+    OWNED(buf_free) struct buf storage = {0};
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    assert_ok(stream_read(the_stream(rig), (struct stream_read){0, SIZE_MAX}, &batches, &err));
+    int64_t next = 0;
+    for (size_t at = 0; at < batches.size; at += reader.header.size) {
+        assert_ok(batch_reader_open(&reader, view_from(buf_view(&batches), at), &err));
+        for (struct record got; batch_reader_next(&reader, &got); next++) {
+            next += next % 3 == 1 && next + 3 < records;
+            struct record expected = sample_record(series, next, &storage);
+            assert_true(records_identical(&got, &expected));
+        }
+    }
+    assert_int_equal(next, records);
 }
 
 static bool compaction_survives_fault(unsigned nth, enum sim_fault fault)
@@ -356,6 +389,7 @@ int main(void)
         RIG_TEST(with_both_policies_old_keys_expire),
         RIG_TEST(a_small_table_of_keys_takes_several_passes),
         RIG_TEST(compaction_gives_the_space_back),
+        RIG_TEST(a_long_log_is_swapped_in_several_runs_and_commits),
         cmocka_unit_test(no_fault_loses_a_key_or_brings_one_back),
         RIG_TEST(deleted_records_stay_deleted_but_still_reach_their_table),
         RIG_TEST(retention_by_size_counts_the_log_and_held_files_alike),

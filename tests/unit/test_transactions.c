@@ -1,5 +1,6 @@
 /* Transactions: isolation, fencing, time-outs, conversion, and a fault at every operation. */
 #include "ledger.h"
+#include "stream/internal.h"
 
 #define TABLE "table.enable=true,table.buffer.ms=0"
 
@@ -53,9 +54,9 @@ static void an_open_transaction_holds_back_later_ones_across_restarts(void **sta
 
     assert_ok(sender_end(&slow, true, &err));
     assert_status(sender_end(&slow, false, &err), ERR_CONFLICT);
-    assert_int_equal(count_keys(rig, 'a'), 1);
+    assert_int_equal(count_keys(rig, KEY_ABORTED), 1);
     assert_ok(rig_maintain(rig, SECOND_MS, &err));
-    assert_int_equal(count_keys(rig, 'a'), 0);
+    assert_int_equal(count_keys(rig, KEY_ABORTED), 0);
 }
 
 static void a_new_producer_or_a_time_out_aborts_and_fences(void **state)
@@ -100,7 +101,7 @@ static void a_deleted_topic_leaves_its_transaction_able_to_commit(void **state)
     rig_restart(rig);
     assert_reads(rig_stream(rig, "t", 0), kept);
     assert_ok(rig_maintain(rig, 0, &err));
-    assert_int_equal(count_keys(rig, 'a') + count_keys(rig, 'g'), 0);
+    assert_int_equal(count_keys(rig, KEY_ABORTED) + count_keys(rig, KEY_GROUP_OFFSET), 0);
 }
 
 static void an_idle_id_is_forgotten_after_a_week(void **state)
@@ -111,8 +112,29 @@ static void an_idle_id_is_forgotten_after_a_week(void **state)
     assert_status(sender_end(&idle, true, &err), ERR_CONFLICT);
     assert_ok(rig_maintain(rig, HOUR_MS, &err));
     assert_status(sender_end(&idle, true, &err), ERR_NOT_FOUND);
-    assert_int_equal(count_keys(rig, 'r'), 0);
+    assert_int_equal(count_keys(rig, KEY_TRANSACTION), 0);
     assert_true(started(rig, "idle").who.producer.id != idle.who.producer.id);
+}
+
+static void the_last_epoch_gives_way_to_a_new_producer_id(void **state)
+{
+    struct rig *rig = *state;
+    assert_ok(rig_create_topic(rig, "t", 1, NULL, &err));
+    struct sender last = started(rig, "id");
+    /* The same as 32,766 restarts of the producer. */
+    struct transaction *known = map_get(&rig->lake.streams->transactions.by_id, last.who.id);
+    known->record.status.producer.epoch = last.who.producer.epoch = INT16_MAX - 1;
+    sent(&last, 1);
+    assert_ok(rig_maintain(rig, 0, &err));
+    struct sender next = started(rig, "id");
+    assert_true(next.who.producer.id != last.who.producer.id && next.who.producer.epoch == 0);
+    assert_ok(rig_maintain(rig, 0, &err));
+    rig_restart(rig);
+    assert_status(sender_end(&last, true, &err), ERR_NOT_FOUND);
+    struct entry kept = sent(&next, 2);
+    assert_ok(sender_end(&next, true, &err));
+    assert_reads(rig_stream(rig, "t", 0), kept);
+    assert_int_equal(count_keys(rig, KEY_TRANSACTION), 1);
 }
 
 static size_t table_rows(struct rig *rig, struct table *table)
@@ -240,6 +262,7 @@ int main(void)
         RIG_TEST(a_new_producer_or_a_time_out_aborts_and_fences),
         RIG_TEST(a_deleted_topic_leaves_its_transaction_able_to_commit),
         RIG_TEST(an_idle_id_is_forgotten_after_a_week),
+        RIG_TEST(the_last_epoch_gives_way_to_a_new_producer_id),
         RIG_TEST(a_table_gets_only_committed_records_and_replays_their_gaps),
         cmocka_unit_test(a_transaction_is_whole_or_absent_after_any_fault),
     };
