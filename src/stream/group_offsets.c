@@ -121,7 +121,7 @@ enum status group_offsets_commit(struct streams *streams, struct view group,
     TRY(group_offsets_encode(streams, group, offsets, &body, err));
     write->stream = NULL;
     struct frame frame = {FRAME_GROUP_OFFSETS, 0, 0, streams_now_ms(streams), buf_view(&body)};
-    commit_log_add(streams, write, &frame);
+    commit_log_add(streams, write, body.size > sized_bytes(group) ? &frame : NULL);
     return OK;
 }
 

@@ -213,7 +213,7 @@ static void compaction_gives_the_space_back(void **state)
     uint64_t before = sim_disk_used_bytes(rig->disk);
     compact_after(rig, MINUTE_MS);
     assert_int_equal(check_state(rig, last), KEYS);
-    assert_int_equal(rig_count_plogs(rig, PLOG_LOG), 1); /* the open one */
+    assert_int_equal(rig_count_plogs(rig, PLOG_LOG), 0);
     assert_int_equal(rig_count_plogs(rig, PLOG_REGROUPED), 1);
     assert_true(sim_disk_used_bytes(rig->disk) < before / 5);
 }
