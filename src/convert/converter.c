@@ -358,6 +358,15 @@ enum status converter_table_of(struct converter *converter, struct topic *topic,
     return binding_get(&reading, topic, out, err);
 }
 
+struct dotted_name converter_table_name(struct converter *converter, struct topic *topic)
+{
+    OWNED(batch_free) struct meta_batch reading = {.meta = converter->options.meta};
+    struct table table;
+    if (binding_get(&reading, topic, &table, &(struct error){0}) != OK)
+        table.name = topic_options(topic).table_name;
+    return name_dotted(&table.name);
+}
+
 enum status converter_health(struct converter *converter, const struct topic *topic,
                              struct error *err)
 {

@@ -26,6 +26,8 @@ void converter_create_tables(struct converter *converter);
 /* ERR_NOT_FOUND if the topic has no table. */
 MUST_USE enum status converter_table_of(struct converter *converter, struct topic *topic,
                                         struct table *out, struct error *err);
+/* The name that the topic's table has now, or will get. */
+struct dotted_name converter_table_name(struct converter *converter, struct topic *topic);
 /* The topic that is converted into the table, to be released; or NULL. */
 struct topic *converter_topic_of(struct converter *converter, const struct table *table);
 /* A transaction's review: a topic's table must stay fit for conversion. */

@@ -66,9 +66,8 @@ enum status edit_define(struct table_edit *edit, const json_t *request, struct e
     TRY(add_and_choose(edit, ADDED_SCHEMA, schema, err));
     TRY(add_and_choose(edit, ADDED_SPEC, spec, err));
     TRY(add_and_choose(edit, ADDED_SORT_ORDER, order, err));
-    /* A table that asks to be elsewhere gets its usual place, as the answer tells the client. */
     const json_t *location = json_object_get(request, "location");
-    if (location_object(json_view(location)).data != NULL)
+    if (json_is_string(location))
         TRY(update(edit, "set-location", "location", location, err));
     return edit_finish(edit, err);
 }

@@ -183,7 +183,11 @@ static enum status upgrade_format(struct table_edit *edit, const json_t *update,
 
 static enum status set_location(struct table_edit *edit, const json_t *update, struct error *err)
 {
-    struct view prefix = location_object(view_text(json_get_text(update, "location")));
+    struct view location = view_text(json_get_text(update, "location"));
+    struct view prefix = location_object(location);
+    /* A new or replaced table that asks to be elsewhere is told where it is instead. */
+    if (location.data != NULL && prefix.data == NULL && edit->last_added[ADDED_SCHEMA] >= 0)
+        return OK;
     while (prefix.size > 0 && prefix.data[prefix.size - 1] == '/')
         prefix.size--;
     if (prefix.size == 0 || prefix.size > LOCATION_MAX_BYTES || prefix.data[0] == '/')

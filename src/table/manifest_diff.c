@@ -76,8 +76,9 @@ static enum status hold(struct diff *diff, struct view path, struct error *err)
 {
     struct table_edit *edit = diff->edit;
     TRY(usage_change(edit->batch, &edit->table, path, USAGE_HOLD, NULL, err));
-    return usage_retire(edit->batch, &edit->table,
-                        &(struct retired){diff->held->slot, diff->held->slot + 1, 0, path}, err);
+    int64_t version = snapshot_keeps(diff->held);
+    return usage_retire(edit->batch, &edit->table, &(struct retired){version, version + 1, 0, path},
+                        err);
 }
 
 static enum status add_if_new(void *context, const struct data_file *file, struct error *err)

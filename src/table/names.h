@@ -12,6 +12,7 @@
 #define NO_SUCH_TABLE "Table does not exist"
 #define NO_SUCH_VIEW "View does not exist"
 #define NAMESPACE_NOT_EMPTY "Namespace is not empty"
+#define INVALID_VIEW_VERSION "Invalid view version"
 
 /* A name as people write it, with dots. */
 struct dotted_name {

@@ -170,11 +170,9 @@ static enum status read_footer(struct inspector *inspector, struct blob_reader *
     return OK;
 }
 
-enum status inspector_check(struct inspector *inspector, struct data_file *file, struct error *err)
+static enum status check_file(struct inspector *inspector, struct data_file *file,
+                              struct error *err)
 {
-    if (location_object(file->path).data == NULL &&
-        table_property_is(inspector->definition, "external-files.allowed", "true"))
-        return OK;
     OWNED(blob_close) struct blob_reader *blob = NULL;
     TRY(open_object(inspector->tables, inspector->batch, file->path, &blob, err));
     int64_t rows = file->rows;
@@ -186,6 +184,18 @@ enum status inspector_check(struct inspector *inspector, struct data_file *file,
             "%.*s has %" PRIu64 " bytes and %" PRId64 " rows, not %" PRId64 " and %" PRId64,
             VIEW_ARGS(file->path), blob_size(blob), file->rows, file->size_bytes, rows);
     return OK;
+}
+
+enum status inspector_check(struct inspector *inspector, struct data_file *file, struct error *err)
+{
+    file->schema_id = inspector->table->schema_id; /* unless its footer says */
+    if (!table_property_is(inspector->definition, "commit.check-files", "false"))
+        return check_file(inspector, file, err);
+    struct data_file checked = *file;
+    enum status status =
+        location_object(file->path).data ? check_file(inspector, &checked, err) : OK;
+    file->schema_id = checked.schema_id;
+    return status == ERR_INVALID ? OK : status;
 }
 
 enum status inspector_describe(struct inspector *inspector, struct data_file *file,

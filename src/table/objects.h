@@ -54,7 +54,8 @@ struct inspector {
     struct arena arena;
 };
 
-/* Checks that a file is what its entry says, and sets its schema's id. */
+/* Checks that a file is what its entry says, and sets its schema's id. With the property
+ * commit.check-files=false, any file passes. */
 MUST_USE enum status inspector_check(struct inspector *inspector, struct data_file *file,
                                      struct error *err);
 /* Sets the size, rows, schema and statistics of a Parquet file. They last until it is freed. */

@@ -62,8 +62,6 @@ static bool is_in_ranges(struct walk *walk, struct view key)
 
 static bool enter_partition(struct walk *walk, struct view prefix, const struct data_file *file)
 {
-    if (!is_in_ranges(walk, prefix))
-        return false;
     walk->partition.size = 0;
     key_add(&walk->partition, prefix);
     delete_set_free(&walk->deletes);
@@ -98,23 +96,26 @@ static bool visit_entry(void *context, struct view key, struct view value)
     struct cursor in = cursor_of(key);
     struct view position = cursor_bytes(&in, walk->partition_end + INDEX_FILE_BYTES);
     int64_t until_version = cursor_left(&in) > 0 ? (int64_t)cursor_u64(&in) : INT64_MAX;
-    if (until_version <= scan->version && !in.failed)
+    walk->damaged = in.failed;
+    if (in.failed || (walk->only_global_deletes && key.data[walk->partition_end] != 0))
+        return false;
+    struct view prefix = view_of(key.data, walk->partition_end);
+    bool is_entering =
+        !walk->only_global_deletes && !view_equal(prefix, key_view(&walk->partition));
+    if (is_entering && !is_in_ranges(walk, prefix))
+        return false;
+    if (until_version <= scan->version)
         return true;
     struct data_file file;
-    walk->damaged = in.failed || !data_file_decode(value, &walk->stats, &file);
+    walk->damaged = !data_file_decode(value, &walk->stats, &file);
     if (walk->damaged || file.since_version > scan->version)
         return !walk->damaged;
-    if (walk->only_global_deletes) {
-        if (delete_is_global(walk->spec, &file))
-            delete_set_add(&walk->global_deletes, walk->spec, &file);
-        return file.content != CONTENT_DATA;
-    }
-    struct view prefix = view_of(key.data, walk->partition_end);
-    if (!view_equal(prefix, key_view(&walk->partition)) && !enter_partition(walk, prefix, &file))
+    if (is_entering && !enter_partition(walk, prefix, &file))
         return false;
     if (file.content != CONTENT_DATA) {
-        if (!delete_is_global(walk->spec, &file))
-            delete_set_add(&walk->deletes, walk->spec, &file);
+        bool is_global = delete_is_global(walk->spec, &file);
+        if (is_global == walk->only_global_deletes)
+            delete_set_add(is_global ? &walk->global_deletes : &walk->deletes, walk->spec, &file);
         return true;
     }
     if (view_compare(position, scan->after) <= 0)

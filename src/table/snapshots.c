@@ -71,7 +71,7 @@ void snapshot_stage_removal(struct meta_batch *batch, const struct table *table,
 {
     batch_delete(batch, table_key(KEY_SNAPSHOT, table->id, (uint64_t)snapshot->slot));
     batch_delete(batch, id_key(table, snapshot->state.snapshot_id));
-    const int64_t ghost[] = {release_ms, snapshot->slot, snapshot->state.version};
+    const int64_t ghost[] = {release_ms, snapshot_keeps(snapshot)};
     batch_put_numbers(batch, table_key(KEY_GHOST, table->id, (uint64_t)snapshot->slot), ghost,
                       COUNT_OF(ghost), (struct view){0});
 }

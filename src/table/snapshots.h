@@ -25,6 +25,12 @@ struct table_states {
     size_t capacity;
 };
 
+/* The version by which its files are kept: that of the index, or else one that no state has. */
+static inline int64_t snapshot_keeps(const struct snapshot *snapshot)
+{
+    return snapshot->state.version >= 0 ? snapshot->state.version : -snapshot->slot;
+}
+
 struct table_state table_head(const struct table *table);
 
 /* `json` must have been checked. */

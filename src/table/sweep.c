@@ -18,6 +18,7 @@ struct sweep {
 
     int64_t now_ms;
     int64_t freed_bytes;
+    struct map releasable; /* by object name */
     VEC(int64_t) versions; /* that snapshots have, sorted */
     VEC(int64_t) outside;  /* the ids of one table's snapshots that are not in its index */
     struct map read;       /* manifests, by path */
@@ -28,6 +29,7 @@ static void sweep_free(struct sweep *sweep)
     batch_free(&sweep->batch);
     map_free(&sweep->doomed);
     map_free(&sweep->read);
+    map_free(&sweep->releasable);
     vec_free(&sweep->versions);
     vec_free(&sweep->outside);
 }
@@ -167,7 +169,7 @@ static bool visit_ghost(void *context, struct view key, struct view value)
     struct cursor in = cursor_of(value);
     bool due = cursor_varint(&in) <= ghosts->now_ms;
     ghosts->any_due |= due;
-    while (!due && ghosts->sweep != NULL && cursor_left(&in) > 0)
+    if (!due && ghosts->sweep != NULL)
         vec_push(&ghosts->sweep->versions, cursor_varint(&in));
     return !due || ghosts->sweep != NULL;
 }
@@ -184,8 +186,7 @@ enum status sweep_is_due(struct tables *tables, const struct table *table, bool 
 static bool note_versions(void *context, const struct snapshot *snapshot)
 {
     struct sweep *sweep = context;
-    vec_push(&sweep->versions, snapshot->slot);
-    vec_push(&sweep->versions, snapshot->state.version);
+    vec_push(&sweep->versions, snapshot_keeps(snapshot));
     return true;
 }
 
@@ -224,13 +225,33 @@ static bool is_needed(const struct sweep *sweep, const struct retired *retired)
     return low < sweep->versions.count && sweep->versions.items[low] < retired->until_version;
 }
 
+/* Finds the retired objects that only a branch can need, and then those that it does not. */
+static enum status find_releasable(struct sweep *sweep, const struct key_page *page,
+                                   struct error *err)
+{
+    vec_each(pair, page) {
+        struct retired retired;
+        if (!retired_decode(pair->value, &retired))
+            return meta_damaged(err, "a retired file");
+        if (!is_needed(sweep, &retired) && location_object(retired.path).data != NULL)
+            map_put(&sweep->doomed, location_object(retired.path), sweep);
+    }
+    if (sweep->doomed.count > 0)
+        TRY(spare_what_is_listed(sweep, err));
+    map_free(&sweep->releasable);
+    sweep->releasable = sweep->doomed;
+    sweep->doomed = (struct map){0};
+    return OK;
+}
+
 static enum status release_retired(struct sweep *sweep, const struct stored_pair *pair,
                                    struct error *err)
 {
     struct retired retired;
-    if (!retired_decode(pair->value, &retired))
-        return meta_damaged(err, "a retired file");
-    if (is_needed(sweep, &retired))
+    if (!retired_decode(pair->value, &retired) || is_needed(sweep, &retired))
+        return OK;
+    struct view name = location_object(retired.path);
+    if (name.data != NULL && map_get(&sweep->releasable, name) == NULL)
         return OK;
     batch_delete(&sweep->batch, pair->key);
     if (retired.index_key.size > 0)
@@ -249,6 +270,8 @@ static enum status sweep_keys(struct sweep *sweep, char space, pair_visit *visit
     OWNED(key_page_free) struct key_page page = {key_of_uuid(space, sweep->table.id)};
     do {
         TRY(key_page_next(sweep->tables->meta, &page, err));
+        if (visit == release_retired)
+            TRY(find_releasable(sweep, &page, err));
         vec_each(pair, &page)
             TRY(visit(sweep, pair, err));
         TRY(commit(sweep, err));

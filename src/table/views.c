@@ -103,9 +103,9 @@ static enum status check_version(const json_t *metadata, const json_t *version, 
         for (size_t other = 0; dialect != NULL && other < i; other++) {
             const char *earlier = json_get_text(json_array_get(texts, other), "dialect");
             if (earlier != NULL && strcasecmp(earlier, dialect) == 0)
-                return error_set(err, ERR_INVALID,
-                                 "Invalid view version: Cannot add multiple queries for dialect %s",
-                                 dialect);
+                return error_set(
+                    err, ERR_INVALID,
+                    INVALID_VIEW_VERSION ": Cannot add multiple queries for dialect %s", dialect);
         }
     }
     return OK;

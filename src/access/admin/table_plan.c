@@ -68,8 +68,7 @@ static void put_file(struct page *page, const struct data_file *file, bool first
                file->rows, file->size_bytes);
     if (file->format.data != NULL)
         put_string(out, ",\"format\":", file->format);
-    if (file->schema_id >= 0)
-        map_put(&page->schema_ids, MAP_KEY(file->schema_id), page);
+    map_put(&page->schema_ids, MAP_KEY(file->schema_id), page);
 }
 
 static size_t number_of_delete_file(struct page *page, const struct data_file *file)

@@ -28,8 +28,7 @@ static json_t *summarise(const struct admin_service *service, struct topic *topi
                                 "lag", "lag_cause");
     if (!options.table_enable)
         return summary;
-    json_object_set_new(summary, "table",
-                        json_sprintf("%s.%s", options.table_name.space, options.table_name.name));
+    json_set_text(summary, "table", converter_table_name(service->converter, topic).text);
     json_set_integer(summary, "lag", lag);
     struct error err;
     if (converter_health(service->converter, topic, &err) != OK)

@@ -96,6 +96,7 @@ static const char *exception_for(const struct http_request *request, const struc
         {NO_SUCH_TABLE, "NoSuchTableException"},
         {NO_SUCH_VIEW, "NoSuchViewException"},
         {NAMESPACE_NOT_EMPTY, "NamespaceNotEmptyException"},
+        {INVALID_VIEW_VERSION, "IllegalArgumentException"},
     };
     for (size_t i = 0; i < COUNT_OF(by_words); i++)
         if (view_starts_with(view_text(err->message), view_text(by_words[i][0])))
