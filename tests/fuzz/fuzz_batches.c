@@ -64,7 +64,7 @@ static void check_admitted(struct view batch, const struct batch_header *header)
     ASSERT(!reader.records.failed && count == header->count);
 }
 
-static void run_batch(struct view input)
+static void admit(struct view input, struct batch_rules rules)
 {
     OWNED(mem_release) uint8_t *batch = exact_copy(input);
     if (input.size >= BATCH_HEADER_BYTES && batch[0] == 0) { /* so that damage gets past them */
@@ -74,10 +74,18 @@ static void run_batch(struct view input)
     }
     struct batch_header header;
     struct error err;
-    if (batch_admit(batch, input.size, (struct batch_rules){0}, &header, &err) == OK) {
-        batch_stamp(batch, 1000, 0);
+    if (batch_admit(batch, input.size, rules, &header, &err) == OK)
         check_admitted(view_of(batch, input.size), &header);
-    }
+}
+
+static void run_produced(struct view input)
+{
+    admit(input, (struct batch_rules){0});
+}
+
+static void run_imported(struct view input)
+{
+    admit(input, (struct batch_rules){.imported = true});
 }
 
 static void seed_batches(struct seeds *seeds)
@@ -120,4 +128,8 @@ static void seed_codecs(struct seeds *seeds)
 }
 
 const struct subject batches_subjects[] = {
-    {run_batch, seed_batches}, {run_codec, seed_codecs}, {0}};
+    {run_produced, seed_batches},
+    {run_codec, seed_codecs},
+    {run_imported, seed_batches},
+    {0},
+};

@@ -6,7 +6,8 @@
 #include "stream/internal.h"
 
 enum {
-    KEYS = 128
+    KEYS = 128,
+    FRAME_HEADER_BYTES = 22,
 };
 
 static void encode_whole(const struct kafka_type *type, struct kafka_format format,
@@ -140,23 +141,57 @@ static void seed_group(struct seeds *seeds)
     group_free(group);
 }
 
+/* As recovery does, into a service that has nothing yet. */
 static void run_frame(struct view input)
 {
     struct frame frame;
     struct batch_header header;
     struct error err;
-    if (frame_parse(input, &frame, &err) == OK && batch_parse_header(frame.body, &header))
+    if (frame_parse(input, &frame, &err) != OK)
+        return;
+    OWNED(mem_release) struct streams *streams = mem_zeroed(sizeof *streams);
+    enum status status = OK;
+    if (frame.type == FRAME_GROUP_OFFSETS)
+        status = group_offsets_apply(streams, &frame, &err);
+    else if (frame.type == FRAME_TRANSACTION)
+        status = transactions_apply(streams, frame.body, &err);
+    else if (batch_parse_header(frame.body, &header))
         ASSERT(header.size <= frame.body.size);
+    ASSERT(status == OK || status == ERR_CORRUPT);
+    map_free_with(&streams->group_offsets, group_offsets_free);
+    map_free_with(&streams->deleted_offsets, free);
+    transactions_free(&streams->transactions);
+}
+
+static void seed_frame(struct seeds *seeds, enum frame_type type, const struct buf *body)
+{
+    OWNED(buf_free) struct buf frame = {0};
+    buf_put(&frame, (uint8_t[FRAME_HEADER_BYTES]){1, type}, FRAME_HEADER_BYTES);
+    buf_put_view(&frame, buf_view(body));
+    seed_bytes(seeds, buf_view(&frame));
 }
 
 static void seed_frames(struct seeds *seeds)
 {
-    OWNED(buf_free) struct buf frame = {0};
-    buf_put(&frame, (uint8_t[22]){1, FRAME_BATCH}, 22);
-    struct batch_writer writer = {.out = &frame};
-    batch_writer_add(&writer, &(struct record){.headers = view_of("", 1)});
-    batch_writer_flush(&writer);
-    seed_bytes(seeds, buf_view(&frame));
+    OWNED(buf_free) struct buf batch = {0};
+    batch_put_gap(&batch, 5, 9, 0);
+    seed_frame(seeds, FRAME_SPARSE_BATCH, &batch);
+
+    OWNED(buf_free) struct buf offsets = {0};
+    buf_put_sized(&offsets, view_text("group"));
+    for (int i = 0; i < 2; i++) { /* a commit, then its deletion */
+        buf_put_uvarint(&offsets, 7);
+        buf_put_sized(&offsets, view_text(i == 0 ? "\2\1\1\2" : ""));
+    }
+    seed_frame(seeds, FRAME_GROUP_OFFSETS, &offsets);
+
+    OWNED(buf_free) struct buf pending = {0};
+    OWNED(buf_free) struct buf transaction = {0};
+    buf_put_sized(&pending, buf_view(&offsets));
+    transaction_encode(view_text("id"),
+                       &(struct transaction_record){.status.state = TRANSACTION_COMMITTED},
+                       &(struct map){0}, buf_view(&pending), &transaction);
+    seed_frame(seeds, FRAME_TRANSACTION, &transaction);
 }
 
 const struct subject kafka_subjects[] = {
