@@ -24,6 +24,7 @@ struct compactor {
     _Atomic bool stopping;
     pthread_mutex_t lock; /* held while candidates are chosen and rewritten */
     struct map revisions; /* of each table when the chore last found nothing to do */
+    struct engine_watch engines;
 };
 
 /* Files of one partition. */
@@ -236,7 +237,8 @@ static enum status leave_unreadable(struct pass *pass, const struct rewrite *rew
 static enum status begin(struct pass *pass, const struct bin *bin, struct rewrite *out,
                          struct error *err)
 {
-    *out = (struct rewrite){pass->compactor->options, &pass->compactor->stopping, &pass->table};
+    *out = (struct rewrite){pass->compactor->options, &pass->compactor->stopping, &pass->table,
+                            pass->background ? &pass->compactor->engines : NULL};
     TRY(specs_find(&pass->specs, bin->items[0]->file.spec_id, &out->spec, err));
     return rewrite_begin(out, err);
 }
@@ -374,8 +376,14 @@ enum status compact_table(struct compactor *compactor, struct uuid id,
 static enum status run_on_table(struct compactor *compactor, const struct table *table,
                                 struct error *err)
 {
+    const struct clock *clock = compactor->options->clock;
+    if (engine_watch_holds_back(&compactor->engines, table->id, clock_now_ms(clock)))
+        return error_set(err, ERR_CONFLICT, "an engine goes first");
     OWNED(pass_free) struct pass pass = {compactor, table->id, true, table->version};
-    if (run_pass(&pass, err) != OK && err->code != ERR_NOT_FOUND)
+    enum status status = run_pass(&pass, err);
+    if (pass.report.files_removed > 0)
+        engine_watch_renew(&compactor->engines, table->id, clock_now_ms(clock));
+    if (status != OK && status != ERR_NOT_FOUND)
         return error_prefix(err, "%s", name_dotted(&table->name).text);
     return pass.conflicts > 0 ? error_set(err, ERR_CONFLICT, "another writer came first") : OK;
 }
@@ -384,6 +392,7 @@ enum status compactor_run(struct compactor *compactor, struct error *err)
 {
     OWNED(vec_free) struct table_list tables = {0};
     TRY(catalog_all_tables(compactor->options->meta, &tables, err));
+    engine_watch_trim(&compactor->engines, clock_now_ms(compactor->options->clock));
     struct map revisions = {0};
     enum status status = OK;
     vec_each(table, &tables) {
@@ -410,7 +419,13 @@ struct compactor *compactor_new(const struct conversion_options *options, struct
     compactor->options = options;
     compactor->streams = streams;
     pthread_mutex_init(&compactor->lock, NULL);
+    pthread_mutex_init(&compactor->engines.lock, NULL);
     return compactor;
+}
+
+void compactor_note_engine(struct compactor *compactor, struct uuid table)
+{
+    engine_watch_note(&compactor->engines, table, clock_now_ms(compactor->options->clock));
 }
 
 void compactor_stop(struct compactor *compactor)
@@ -421,7 +436,9 @@ void compactor_stop(struct compactor *compactor)
 
 void compactor_free(struct compactor *compactor)
 {
-    if (compactor != NULL)
-        map_free_with(&compactor->revisions, free);
+    if (compactor == NULL)
+        return;
+    map_free_with(&compactor->revisions, free);
+    engine_watch_free(&compactor->engines);
     free(compactor);
 }

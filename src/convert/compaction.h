@@ -27,5 +27,8 @@ void compactor_free(struct compactor *compactor);
 /* Packs the files that the table has now as far as they go, and folds in their delete files. */
 MUST_USE enum status compact_table(struct compactor *compactor, struct uuid table,
                                    struct compaction_report *out, struct error *err);
+/* An engine that cannot redo its work has loaded the table: see engine_watch.h. Call it before the
+ * load takes the table's turn. */
+void compactor_note_engine(struct compactor *compactor, struct uuid table);
 /* A chore, for one thread: packs where enough small files have gathered. */
 MUST_USE enum status compactor_run(struct compactor *compactor, struct error *err);

@@ -72,6 +72,9 @@ void table_file_close(struct open_table_file *file)
 
 enum status rewrite_check_running(const struct rewrite *rewrite, struct error *err)
 {
+    if (rewrite->engines != NULL && engine_watch_holds_back(rewrite->engines, rewrite->table->id,
+                                                            clock_now_ms(rewrite->options->clock)))
+        return error_set(err, ERR_CONFLICT, "an engine may be changing the table");
     return *rewrite->stopping ? error_set(err, ERR_UNAVAILABLE, "the server is stopping") : OK;
 }
 

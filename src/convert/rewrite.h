@@ -3,6 +3,7 @@
 #pragma once
 
 #include "convert/compaction.h"
+#include "convert/engine_watch.h"
 #include "format/projection.h"
 #include "object/blob_io.h"
 #include "table/scan.h"
@@ -27,6 +28,7 @@ struct rewrite {
     const struct conversion_options *options;
     const _Atomic bool *stopping;
     const struct table *table;
+    struct engine_watch *engines; /* that go first; NULL if a user has asked for it */
     const struct partition_spec *spec;
     VEC(struct rewrite_input *) inputs;
 
@@ -45,7 +47,7 @@ struct rewrite {
 MUST_USE enum status table_file_open(const struct rewrite *rewrite, const struct data_file *file,
                                      struct open_table_file *out, struct error *err);
 void table_file_close(struct open_table_file *file);
-/* ERR_UNAVAILABLE once the server is stopping. */
+/* ERR_UNAVAILABLE once the server is stopping, and ERR_CONFLICT once an engine goes first. */
 MUST_USE enum status rewrite_check_running(const struct rewrite *rewrite, struct error *err);
 /* Loads the table's schema as that of the new file. */
 MUST_USE enum status rewrite_begin(struct rewrite *rewrite, struct error *err);

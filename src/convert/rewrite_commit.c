@@ -53,6 +53,7 @@ static enum status attempt(const struct rewrite *rewrite, struct arena *arena,
         table_turn_take(options->tables, rewrite->table->id, WRITER_BACKGROUND);
     OWNED(batch_free) struct meta_batch batch = {.meta = options->meta};
     struct table table;
+    TRY(rewrite_check_running(rewrite, err));
     TRY(table_get(&batch, rewrite->table->id, &table, err));
     if (rewrite->written.rows > 0)
         TRY(stage_file(rewrite, &batch, arena, added, err));

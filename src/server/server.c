@@ -164,8 +164,9 @@ static enum status start_http(struct server *server, struct error *err)
         advertised(&server->s3_listeners, "http://"), "s3.region", S3_REGION, "client.region",
         S3_REGION, "s3.path-style-access", "true", "s3.access-key-id", "streamlake",
         "s3.secret-access-key", "streamlake");
-    server->rest = (struct rest_service){lake->tables, server->converter,
-                                         json_object_get(server->identity, "s3_config")};
+    server->rest =
+        (struct rest_service){lake->tables, server->converter,
+                              json_object_get(server->identity, "s3_config"), lake->compactor};
     server->admin = (struct admin_service){
         .meta = lake->meta,
         .tables = lake->tables,

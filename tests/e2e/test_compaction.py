@@ -8,6 +8,7 @@ from decimal import Decimal
 import pyarrow
 import pyarrow.parquet
 import pytest
+import requests
 from pyiceberg.conversions import to_bytes
 from pyiceberg.expressions import EqualTo, GreaterThanOrEqual, IsNaN
 from pyiceberg.types import DecimalType, DoubleType, LongType, StringType
@@ -249,13 +250,13 @@ def test_compaction_and_ingestion_do_not_hinder_each_other(lake):
 
 
 def test_the_background_goes_by_a_threshold(lake):
-    for name, least in [("left", 0), ("tended", 5)]:
+    for name, least in [("left", 0), ("used", 5), ("tended", 5)]:
         threshold = f"'compaction.min-input-files' = '{least}'"
-        results(
-            lake,
-            f"create table {name}_t (n int) tblproperties ({threshold})",
-            *(f"insert into {name}_t values ({n})" for n in range(5)),
-        )
+        lake.sql(f"create table {name}_t (n int) tblproperties ({threshold})")
+        if name == "used":
+            url = f"{lake.url}/v1/namespaces/default/tables/used_t"
+            requests.get(url, headers={"X-Client-Version": "Apache Iceberg 1.11.0"}, timeout=60)
+        results(lake, *(f"insert into {name}_t values ({n})" for n in range(5)))
     wait_until(lambda: len(live_files(lake, "tended_t")) == 1, "background compaction")
     assert [row["n"] for row in listed(load(lake, "tended_t"))] == list(range(5))
-    assert len(live_files(lake, "left_t")) == 5
+    assert len(live_files(lake, "left_t")) == len(live_files(lake, "used_t")) == 5

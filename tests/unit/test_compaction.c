@@ -133,6 +133,25 @@ static void the_background_waits_for_enough_small_files(void **state)
     assert_int_equal(expect_whole(rig), 2);
 }
 
+static void the_background_waits_for_engines_but_not_for_ever(void **state)
+{
+    struct rig *rig = *state;
+    fill(rig, AS_TABLE, 32, 1);
+    for (int minutes = 0; minutes <= 60; minutes += 4) {
+        assert_int_equal(table_of(rig).files, 32);
+        compactor_note_engine(rig->lake.compactor, table_of(rig).id);
+        assert_ok(compactor_run(rig->lake.compactor, &err));
+        rig->now_ms += 4 * MINUTE_MS;
+    }
+    for (int i = 0; i < 40; i++)
+        add_file(rig, 1);
+    assert_ok(compactor_run(rig->lake.compactor, &err));
+    assert_int_equal(table_of(rig).files, 41);
+    rig->now_ms += MINUTE_MS;
+    assert_ok(compactor_run(rig->lake.compactor, &err));
+    assert_int_equal(expect_whole(rig), 1);
+}
+
 static void retention_still_goes_by_each_records_age(void **state)
 {
     struct rig *rig = *state;
@@ -228,6 +247,7 @@ int main(void)
         RIG_TEST(files_of_several_blocks_are_merged),
         RIG_TEST(days_stay_apart),
         RIG_TEST(the_background_waits_for_enough_small_files),
+        RIG_TEST(the_background_waits_for_engines_but_not_for_ever),
         RIG_TEST(retention_still_goes_by_each_records_age),
         RIG_TEST(a_hold_that_has_moved_is_not_released_twice),
         RIG_TEST(a_topic_made_again_keeps_its_files_apart),

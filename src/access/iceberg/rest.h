@@ -2,6 +2,7 @@
 #pragma once
 
 #include "access/http/http.h"
+#include "convert/compaction.h"
 #include "convert/converter.h"
 #include "table/transaction.h"
 
@@ -9,6 +10,7 @@ struct rest_service {
     struct tables *tables;
     struct converter *converter;
     const json_t *s3_config; /* what a client needs to read and write the files */
+    struct compactor *compactor;
 };
 
 struct http_routes rest_routes(struct rest_service *service);

@@ -77,6 +77,10 @@ enum status rest_load_table(struct http_request *request, struct error *err)
     TRY(rest_table_name(request, &name, err));
     TRY(converter_load_table(rest_converter(request), &name, request->connection, &table, NULL,
                              err));
+    /* Java's commits go on top of appends, but not of a compaction. PyIceberg's go on neither. */
+    if (view_starts_with(view_text(http_header(request, "X-Client-Version")),
+                         view_text("Apache Iceberg")))
+        compactor_note_engine(((struct rest_service *)request->service)->compactor, table.id);
     OWNED(metadata_file_free) struct metadata_file file = {0};
     OWNED(table_turn_end) struct table_turn *turn = table_turn_take(rest_tables(request), table.id, WRITER_USER);
     enum status status = metadata_publish(rest_tables(request), table.id, &file, err);
