@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from confluent_kafka import KafkaError
@@ -150,3 +151,25 @@ def test_the_number_of_workers_is_a_dynamic_setting_of_the_broker(start_server):
     shown = server.cli("broker", "--workers", "default", "--format", "json").stdout
     assert json.loads(shown)["workers"] == 3
     assert described() == ("3", ConfigSource.STATIC_BROKER_CONFIG, False)
+
+
+def test_old_offsets_are_served_while_their_partition_changes_hands(server, connect):
+    server.create_table_topic("t")
+    client = connect(server)
+    client.produce("t", batch([b"in Parquet"]))
+    server.await_only_parquet("t")
+    server.cli("topic", "alter", "t", "--set", "table.buffer.ms=-1")
+    client.produce("t", batch([b"in the log"]))
+
+    def reshape():
+        for count in range(2, 12):
+            server.admin("PATCH", "broker", {"workers": count})
+            server.admin("PATCH", "topics/t", {"partitions": count})
+
+    with ThreadPoolExecutor(1) as pool:
+        reshaped, done = pool.submit(reshape), False
+        while not done:
+            done = reshaped.done()
+            values = [records_of(client.fetch("t", offset)[0])[0].value for offset in (0, 1)]
+            assert values == [b"in Parquet", b"in the log"]
+        reshaped.result()

@@ -96,6 +96,20 @@ def test_a_reader_of_old_data_cannot_flush_the_cache(start_server, connect):
     assert MIB / 2 < server.admin("GET", "broker")["cache_bytes"] <= MIB
 
 
+def test_a_full_fetch_leaves_later_partitions_for_the_next(server, connect):
+    server.create_topic("t", 12)
+    producer = server.producer()
+    for partition in range(12):
+        producer.produce("t", bytes(900_000), partition=partition)
+    assert producer.flush(60) == 0
+    client = connect(server)
+    first = client.fetch("t", *[0] * 11, 5)
+    assert [bool(each.records) for each in first] == [True] * 10 + [False] * 2
+    assert [(each.error, each.high_watermark) for each in first[10:]] == [(0, 1), (1, -1)]
+    assert all(each.records for each in client.fetch("t", *[0] * 12, min_bytes=10_000_000))
+    assert len(server.read_all("t")) == 12
+
+
 def peak_bytes(server):
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
