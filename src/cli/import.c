@@ -97,6 +97,7 @@ enum status run_topic_import(struct invocation *call, struct error *err)
     vec_push(&options.list, (struct client_option){0});
 
     OWNED(progress_stop) struct progress progress = {.activity = "importing"};
+    json_auto_t *copied = json_object();
     struct import_plan plan = {
         .source = source,
         .source_options = options.list.items,
@@ -104,6 +105,7 @@ enum status run_topic_import(struct invocation *call, struct error *err)
         .topics = call->arguments.items,
         .topic_count = call->arguments.count,
         .warn = warn,
+        .copied = copied,
         .records = &progress.records,
         .bytes = &progress.bytes,
     };

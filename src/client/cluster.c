@@ -161,7 +161,9 @@ enum status cluster_commit(rd_kafka_t *client, const char *group, const places *
         rd_kafka_AlterConsumerGroupOffsets_result_groups(call.answer, &count);
     const places *done = NULL;
     TRY(only_group(results, count, &done, err));
-    rd_kafka_resp_err_t first = done->cnt > 0 ? done->elems[0].err : RD_KAFKA_RESP_ERR_NO_ERROR;
+    if (done == NULL || done->cnt == 0)
+        return error_set(err, ERR_IO, "the answer leaves the commits out");
+    rd_kafka_resp_err_t first = done->elems[0].err;
     if (first == RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID ||
         first == RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS)
         return error_set(err, ERR_CONFLICT, "group %s has members", group);

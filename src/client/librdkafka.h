@@ -25,7 +25,7 @@ MUST_USE enum status client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, con
 MUST_USE enum status client_open_consumer(const char *brokers, const struct client_option *options,
                                           rd_kafka_t **out, struct error *err);
 void client_close_consumer(rd_kafka_t **client);
-/* ERR_UNAVAILABLE for what a restart or a change of leader explains. */
+/* ERR_UNAVAILABLE for what a restart, or a change of leaders or topics, explains. */
 MUST_USE enum status client_check(rd_kafka_resp_err_t result, struct error *err);
 /* It borrows from the message, and from `headers`; if that is NULL it has none. */
 struct record client_record(const rd_kafka_message_t *message, struct buf *headers);

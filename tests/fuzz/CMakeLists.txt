@@ -1,11 +1,11 @@
 # The same targets go into the fuzzer, or into a test that runs their seeds.
 file(GLOB TARGETS CONFIGURE_DEPENDS fuzz_*.c)
-add_library(fuzz_targets OBJECT targets.c ${TARGETS})
+add_library(fuzz_targets OBJECT libfuzzer.c targets.c ${TARGETS})
 target_link_libraries(fuzz_targets PUBLIC test_support)
 target_include_directories(fuzz_targets PRIVATE ../unit)
 
 if(STREAMLAKE_FUZZ)
-    add_executable(fuzzer libfuzzer.c)
+    add_executable(fuzzer)
     target_link_libraries(fuzzer fuzz_targets)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 else()

@@ -225,14 +225,15 @@ def test_with_no_name_it_copies_all_but_kafkas_own(start_server, topic):
     source, target = (Peer(server.kafka, server) for server in (start_server(), start_server()))
     source.create("__own", 1)
     with following(source, target.server) as process:
-        for name in ("first", "second"):
+        for name in ("first", "doomed", "second"):
             source.create(name, 2)
             source.produce(name, make_messages(range(10), 2))
-            wait_until(lambda name=name: name in target.list(), name)
-        assert [(row["topic"], row["copied"]) for row in finish(process)] == [
-            ("first", 10),
-            ("second", 10),
-        ]
+            wait_until(lambda name=name: name in target.list() and target.read(name), name)
+        source.delete("doomed")
+        assert b"trying again" in process.stderr.readline()
+        copied = {row["topic"]: row["copied"] for row in finish(process)}
+    assert copied == {"first": 10, "second": 10}
+    assert sorted(target.list()) == ["doomed", "first", "second"]
 
 
 def test_mistakes_are_explained(apache_kafka, server, run_import, topic, tmp_path):

@@ -69,7 +69,8 @@ enum status import_report(struct import *import, json_t *out, struct error *err)
         const struct imported_topic *topic = partition->topic;
         if (!json_text_is(row, "topic", topic->name)) {
             row = json_pack("{ss si sI si}", "topic", topic->name, "partitions",
-                            (int)topic->partitions.count, "copied", (json_int_t)topic->records,
+                            (int)topic->partitions.count, "copied",
+                            (json_int_t)json_get_integer(import->plan->copied, topic->name),
                             "groups", (int)json_object_size(topic->groups));
             json_array_append_new(out, row);
         }

@@ -20,7 +20,8 @@ struct import_plan {
     size_t topic_count;
     enum codec codec;
     void (*warn)(const char *sentence);
-    _Atomic int64_t *records; /* counts of what was copied */
+    json_t *copied; /* how many records of each topic were stored, by all imports of this plan */
+    _Atomic int64_t *records; /* counts of what was read */
     _Atomic int64_t *bytes;
 };
 

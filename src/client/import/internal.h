@@ -16,6 +16,7 @@ struct imported_partition {
     int64_t position;   /* the next offset to be read from the source */
     int64_t goal;       /* of this round */
     struct buf batches; /* what was read but is not stored yet */
+    int64_t buffered_records;
     struct batch_writer writer;
     /* The server's last record, until it has been compared. */
     int64_t last_offset;
@@ -25,7 +26,6 @@ struct imported_partition {
 struct imported_topic {
     char *name;
     bool compacted;
-    int64_t records;
     json_t *groups; /* as keys: those with commits in it */
     VEC(struct imported_partition *) partitions;
 };

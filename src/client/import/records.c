@@ -68,6 +68,10 @@ enum status store_partition(struct import *import, struct imported_partition *pa
     if (api_send(import->plan->api, &request, NULL, err) != OK)
         return error_prefix(err, "partition %s of %s", index, partition->topic->name);
     partition->stored_end = partition->position;
+    json_t *copied = import->plan->copied;
+    const char *name = partition->topic->name;
+    json_set_integer(copied, name, json_get_integer(copied, name) + partition->buffered_records);
+    partition->buffered_records = 0;
     buf_free(&partition->batches);
     return OK;
 }
@@ -104,7 +108,7 @@ static void buffer_record(struct import *import, struct imported_partition *part
     writer->log_append_time = log_append_time;
     batch_writer_add(writer, record);
     import->buffered_bytes += bytes;
-    partition->topic->records++;
+    partition->buffered_records++;
     *import->plan->records += 1;
     *import->plan->bytes += (int64_t)bytes;
 }

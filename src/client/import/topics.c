@@ -207,6 +207,10 @@ static enum status list_source(struct import *import, json_t *topics, struct err
         if (json_object_get(topics, plan->topics[i]) == NULL)
             return error_set(err, ERR_NOT_FOUND, "there is no topic %s at %s", plan->topics[i],
                              plan->source);
+    for (struct map_walk known = {0}; map_next(&import->topics, &known);)
+        if (json_object_getn(topics, (const char *)known.key.data, known.key.size) == NULL)
+            return error_set(err, ERR_UNAVAILABLE, "topic %.*s has left the source",
+                             VIEW_ARGS(known.key));
     return OK;
 }
 
