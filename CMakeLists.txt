@@ -51,6 +51,7 @@ target_link_libraries(streamlake lake)
 
 add_subdirectory(bench)
 if(STREAMLAKE_SANITIZE)
+    pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
     enable_testing()
     add_subdirectory(tests/unit)
     add_subdirectory(tests/fuzz)

@@ -22,5 +22,6 @@ static inline int64_t clock_now_ms(const struct clock *clock)
 
 /* For waits and time-outs: it never steps. */
 int64_t steady_ms(void);
+int64_t steady_us(void);
 /* The processor time that this thread has used. */
 int64_t thread_cpu_ms(void);

@@ -43,6 +43,8 @@ enum status error_from_errno(struct error *err, int number, const char *format, 
     append_cause(err, strerror_r(number, text, sizeof text));
     if (number == ENOSPC || number == EDQUOT)
         err->code = ERR_FULL;
+    else if (number == EMFILE || number == ENFILE || number == ENOMEM)
+        err->code = ERR_UNAVAILABLE;
     else
         err->code = number == ENOENT ? ERR_NOT_FOUND : ERR_IO;
     return err->code;

@@ -24,11 +24,6 @@ void *mem_resize(void *memory, size_t size)
     return checked(realloc(memory, MAX(size, 1)));
 }
 
-void *mem_aligned(size_t alignment, size_t size)
-{
-    return checked(aligned_alloc(alignment, size));
-}
-
 char *mem_text(const char *text)
 {
     return checked(strdup(text));

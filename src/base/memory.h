@@ -22,7 +22,6 @@
 
 __attribute__((returns_nonnull)) void *mem_zeroed(size_t size);
 __attribute__((returns_nonnull)) void *mem_resize(void *memory, size_t size);
-__attribute__((returns_nonnull)) void *mem_aligned(size_t alignment, size_t size);
 __attribute__((returns_nonnull)) char *mem_text(const char *text);
 /* For OWNED: frees what a pointer variable points at. */
 void mem_release(void *pointer_variable);

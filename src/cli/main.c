@@ -1,8 +1,10 @@
 #include "cli/commands.h"
 #include "cli/group.h"
+#include "cli/pool.h"
 
 #define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
 #define SET_TOPIC {"set", "KEY=VALUE", "a topic setting; may be repeated"}
+#define NO_WAIT {"no-wait", NULL, "return at once; 'pool status' shows the progress"}
 
 static const struct command commands[] = {
     {"serve", "", 0, 0, "Run the server.",
@@ -66,6 +68,19 @@ static const struct command commands[] = {
      run_consume},
     {"sql", "[STATEMENT]", 0, 1, "Query and change tables. With no statement given, it is a shell.",
      NULL, run_sql},
+    {"pool status", "", 0, 0, "Show the pools' space and health, their disks, and their jobs.",
+     NULL, run_pool_status},
+    {"pool scrub", "", 0, 0, "Read and check every stored byte, and repair what is damaged.",
+     FLAGS(NO_WAIT), run_pool_scrub},
+    {"pool repair", "", 0, 0, "Rebuild, encode and balance now, without waiting for missing disks.",
+     FLAGS(NO_WAIT), run_pool_repair},
+    {"pool add-disk", "PATH", 1, 1, "Add a disk, and move its share of the data to it.",
+     FLAGS({"pool", "hot|cold", "which pool; by default hot"}, NO_WAIT), run_pool_add_disk},
+    {"pool remove-disk", "DISK", 1, 1, "Move all data off a disk, given by its path or id.",
+     FLAGS(NO_WAIT), run_pool_remove_disk},
+    {"pool replace-disk", "DISK [PATH]", 1, 2,
+     "Replace a disk with an empty one, at the same path unless another is given.", FLAGS(NO_WAIT),
+     run_pool_replace_disk},
     {"reference", "", 0, 0, "Print every setting and Kafka call, in Markdown.", NULL, run_reference,
      .is_server = true},
 
@@ -76,7 +91,6 @@ static const struct command commands[] = {
     {"table retype"},
     {"table publish"},
     {"table clone"},
-    {"pool"},
     {"user"},
     {"acl"},
     {"volume"},

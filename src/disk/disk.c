@@ -32,8 +32,9 @@ struct listing {
     struct disk_numbers *numbers;
 };
 
-static void collect(void *context, const char *name)
+static void collect(void *context, const char *name, uint64_t size)
 {
+    (void)size;
     struct listing *listing = context;
     const char *dash = strrchr(name, '-');
     uint64_t number = dash ? strtoull(dash + 1, NULL, 16) : 0;
@@ -55,6 +56,34 @@ enum status disk_list(struct disk *disk, const char *kind, struct disk_numbers *
     if (out->count > 0)
         qsort(out->items, out->count, sizeof *out->items, compare_numbers);
     return OK;
+}
+
+static void collect_entry(void *context, const char *name, uint64_t size)
+{
+    struct disk_entry entry = {.size = size};
+    if (snprintf(entry.name.text, sizeof entry.name.text, "%s", name) < (int)sizeof entry.name.text)
+        vec_push((struct disk_entries *)context, entry);
+}
+
+enum status disk_list_all(struct disk *disk, struct disk_entries *out, struct error *err)
+{
+    return disk->ops->list(disk, collect_entry, out, err);
+}
+
+enum status disk_measure(struct disk *disk, struct disk_space *out, struct error *err)
+{
+    return disk->ops->measure(disk, out, err);
+}
+
+enum status disk_store(struct disk *disk, const char *name, struct view bytes, struct error *err)
+{
+    OWNED(disk_close) struct disk_file *file = NULL;
+    if (disk_open(disk, name, DISK_CREATE, &file, err) == OK &&
+        disk_append(file, bytes, err) == OK && disk_sync(file, err) == OK)
+        return OK;
+    disk_close(&file);
+    (void)!disk_remove(disk, name, &(struct error){0});
+    return err->code;
 }
 
 enum status disk_load(struct disk_file *file, struct buf *out, struct error *err)

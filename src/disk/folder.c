@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 struct folder {
@@ -16,9 +17,8 @@ struct folder {
 
 struct folder_file {
     struct disk_file file;
-    const struct folder *folder;
     int fd;
-    char *name;
+    struct buf path;
     enum disk_mode mode;
 };
 
@@ -47,8 +47,8 @@ static enum status file_open(struct disk *disk, const char *name, enum disk_mode
         (void)fcntl(fd, F_SETFL, O_DIRECT);
 
     struct folder_file *file = mem_zeroed(sizeof *file);
-    *file =
-        (struct folder_file){{disk->ops, (uint64_t)info.st_size}, folder, fd, mem_text(name), mode};
+    *file = (struct folder_file){{disk->ops, (uint64_t)info.st_size}, fd, .mode = mode};
+    buf_printf(&file->path, "%s/%s", folder->path, name);
     *out = &file->file;
     return OK;
 }
@@ -59,7 +59,7 @@ static enum status file_append(struct disk_file *handle, struct view bytes, stru
     while (bytes.size > 0) {
         ssize_t written = write(file->fd, bytes.data, bytes.size);
         if (written < 0 && errno != EINTR)
-            return fail(file->folder, "write", file->name, err);
+            return error_from_errno(err, errno, "write %s", buf_text(&file->path));
         bytes = view_from(bytes, (size_t)MAX(written, 0));
     }
     return OK;
@@ -69,7 +69,7 @@ static enum status file_sync(struct disk_file *handle, struct error *err)
 {
     struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
     if (fdatasync(file->fd) != 0)
-        return fail(file->folder, "sync", file->name, err);
+        return error_from_errno(err, errno, "sync %s", buf_text(&file->path));
     /* Linux keeps the pages of a failed write in its cache, marked clean. */
     if (!disk_mode_creates(file->mode))
         posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -85,9 +85,9 @@ static enum status file_read(struct disk_file *handle, uint64_t position, const 
         wanted += parts[i].iov_len;
     ssize_t got = preadv(file->fd, parts, count, (off_t)position);
     if (got < 0)
-        return fail(file->folder, "read", file->name, err);
+        return error_from_errno(err, errno, "read %s", buf_text(&file->path));
     if ((size_t)got < wanted)
-        return error_set(err, ERR_CORRUPT, "%s/%s is cut short", file->folder->path, file->name);
+        return error_set(err, ERR_CORRUPT, "%s is cut short", buf_text(&file->path));
     return OK;
 }
 
@@ -95,7 +95,7 @@ static void file_close(struct disk_file *handle)
 {
     struct folder_file *file = CONTAINER_OF(handle, struct folder_file, file);
     close(file->fd);
-    free(file->name);
+    buf_free(&file->path);
     free(file);
 }
 
@@ -116,10 +116,22 @@ static enum status folder_list(struct disk *disk, disk_visit *visit, void *conte
     if (count < 0)
         return fail(folder, "list", "", err);
     for (int i = 0; i < count; i++) {
-        visit(context, entries[i]->d_name);
+        struct stat info;
+        if (fstatat(folder->fd, entries[i]->d_name, &info, 0) == 0 && S_ISREG(info.st_mode))
+            visit(context, entries[i]->d_name, (uint64_t)info.st_size);
         free(entries[i]);
     }
     free((void *)entries);
+    return OK;
+}
+
+static enum status folder_measure(struct disk *disk, struct disk_space *out, struct error *err)
+{
+    struct folder *folder = CONTAINER_OF(disk, struct folder, disk);
+    struct statvfs info;
+    if (fstatvfs(folder->fd, &info) != 0)
+        return fail(folder, "measure", "", err);
+    *out = (struct disk_space){info.f_blocks * info.f_frsize, info.f_bavail * info.f_frsize};
     return OK;
 }
 
@@ -135,6 +147,7 @@ static const struct disk_ops folder_ops = {
     .open = file_open,
     .remove = folder_remove,
     .list = folder_list,
+    .measure = folder_measure,
     .free = folder_free,
     .append = file_append,
     .sync = file_sync,
@@ -160,9 +173,10 @@ static enum status make_folders(const char *path, struct error *err)
     return cause ? error_from_errno(err, cause, "cannot sync %s", parent) : OK;
 }
 
-enum status folder_lock(const char *path, int *fd_out, struct error *err)
+enum status folder_lock(const char *path, bool create, int *fd_out, struct error *err)
 {
-    TRY(make_folders(path, err));
+    if (create)
+        TRY(make_folders(path, err));
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_from_errno(err, errno, "cannot open %s", path);
@@ -177,20 +191,22 @@ enum status folder_lock(const char *path, int *fd_out, struct error *err)
     return OK;
 }
 
-enum status folder_disk_open(const char *path, struct disk **out, struct error *err)
+enum status folder_disk_open(const char *path, bool create, struct disk **out, struct error *err)
 {
     int fd = 0;
-    TRY(folder_lock(path, &fd, err));
+    TRY(folder_lock(path, create, &fd, err));
+    struct stat info;
+    char *resolved = NULL;
     /* A killed process may have left names that are visible but not yet durable. */
-    if (fsync(fd) != 0) {
+    if (fsync(fd) != 0 || fstat(fd, &info) != 0 || (resolved = realpath(path, NULL)) == NULL) {
         error_from_errno(err, errno, "cannot sync %s", path);
         close(fd);
         return err->code;
     }
     struct folder *folder = mem_zeroed(sizeof *folder);
     folder->fd = fd;
-    folder->path = mem_text(path);
-    folder->disk = (struct disk){&folder_ops, folder->path};
+    folder->path = resolved;
+    folder->disk = (struct disk){&folder_ops, folder->path, info.st_dev};
     *out = &folder->disk;
     return OK;
 }

@@ -13,6 +13,8 @@
 #define INDEX_MAX_BYTES ((size_t)256 * KIB * MIB) /* address space only */
 #define COMMIT_MAX_BYTES (KIB * MIB)
 #define CHECKPOINT_PART_BYTES MIB
+/* LMDB holds a transaction's changed pages in memory. */
+#define REBUILD_STEP_BYTES (8 * MIB)
 
 enum {
     READERS_MAX = 8192
@@ -22,13 +24,13 @@ struct embedded {
     struct meta meta;
     MDB_env *index;
     MDB_dbi table;
+    struct members *members;
     uint64_t checkpoint_min_bytes;
+    pthread_mutex_t checkpoint_lock; /* taken first */
 
     pthread_mutex_t commit_lock; /* guards the rest */
     struct journal *journal;
     uint64_t checkpoint_due_bytes;
-    bool checkpointing;
-    bool index_behind; /* the journal holds a commit that the index could not take */
 };
 
 static struct embedded *embedded_of(struct meta *meta)
@@ -139,10 +141,6 @@ static enum status commit_record(struct embedded *store, const struct meta_batch
                                  struct view record, struct error *err)
 {
     LOCKED(&store->commit_lock);
-    if (store->index_behind)
-        return error_set(err, ERR_IO,
-                         "the metadata index could not be written; free some space "
-                         "in the data dir and restart the server");
     OWNED(txn_abort) MDB_txn *txn = NULL;
     TRY(check(mdb_txn_begin(store->index, NULL, 0, &txn), err));
     TRY(check_conditions(store, txn, batch, err));
@@ -150,7 +148,10 @@ static enum status commit_record(struct embedded *store, const struct meta_batch
     TRY(journal_append(store->journal, record, err));
     if (txn_commit(&txn, err) == OK)
         return OK;
-    store->index_behind = true;
+    /* The data dir often shares a disk with the pool, and then the next try finds room. */
+    if (err->code == ERR_FULL)
+        members_drop_ballast(store->members);
+    journal_retract(store->journal);
     return err->code = ERR_UNKNOWN_OUTCOME;
 }
 
@@ -189,28 +190,47 @@ static enum status write_dump(struct embedded *store, MDB_txn *txn, struct dump 
 }
 
 /* Other threads go on committing while this one writes the state out. */
-static enum status checkpoint_if_due(struct meta *meta, struct error *err)
+static enum status write_checkpoint(struct embedded *store, bool due, struct error *err)
 {
-    struct embedded *store = embedded_of(meta);
     OWNED(checkpoint_free) struct checkpoint *checkpoint = NULL;
     OWNED(txn_abort) MDB_txn *txn = NULL;
     {
         LOCKED(&store->commit_lock);
-        if (store->checkpointing || store->index_behind ||
-            journal_backlog_bytes(store->journal) < store->checkpoint_due_bytes)
+        if (!due && journal_backlog_bytes(store->journal) < store->checkpoint_due_bytes)
             return OK;
         TRY(check(mdb_txn_begin(store->index, NULL, MDB_RDONLY, &txn), err));
         TRY(checkpoint_begin(store->journal, &checkpoint, err));
-        store->checkpointing = true;
     }
     struct dump dump = {.checkpoint = checkpoint, .err = err};
     enum status status = write_dump(store, txn, &dump);
     buf_free(&dump.part);
+    {
+        LOCKED(&store->commit_lock);
+        store->checkpoint_due_bytes = MAX(store->checkpoint_min_bytes, dump.total_bytes);
+        TRY(status);
+        checkpoint_adopt(store->journal, checkpoint);
+    }
+    return checkpoint_remove_older(checkpoint, err);
+}
 
-    LOCKED(&store->commit_lock);
-    store->checkpointing = false;
-    store->checkpoint_due_bytes = MAX(store->checkpoint_min_bytes, dump.total_bytes);
+static enum status embedded_maintain(struct meta *meta, bool rewrite, struct error *err)
+{
+    struct embedded *store = embedded_of(meta);
+    /* Other housekeeping must not queue behind a rewrite. */
+    if (rewrite)
+        pthread_mutex_lock(&store->checkpoint_lock);
+    else if (pthread_mutex_trylock(&store->checkpoint_lock) != 0)
+        return OK;
+    enum status status = write_checkpoint(store, rewrite, err);
+    pthread_mutex_unlock(&store->checkpoint_lock);
     return status;
+}
+
+static void embedded_survey(struct meta *meta, struct meta_survey *out)
+{
+    struct embedded *store = embedded_of(meta);
+    LOCKED(&store->commit_lock);
+    journal_survey(store->journal, out);
 }
 
 static enum status embedded_commit(struct meta *meta, const struct meta_batch *batch,
@@ -241,24 +261,33 @@ static const struct meta_ops embedded_ops = {
     .scan = embedded_scan,
     .get = embedded_get,
     .commit = embedded_commit,
-    .maintain = checkpoint_if_due,
+    .maintain = embedded_maintain,
+    .survey = embedded_survey,
     .close = embedded_close,
 };
 
 struct rebuild {
     struct embedded *store;
-    MDB_txn *txn;
+    MDB_txn **txn;
+    size_t step_bytes;
 };
 
 static enum status replay_record(void *context, struct view record, struct error *err)
 {
     struct rebuild *rebuild = context;
-    return apply_record(rebuild->store, rebuild->txn, record, err);
+    TRY(apply_record(rebuild->store, *rebuild->txn, record, err));
+    rebuild->step_bytes += record.size;
+    if (rebuild->step_bytes < REBUILD_STEP_BYTES)
+        return OK;
+    rebuild->step_bytes = 0;
+    TRY(txn_commit(rebuild->txn, err));
+    return check(mdb_txn_begin(rebuild->store->index, NULL, 0, rebuild->txn), err);
 }
 
-static enum status rebuild_index(struct embedded *store, struct disk *disk, const char *path,
+static enum status rebuild_index(struct embedded *store, const struct embedded_options *options,
                                  struct error *err)
 {
+    const char *path = options->index_path;
     if (unlink(path) != 0 && errno != ENOENT)
         return error_from_errno(err, errno, "remove %s", path);
     TRY(check(mdb_env_create(&store->index), err));
@@ -268,18 +297,21 @@ static enum status rebuild_index(struct embedded *store, struct disk *disk, cons
     OWNED(txn_abort) MDB_txn *txn = NULL;
     TRY(check(mdb_txn_begin(store->index, NULL, 0, &txn), err));
     TRY(check(mdb_dbi_open(txn, NULL, 0, &store->table), err));
-    TRY(journal_open(disk, replay_record, &(struct rebuild){store, txn}, &store->journal, err));
+    TRY(journal_open(store->members, options->mark_path, replay_record,
+                     &(struct rebuild){store, &txn}, &store->journal, err));
     return txn_commit(&txn, err);
 }
 
-enum status embedded_open(struct disk *disk, const struct embedded_options *options,
+enum status embedded_open(struct members *members, const struct embedded_options *options,
                           struct meta **out, struct error *err)
 {
     struct embedded *store = mem_zeroed(sizeof *store);
     store->meta.ops = &embedded_ops;
     store->checkpoint_min_bytes = store->checkpoint_due_bytes = options->checkpoint_bytes;
     pthread_mutex_init(&store->commit_lock, NULL);
-    if (rebuild_index(store, disk, options->index_path, err) != OK) {
+    pthread_mutex_init(&store->checkpoint_lock, NULL);
+    store->members = members;
+    if (rebuild_index(store, options, err) != OK) {
         embedded_close(&store->meta);
         return err->code;
     }

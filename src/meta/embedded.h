@@ -1,14 +1,15 @@
-/* The embedded metadata store: a journal on the pool's disk, and an LMDB index of it. */
+/* The embedded metadata store: a journal on the hot pool's disks, and an LMDB index of it. */
 #pragma once
 
-#include "disk/disk.h"
+#include "disk/members.h"
 #include "meta/meta.h"
 
 struct embedded_options {
     const char *index_path;
+    const char *mark_path; /* see journal_open */
     /* A checkpoint is due once the journal is this large, and larger than the last checkpoint. */
     uint64_t checkpoint_bytes;
 };
 
-MUST_USE enum status embedded_open(struct disk *disk, const struct embedded_options *options,
+MUST_USE enum status embedded_open(struct members *members, const struct embedded_options *options,
                                    struct meta **out, struct error *err);

@@ -7,9 +7,11 @@
 enum key_space {
     KEY_COUNTER = '#',        /* name */
     KEY_CLUSTER = '@',        /* (nothing) */
+    KEY_SCRUB = '%',          /* (nothing) */
     KEY_PLOG = 'p',           /* PLog */
     KEY_BLOB = 'b',           /* blob */
     KEY_BLOB_IN_PLOG = 'x',   /* PLog, blob */
+    KEY_LAST_JOIN = '+',      /* (nothing) */
     KEY_NAME = 'o',           /* bucket, path */
     KEY_TOPIC = 'k',          /* name */
     KEY_STREAM = 't',         /* stream */

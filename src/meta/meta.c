@@ -77,7 +77,17 @@ enum status meta_has_prefix(struct meta *meta, struct key prefix, bool *out, str
 
 enum status meta_maintain(struct meta *meta, struct error *err)
 {
-    return meta->ops->maintain(meta, err);
+    return meta->ops->maintain(meta, false, err);
+}
+
+void meta_survey(struct meta *meta, struct meta_survey *out)
+{
+    meta->ops->survey(meta, out);
+}
+
+enum status meta_rewrite(struct meta *meta, struct error *err)
+{
+    return meta->ops->maintain(meta, true, err);
 }
 
 void meta_close(struct meta *meta)

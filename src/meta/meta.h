@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "meta/key.h"
 
 struct meta {
@@ -29,13 +30,21 @@ struct meta_batch {
 /* Returns whether to go on. The views end with the call, which may itself read the store. */
 typedef bool meta_visit(void *context, struct view key, struct view value);
 
+/* How well the store's own files are protected. Free `disk_ids`. */
+struct meta_survey {
+    int spare_replicas; /* how many more disks it can lose */
+    bool could_do_better;
+    VEC(uint32_t) disk_ids; /* those that it needs; one may be there twice */
+};
+
 struct meta_ops {
     /* Visits, in order and at one moment, the keys from `from` on that start with `prefix`. */
     enum status (*scan)(struct meta *meta, struct view prefix, struct view from, meta_visit *visit,
                         void *context, struct error *err);
     enum status (*get)(struct meta *meta, struct view key, struct buf *value, struct error *err);
     enum status (*commit)(struct meta *meta, const struct meta_batch *batch, struct error *err);
-    enum status (*maintain)(struct meta *meta, struct error *err);
+    enum status (*maintain)(struct meta *meta, bool rewrite, struct error *err);
+    void (*survey)(struct meta *meta, struct meta_survey *out);
     void (*close)(struct meta *meta);
 };
 
@@ -52,6 +61,9 @@ MUST_USE enum status meta_has_prefix(struct meta *meta, struct key prefix, bool 
                                      struct error *err);
 /* Housekeeping that is too slow for a commit's path. Call it about once a second. */
 MUST_USE enum status meta_maintain(struct meta *meta, struct error *err);
+void meta_survey(struct meta *meta, struct meta_survey *out);
+/* Writes the store's files anew, on the disks that are sound now. */
+MUST_USE enum status meta_rewrite(struct meta *meta, struct error *err);
 void meta_close(struct meta *meta); /* Accepts NULL. */
 /* The error for a stored value that its owner cannot decode. */
 enum status meta_damaged(struct error *err, const char *what);

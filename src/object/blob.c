@@ -2,10 +2,15 @@
 #include "object/blob_internal.h"
 
 struct blob_reader {
+    struct blobs *blobs;
+    struct uuid id;
     struct blob_record record;
     struct plog_reader plogs;
+    bool pinned;
+    size_t run; /* the one read last */
+    uint64_t run_start;
     uint64_t chunk_start;
-    struct view chunk; /* the one read last */
+    struct view chunk;
 };
 
 struct blobs *blobs_new(struct pool *pool)
@@ -13,7 +18,7 @@ struct blobs *blobs_new(struct pool *pool)
     struct blobs *blobs = mem_zeroed(sizeof *blobs);
     blobs->pool = pool;
     pthread_mutex_init(&blobs->shared_lock, NULL);
-    pthread_mutex_init(&blobs->writers_lock, NULL);
+    pthread_mutex_init(&blobs->users_lock, NULL);
     return blobs;
 }
 
@@ -21,9 +26,34 @@ void blobs_free(struct blobs *blobs)
 {
     if (blobs == NULL)
         return;
-    plog_abandon(&blobs->shared);
-    vec_free(&blobs->writers);
+    if (plog_seal(&blobs->shared, &(struct error){0}) != OK)
+        plog_abandon(&blobs->shared);
+    vec_free(&blobs->in_use);
     free(blobs);
+}
+
+void blobs_begin_use(struct blobs *blobs, const struct blob_record *record)
+{
+    LOCKED(&blobs->users_lock);
+    vec_push(&blobs->in_use, record);
+}
+
+void blobs_end_use(struct blobs *blobs, const struct blob_record *record)
+{
+    LOCKED(&blobs->users_lock);
+    for (size_t i = 0; i < blobs->in_use.count; i++)
+        if (blobs->in_use.items[i] == record)
+            vec_remove(&blobs->in_use, i, 1);
+}
+
+bool blobs_is_in_use(struct blobs *blobs, uint64_t plog)
+{
+    LOCKED(&blobs->users_lock);
+    vec_each(record, &blobs->in_use)
+        vec_each(run, &(*record)->runs)
+            if (run->plog == plog)
+                return true;
+    return false;
 }
 
 struct key blob_in_plog_key(uint64_t plog, struct uuid blob)
@@ -33,7 +63,12 @@ struct key blob_in_plog_key(uint64_t plog, struct uuid blob)
     return key;
 }
 
-void blob_record_stage(struct meta_batch *batch, struct uuid id, const struct blob_record *record)
+struct key blob_joins_key(void)
+{
+    return key_of(KEY_LAST_JOIN);
+}
+
+static void stage_record(struct meta_batch *batch, struct uuid id, const struct blob_record *record)
 {
     OWNED(buf_free) struct buf value = {0};
     buf_put_uvarint(&value, record->references);
@@ -46,9 +81,20 @@ void blob_record_stage(struct meta_batch *batch, struct uuid id, const struct bl
     batch_put(batch, key_of_uuid(KEY_BLOB, id), buf_view(&value));
 }
 
-static enum status decode_record(struct view value, struct blob_record *out, struct error *err)
+void blob_record_stage_new(struct meta_batch *batch, struct uuid id,
+                           const struct blob_record *record)
 {
-    struct cursor in = cursor_of(value);
+    stage_record(batch, id, record);
+    vec_each(run, &record->runs)
+        batch_put(batch, blob_in_plog_key(run->plog, id), view_text(""));
+}
+
+enum status blob_record_get(struct meta_batch *batch, struct uuid id, struct blob_record *out,
+                            struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    TRY(batch_get(batch, key_of_uuid(KEY_BLOB, id), &value, err));
+    struct cursor in = cursor_of(buf_view(&value));
     out->references = cursor_uvarint(&in);
     for (size_t left = cursor_count(&in); left > 0; left--) {
         struct blob_run run = {.plog = cursor_uvarint(&in)};
@@ -60,7 +106,7 @@ static enum status decode_record(struct view value, struct blob_record *out, str
     return cursor_done(&in) ? OK : meta_damaged(err, "a blob");
 }
 
-static void record_free(struct blob_record *record)
+void blob_record_free(struct blob_record *record)
 {
     vec_free(&record->runs);
 }
@@ -68,13 +114,11 @@ static void record_free(struct blob_record *record)
 static enum status count_reference(struct meta_batch *batch, struct uuid blob, bool more,
                                    struct error *err)
 {
-    OWNED(buf_free) struct buf value = {0};
-    OWNED(record_free) struct blob_record record = {0};
-    TRY(batch_get(batch, key_of_uuid(KEY_BLOB, blob), &value, err));
-    TRY(decode_record(buf_view(&value), &record, err));
+    OWNED(blob_record_free) struct blob_record record = {0};
+    TRY(blob_record_get(batch, blob, &record, err));
     if (more || record.references > 1) {
         record.references = more ? record.references + 1 : record.references - 1;
-        blob_record_stage(batch, blob, &record);
+        stage_record(batch, blob, &record);
         return OK;
     }
     batch_delete(batch, key_of_uuid(KEY_BLOB, blob));
@@ -86,17 +130,13 @@ static enum status count_reference(struct meta_batch *batch, struct uuid blob, b
 enum status blob_stage_joined(struct meta_batch *batch, const struct uuid *parts, size_t count,
                               struct uuid *out, struct error *err)
 {
-    OWNED(buf_free) struct buf value = {0};
-    OWNED(record_free) struct blob_record joined = {0};
-    for (size_t i = 0; i < count; i++) {
-        TRY(batch_get(batch, key_of_uuid(KEY_BLOB, parts[i]), &value, err));
-        TRY(decode_record(buf_view(&value), &joined, err));
-    }
+    OWNED(blob_record_free) struct blob_record joined = {0};
+    for (size_t i = 0; i < count; i++)
+        TRY(blob_record_get(batch, parts[i], &joined, err));
     joined.references = 0;
     *out = uuid_random();
-    blob_record_stage(batch, *out, &joined);
-    vec_each(run, &joined.runs)
-        batch_put(batch, blob_in_plog_key(run->plog, *out), view_text(""));
+    blob_record_stage_new(batch, *out, &joined);
+    batch_put(batch, blob_joins_key(), MAP_KEY(*out));
     return OK;
 }
 
@@ -110,33 +150,36 @@ enum status blob_release(struct meta_batch *batch, struct uuid blob, struct erro
     return count_reference(batch, blob, false, err);
 }
 
-enum status blobs_reclaim(struct blobs *blobs, struct error *err)
+/* Reclaim moves a blob's runs, but changes neither their number nor their sizes. */
+static enum status load_record(struct blob_reader *reader, struct error *err)
 {
-    struct pool *pool = blobs->pool;
-    OWNED(vec_free) struct plog_infos plogs = {0};
-    TRY(pool_list(pool, PLOG_BLOBS, &plogs, err));
-    vec_each(info, &plogs) {
-        /* Writers first: one that has gone has had its commit by now. */
-        if (info->state < PLOG_SEALED || blobs_is_written_to(blobs, info->id))
-            continue;
-        bool used;
-        TRY(meta_has_prefix(pool->meta, key_of_u64(KEY_BLOB_IN_PLOG, info->id), &used, err));
-        OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
-        if (!used)
-            TRY(pool_remove(pool, *info, &batch, err));
-    }
+    OWNED(batch_free) struct meta_batch unused = {.meta = reader->blobs->pool->meta};
+    OWNED(blob_record_free) struct blob_record fresh = {0};
+    if (blob_record_get(&unused, reader->id, &fresh, err) != OK)
+        return error_prefix(err, "open blob %s", uuid_format(reader->id).text);
+    LOCKED(&reader->blobs->users_lock);
+    struct blob_record old = reader->record;
+    reader->record = fresh;
+    fresh = old;
     return OK;
 }
 
 enum status blob_open(struct blobs *blobs, struct uuid blob, struct blob_reader **out,
                       struct error *err)
 {
-    OWNED(buf_free) struct buf value = {0};
-    if (meta_get(blobs->pool->meta, key_of_uuid(KEY_BLOB, blob), &value, err) != OK)
-        return error_prefix(err, "open blob %s", uuid_format(blob).text);
     *out = mem_zeroed(sizeof **out);
-    (*out)->plogs.pool = blobs->pool;
-    return decode_record(buf_view(&value), &(*out)->record, err);
+    **out = (struct blob_reader){blobs, blob, .plogs.pool = blobs->pool};
+    if (load_record(*out, err) == OK)
+        return OK;
+    blob_close(out);
+    return err->code;
+}
+
+void blob_pin(struct blob_reader *reader)
+{
+    if (!reader->pinned)
+        blobs_begin_use(reader->blobs, &reader->record);
+    reader->pinned = true;
 }
 
 uint64_t blob_size(const struct blob_reader *reader)
@@ -144,21 +187,32 @@ uint64_t blob_size(const struct blob_reader *reader)
     return reader->record.size;
 }
 
-static enum status load_chunk(struct blob_reader *reader, uint64_t position, struct error *err)
+struct extent blob_run_chunk(const struct blob_run *run, size_t index)
 {
-    const struct blob_run *run = reader->record.runs.items;
-    uint64_t within = position;
-    for (; within >= run->size; run++)
-        within -= run->size;
-    size_t index = within / BLOB_CHUNK_BYTES;
-    struct extent entry = {
+    return (struct extent){
         .plog = run->plog,
         .position = run->position + index * (BLOB_CHUNK_BYTES + PLOG_ENTRY_HEADER_BYTES),
         .size = MIN(BLOB_CHUNK_BYTES, run->size - index * BLOB_CHUNK_BYTES),
     };
-    reader->chunk_start = position - within % BLOB_CHUNK_BYTES;
+}
+
+static enum status load_chunk(struct blob_reader *reader, uint64_t position, struct error *err)
+{
+    if (position < reader->run_start)
+        reader->run = reader->run_start = 0;
+    while (position - reader->run_start >= reader->record.runs.items[reader->run].size)
+        reader->run_start += reader->record.runs.items[reader->run++].size;
+    size_t index = (position - reader->run_start) / BLOB_CHUNK_BYTES;
+    reader->chunk_start = reader->run_start + index * BLOB_CHUNK_BYTES;
     reader->chunk = (struct view){0};
-    return plog_read(&reader->plogs, entry, &reader->chunk, err);
+    for (uint64_t gone = 0;;) {
+        struct extent entry = blob_run_chunk(&reader->record.runs.items[reader->run], index);
+        enum status status = plog_read(&reader->plogs, entry, &reader->chunk, err);
+        if (status != ERR_NOT_FOUND || entry.plog == gone)
+            return status;
+        gone = entry.plog;
+        TRY(load_record(reader, err));
+    }
 }
 
 enum status blob_read(struct blob_reader *reader, uint64_t position, size_t size, uint8_t *to,
@@ -180,10 +234,13 @@ enum status blob_read(struct blob_reader *reader, uint64_t position, size_t size
 
 void blob_close(struct blob_reader **reader)
 {
-    if (*reader != NULL) {
-        record_free(&(*reader)->record);
-        plog_reader_free(&(*reader)->plogs);
-    }
-    free(*reader);
+    struct blob_reader *ended = *reader;
+    if (ended == NULL)
+        return;
+    if (ended->pinned)
+        blobs_end_use(ended->blobs, &ended->record);
+    blob_record_free(&ended->record);
+    plog_reader_free(&ended->plogs);
+    free(ended);
     *reader = NULL;
 }

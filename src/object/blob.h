@@ -2,6 +2,7 @@
  *
  * 1. A blob's bytes are durable before a commit names it.
  * 2. A PLog goes only when no blob lies in it and no writer, finished or not, has written to it.
+ *    Reclaim may move a blob, so a commit that retains, releases or joins one can conflict.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct blob_reader;
 
 struct blobs *blobs_new(struct pool *pool);
 void blobs_free(struct blobs *blobs); /* Accepts NULL. */
-/* Removes the PLogs that hold no blob any more. */
+/* Frees the space of blobs that are gone. */
 MUST_USE enum status blobs_reclaim(struct blobs *blobs, struct error *err);
 
 /* Once a write has failed, so does every later call, as the blob would have a gap. */
@@ -38,6 +39,8 @@ MUST_USE enum status blob_release(struct meta_batch *batch, struct uuid blob, st
 /* A reader is for one thread at a time. It fails with ERR_NOT_FOUND once the blob is gone. */
 MUST_USE enum status blob_open(struct blobs *blobs, struct uuid blob, struct blob_reader **out,
                                struct error *err);
+/* Keeps the bytes readable until the reader is closed, even if the blob is released. */
+void blob_pin(struct blob_reader *reader);
 uint64_t blob_size(const struct blob_reader *reader);
 MUST_USE enum status blob_read(struct blob_reader *reader, uint64_t position, size_t size,
                                uint8_t *to, struct error *err);

@@ -1,14 +1,15 @@
-/* Writes a blob in bounded memory. A blob of one chunk shares a PLog with others; a larger one has
+/* Writes a blob in bounded memory. A small blob shares a PLog with others; a larger one has
  * PLogs of its own, so that its space returns as soon as it is released. */
 #include "object/blob_internal.h"
 
 #define GROUP_BYTES (4 * MIB)
-#define SHARED_PLOG_BYTES (4 * MIB)
+/* Below this, shards of its own would be mostly padding. */
+#define STRIPED_MIN_BYTES MIB
 
 struct blob_writer {
     struct blobs *blobs;
     struct uuid id;
-    struct blob_record record; /* its runs change under writers_lock */
+    struct blob_record record; /* its runs change under users_lock */
     struct buf chunk;
     struct plog_group group;
     uint32_t group_payload_bytes;
@@ -21,31 +22,25 @@ struct blob_writer *blob_writer_new(struct blobs *blobs)
     struct blob_writer *writer = mem_zeroed(sizeof *writer);
     writer->blobs = blobs;
     writer->id = uuid_random();
-    LOCKED(&blobs->writers_lock);
-    vec_push(&blobs->writers, writer);
+    blobs_begin_use(blobs, &writer->record);
     return writer;
 }
 
-bool blobs_is_written_to(struct blobs *blobs, uint64_t plog)
+static void add_run(struct blob_writer *writer, struct blob_run run)
 {
-    LOCKED(&blobs->writers_lock);
-    vec_each(writer, &blobs->writers)
-        vec_each(run, &(*writer)->record.runs)
-            if (run->plog == plog)
-                return true;
-    return false;
+    run.size = writer->group_payload_bytes;
+    writer->group.size = writer->group_payload_bytes = 0;
+    LOCKED(&writer->blobs->users_lock);
+    vec_push(&writer->record.runs, run);
 }
 
-static enum status write_group(struct blob_writer *writer, struct plog_writer *plog,
-                               struct error *err)
+static enum status write_own(struct blob_writer *writer, struct error *err)
 {
-    if (plog->file == NULL)
-        TRY(plog_create(writer->blobs->pool, PLOG_BLOBS, plog, err));
-    struct blob_run run = {.plog = plog->info.id, .size = writer->group_payload_bytes};
-    TRY(plog_write(plog, &writer->group, &run.position, err));
-    writer->group.size = writer->group_payload_bytes = 0;
-    LOCKED(&writer->blobs->writers_lock);
-    vec_push(&writer->record.runs, run);
+    if (!plog_is_open(&writer->own))
+        TRY(plog_create_whole(writer->blobs->pool, PLOG_BLOBS, &writer->own, err));
+    struct blob_run run = {.plog = writer->own.info.id};
+    TRY(plog_write(&writer->own, &writer->group, &run.position, err));
+    add_run(writer, run);
     return OK;
 }
 
@@ -58,7 +53,7 @@ static void add_chunk(struct blob_writer *writer, struct view rest)
 
 static enum status seal_own(struct blob_writer *writer, struct error *err)
 {
-    if (writer->own.file != NULL)
+    if (plog_is_open(&writer->own))
         TRY(plog_sync(&writer->own, err));
     return plog_seal(&writer->own, err);
 }
@@ -72,7 +67,7 @@ static enum status add_bytes(struct blob_writer *writer, struct view bytes, stru
         bytes = view_from(bytes, taken);
         if (writer->group_payload_bytes < GROUP_BYTES)
             continue;
-        TRY(write_group(writer, &writer->own, err));
+        TRY(write_own(writer, err));
         if (plog_is_spent(&writer->own))
             TRY(seal_own(writer, err));
     }
@@ -80,14 +75,24 @@ static enum status add_bytes(struct blob_writer *writer, struct view bytes, stru
     return OK;
 }
 
+enum status blobs_append_shared(struct blobs *blobs, struct plog_group *group, struct blob_run *out,
+                                struct error *err)
+{
+    struct plog_writer *shared = &blobs->shared;
+    if (shared->info.size >= SHARED_PLOG_BYTES)
+        TRY(plog_seal(shared, err));
+    TRY(plog_append(blobs->pool, PLOG_BLOBS, shared, group, &out->position, err));
+    out->plog = shared->info.id;
+    return OK;
+}
+
 static enum status write_shared(struct blob_writer *writer, struct error *err)
 {
-    struct plog_writer *shared = &writer->blobs->shared;
+    struct blob_run run;
     LOCKED(&writer->blobs->shared_lock);
-    if (plog_is_spent(shared) || shared->info.size >= SHARED_PLOG_BYTES)
-        TRY(plog_seal(shared, err));
-    TRY(write_group(writer, shared, err));
-    return plog_sync(shared, err);
+    TRY(blobs_append_shared(writer->blobs, &writer->group, &run, err));
+    add_run(writer, run);
+    return OK;
 }
 
 static enum status write_rest(struct blob_writer *writer, struct error *err)
@@ -96,10 +101,11 @@ static enum status write_rest(struct blob_writer *writer, struct error *err)
         add_chunk(writer, view_text(""));
     if (writer->record.size == 0)
         return OK;
-    if (writer->record.size < BLOB_CHUNK_BYTES)
+    if (writer->record.size <
+        (pool_makes_stripes(writer->blobs->pool) ? STRIPED_MIN_BYTES : BLOB_CHUNK_BYTES))
         return write_shared(writer, err);
     if (writer->group.size > 0)
-        TRY(write_group(writer, &writer->own, err));
+        TRY(write_own(writer, err));
     return seal_own(writer, err);
 }
 
@@ -126,9 +132,7 @@ enum status blob_finish(struct blob_writer *writer, struct error *err)
 
 struct uuid blob_stage(const struct blob_writer *writer, struct meta_batch *batch)
 {
-    blob_record_stage(batch, writer->id, &writer->record);
-    vec_each(run, &writer->record.runs)
-        batch_put(batch, blob_in_plog_key(run->plog, writer->id), view_text(""));
+    blob_record_stage_new(batch, writer->id, &writer->record);
     return writer->id;
 }
 
@@ -142,18 +146,12 @@ void blob_writer_free(struct blob_writer **writer)
     struct blob_writer *ended = *writer;
     if (ended == NULL)
         return;
-    /* An unfinished blob's PLog is reclaimed once it is sealed, here or at the next start. */
+    /* An unfinished blob's PLog goes here, or else at the next start. */
     struct error ignored;
     if (plog_seal(&ended->own, &ignored) != OK)
         plog_abandon(&ended->own);
-    {
-        struct blobs *blobs = ended->blobs;
-        LOCKED(&blobs->writers_lock);
-        for (size_t i = 0; i < blobs->writers.count; i++)
-            if (blobs->writers.items[i] == ended)
-                vec_remove(&blobs->writers, i, 1);
-    }
-    vec_free(&ended->record.runs);
+    blobs_end_use(ended->blobs, &ended->record);
+    blob_record_free(&ended->record);
     buf_free(&ended->chunk);
     plog_group_free(&ended->group);
     free(ended);

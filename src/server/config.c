@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings_file.h"
+#include "disk/redundancy.h"
 #include "stream/dispatcher.h"
 #include "stream/workers.h"
 
@@ -12,11 +13,15 @@
 
 #define TOPIC_DEFAULTS "topic.defaults."
 #define VARIABLE_PREFIX "STREAMLAKE_"
+
 static enum status check_disks(const char *value, struct error *err)
 {
-    if (strchr(value, ',') != NULL || strstr(value, "://") != NULL || value[0] == 0)
-        return error_set(err, ERR_UNSUPPORTED, "only one folder is supported in this version");
-    return OK;
+    return value[strspn(value, ", ")] ? OK : error_set(err, ERR_INVALID, "it names no disk");
+}
+
+static enum status check_redundancy(const char *value, struct error *err)
+{
+    return redundancy_parse(value, &(struct redundancy){0}, err);
 }
 
 static enum status check_auth(const char *value, struct error *err)
@@ -42,7 +47,27 @@ static const struct setting settings[] = {
     {"auth.enable", SETTING_BOOLEAN, .check = check_auth,
      .help = "This version has no authentication, so a listener off loopback needs `false` here."},
     {"pool.hot.disks", .check = check_disks,
-     .help = "The folder that holds all data; by default `pool` in the data dir."},
+     .help = "Folders, separated by commas, or one `s3://BUCKET/PREFIX?endpoint=URL`; by default "
+             "`pool` in the data dir. Once the pool exists, this only says where to look for it."},
+    {"pool.hot.redundancy", .check = check_redundancy,
+     .help = "`replica:N` or `ec:K+M`. By default a replica on each of up to three disks, and "
+             "`ec:4+2` from six disks on. Changing it rewrites the data in the background."},
+    {"pool.hot.disk.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "0",
+     .help = "The most to keep on each disk; 0 is all of it."},
+    {"pool.hot.fill.percent", SETTING_RANGE(1, 100), .initial = "80",
+     .help = "Past this, the oldest data moves to the cold pool."},
+    {"pool.cold.disks", .check = check_disks, .help = "The capacity tier, in the same form."},
+    {"pool.cold.redundancy", .check = check_redundancy, .help = "As for the hot pool."},
+    {"pool.cold.disk.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "0",
+     .help = "As for the hot pool."},
+    {"pool.cold.after.ms", SETTING_RANGE(-1, INT64_MAX / 2), .initial = "604800000",
+     .help = "The age at which data moves to the cold pool; -1 is never."},
+    {"pool.rebuild.delay.ms", SETTING_RANGE(0, INT64_MAX / 2), .initial = "60000",
+     .help = "How long a disk may be down before what it holds is rebuilt on the others."},
+    {"pool.scrub.interval.ms", SETTING_RANGE(-1, INT64_MAX), .initial = "1209600000",
+     .help = "How often every stored byte is read and checked; -1 is never."},
+    {"pool.salvage", SETTING_BOOLEAN, "false",
+     .help = "Start even if more hot disks are missing than the pool tolerates."},
     {"auto.create.topics.enable", SETTING_BOOLEAN, "true", .help = "As in Kafka."},
     {"num.partitions", SETTING_RANGE(1, TOPIC_PARTITIONS_MAX), .initial = "1",
      .help = "As in Kafka."},
@@ -78,10 +103,6 @@ static const struct setting settings[] = {
     {"plog.size.bytes", SETTING_RANGE(65536, 1073741824), .initial = "134217728",
      .help = "A PLog is sealed once it reaches this size."},
 
-    {"pool.hot.redundancy", .initial = "replica:1", .reserved = true,
-     .help = "Copies of the data."},
-    {"pool.cold.disks", .reserved = true, .help = "The capacity tier."},
-    {"pool.cold.redundancy", .reserved = true, .help = "Its redundancy."},
     {"meta.url", .reserved = true, .help = "A cluster's metadata store."},
     {"nbd.listen", .reserved = true, .help = "Block volumes."},
 };

@@ -21,10 +21,13 @@ static enum status load_cluster_id(struct lake *lake, struct error *err)
 enum status lake_open(struct lake *lake, const struct lake_options *options, struct error *err)
 {
     *lake = (struct lake){0};
-    struct embedded_options embedded = {options->index_path, options->journal_checkpoint_bytes};
-    TRY(embedded_open(options->disk, &embedded, &lake->meta, err));
-    lake->pool = (struct pool){options->disk, lake->meta, options->plog_size_bytes};
-    TRY(pool_recover(&lake->pool, err));
+    TRY(members_open(&options->disks, &lake->members, err));
+    struct embedded_options embedded = {options->index_path, options->journal_mark_path,
+                                        options->journal_checkpoint_bytes};
+    TRY(embedded_open(lake->members, &embedded, &lake->meta, err));
+    lake->pool = (struct pool){lake->members, lake->meta, options->clock, options->plog_size_bytes};
+    TRY(pool_open(&lake->pool, err));
+    lake->keeper = keeper_new(&lake->pool, &options->keeper);
     TRY(load_cluster_id(lake, err));
     lake->blobs = blobs_new(&lake->pool);
     lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
@@ -61,6 +64,9 @@ void lake_close(struct lake *lake)
     tables_free(lake->tables);
     replay_free(lake->replay);
     blobs_free(lake->blobs);
+    keeper_free(lake->keeper);
+    pool_close(&lake->pool);
     meta_close(lake->meta);
+    members_close(lake->members);
     *lake = (struct lake){0};
 }

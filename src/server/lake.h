@@ -1,13 +1,17 @@
-/* The storage services, wired together on one disk, with no network and no timers. The server and
+/* The storage services, wired together, with no network and no timers. The server and
  * the simulations both run this. */
 #pragma once
 
 #include "convert/compaction.h"
+#include "disk/members.h"
+#include "store/keeper.h"
 
 struct lake_options {
-    struct disk *disk;
+    struct members_options disks;
+    struct keeper_options keeper;
     const struct clock *clock;
     const char *index_path;
+    const char *journal_mark_path; /* may be NULL */
     const json_t *topic_defaults;
     size_t workers;
     size_t cache_bytes;
@@ -19,8 +23,10 @@ struct lake_options {
 
 struct lake {
     struct uuid cluster_id;
+    struct members *members;
     struct meta *meta;
     struct pool pool;
+    struct keeper *keeper;
     struct blobs *blobs;
     struct held_reader *replay;
     struct streams *streams;

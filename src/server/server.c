@@ -1,15 +1,16 @@
 #include "server/server.h"
 
 #include "access/admin/admin.h"
+#include "access/admin/pool.h"
 #include "access/iceberg/rest.h"
 #include "access/s3/s3.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "base/version.h"
 #include "disk/folder.h"
-#include "object/uploads.h"
-#include "server/lake.h"
+#include "server/chores.h"
 #include "server/listeners.h"
+#include "server/pools.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -21,26 +22,13 @@
 #define FILE_INPUT_BYTES (256 * MIB)
 #define JOURNAL_CHECKPOINT_BYTES MIB
 
-/* Work that repeats in the background, and how it last went. */
-struct chore {
-    const char *name;
-    enum status (*run)(struct lake *lake, struct error *err);
-    int64_t interval_ms;
-    struct server *server;
-    struct ticker *ticker;
-    int64_t not_before_ms;
-    struct error failure;
-};
-
 struct server {
     const struct config *config;
     struct arena arena;
     int data_dir_lock;
-    struct disk *disk;
     struct lake lake;
     struct converter *converter;
-    pthread_mutex_t chores_lock;
-    struct chore chores[4];
+    struct chores *chores;
 
     struct listeners kafka_listeners;
     struct listeners http_listeners;
@@ -48,91 +36,54 @@ struct server {
     json_t *identity;
     struct rest_service rest;
     struct admin_service admin;
+    struct pool_service pool;
     struct s3_service s3;
     struct kafka_server *kafka_server;
     struct http_server *http_server;
     struct http_server *s3_server;
 };
 
-static void run_chore(void *context)
+static void list_problems(void *chores, json_t *problems)
 {
-    struct chore *chore = context;
-    int64_t began_ms = thread_cpu_ms();
-    if (steady_ms() < chore->not_before_ms)
-        return;
-    struct error err;
-    bool failed = chore->run(&chore->server->lake, &err) != OK && err.code != ERR_CONFLICT;
-    /* However much there is to look through, a chore takes a tenth of a core at most. */
-    chore->not_before_ms = steady_ms() + (thread_cpu_ms() - began_ms) * 9;
-    LOCKED(&chore->server->chores_lock);
-    if (failed && chore->failure.code == OK)
-        log_warn("%s: %s", chore->name, err.message);
-    chore->failure = failed ? err : (struct error){0};
-}
-
-static enum status maintain_tables(struct lake *lake, struct error *err)
-{
-    return tables_maintain(lake->tables, err);
-}
-
-static enum status expire_uploads(struct lake *lake, struct error *err)
-{
-    return uploads_expire(lake->meta, &system_clock, err);
-}
-
-static enum status compact_tables(struct lake *lake, struct error *err)
-{
-    return compactor_run(lake->compactor, err);
-}
-
-static void list_problems(void *context, json_t *problems)
-{
-    struct server *server = context;
-    LOCKED(&server->chores_lock);
-    for (size_t i = 0; i < COUNT_OF(server->chores); i++)
-        if (server->chores[i].failure.code != OK)
-            json_append_text(problems, server->chores[i].name, server->chores[i].failure.message);
+    chores_list_problems(chores, problems);
 }
 
 static void start_background(struct server *server)
 {
     server->converter = converter_start(server->lake.streams, &server->lake.conversion,
                                         (size_t)config_integer(server->config, "convert.threads"));
-    server->chores[0] = (struct chore){"maintenance", lake_maintain, SECOND_MS, server};
-    server->chores[1] = (struct chore){"MetaFresher", maintain_tables, SECOND_MS, server};
-    server->chores[2] = (struct chore){"upload expiry", expire_uploads, MINUTE_MS, server};
-    server->chores[3] = (struct chore){"compaction", compact_tables, 5 * SECOND_MS, server};
-    for (size_t i = 0; i < COUNT_OF(server->chores); i++) {
-        struct chore *chore = &server->chores[i];
-        chore->ticker = ticker_start(chore->name, chore->interval_ms, run_chore, chore);
-    }
+    server->chores = chores_start(&server->lake);
 }
 
 /* Catches a wrong or unmounted pool.hot.disks, which would otherwise look like an empty server. */
-static enum status check_same_pool(struct server *server, const char *data_dir, struct error *err)
+static enum status wrong_pool(const struct members_options *disks, const char *id_path,
+                              struct error *err)
 {
-    const char *path = arena_printf(&server->arena, "%s/pool-id", data_dir);
-    struct uuid_text id = uuid_format(server->lake.cluster_id);
-    struct uuid_text noted = {0};
-    if (readlink(path, noted.text, sizeof noted.text - 1) < 0)
-        return symlink(id.text, path) == 0 ? OK : error_from_errno(err, errno, "write %s", path);
-    if (strcmp(noted.text, id.text) == 0)
-        return OK;
+    const char *listed = disks->tiers[TIER_HOT].disks;
     return error_set(
         err, ERR_INVALID,
         "%s is not the pool that this data dir was used with; check pool.hot.disks, or "
         "remove %s to use it anyway",
-        server->disk->name, path);
+        listed ? listed : disks->default_disk, id_path);
+}
+
+static void log_pool_warnings(struct lake *lake)
+{
+    json_auto_t *warnings = json_array();
+    members_list_warnings(lake->members, warnings);
+    size_t i;
+    json_t *warning;
+    json_array_foreach(warnings, i, warning)
+        log_warn("%s", json_string_value(warning));
 }
 
 static enum status open_storage(struct server *server, const char *data_dir, struct error *err)
 {
     const struct config *config = server->config;
-    const char *folder = config_text(config, "pool.hot.disks");
-    TRY(folder_disk_open(folder ? folder : arena_printf(&server->arena, "%s/pool", data_dir),
-                         &server->disk, err));
     struct lake_options options = {
-        .disk = server->disk,
+        .disks = pools_disk_options(config, data_dir, &server->arena),
+        .keeper = pools_keeper_options(config),
+        .journal_mark_path = arena_printf(&server->arena, "%s/journal-mark", data_dir),
         .clock = &system_clock,
         .index_path = arena_printf(&server->arena, "%s/index", data_dir),
         .topic_defaults = config->topic_defaults,
@@ -143,8 +94,18 @@ static enum status open_storage(struct server *server, const char *data_dir, str
         .journal_checkpoint_bytes = JOURNAL_CHECKPOINT_BYTES,
         .file_input_bytes = FILE_INPUT_BYTES,
     };
-    TRY(lake_open(&server->lake, &options, err));
-    return check_same_pool(server, data_dir, err);
+    const char *id_path = arena_printf(&server->arena, "%s/pool-id", data_dir);
+    struct uuid_text noted = {0};
+    options.disks.must_exist = readlink(id_path, noted.text, sizeof noted.text - 1) > 0;
+    if (lake_open(&server->lake, &options, err) != OK)
+        return err->code == ERR_NOT_FOUND && options.disks.must_exist && !server->lake.members
+                   ? wrong_pool(&options.disks, id_path, err)
+                   : err->code;
+    log_pool_warnings(&server->lake);
+    struct uuid_text id = uuid_format(server->lake.cluster_id);
+    if (options.disks.must_exist)
+        return strcmp(noted.text, id.text) == 0 ? OK : wrong_pool(&options.disks, id_path, err);
+    return symlink(id.text, id_path) == 0 ? OK : error_from_errno(err, errno, "write %s", id_path);
 }
 
 static json_t *advertised(const struct listeners *listeners, const char *scheme)
@@ -176,12 +137,14 @@ static enum status start_http(struct server *server, struct error *err)
         .default_partitions = (int32_t)config_integer(server->config, "num.partitions"),
         .identity = server->identity,
         .list_problems = list_problems,
-        .context = server,
+        .context = server->chores,
     };
+    server->pool = (struct pool_service){&lake->pool, lake->keeper};
     server->s3 = (struct s3_service){lake->meta, lake->blobs};
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(server->s3_listeners.items[0].socket, &s3, 1, &server->s3_server, err));
-    struct http_routes http[] = {rest_routes(&server->rest), admin_routes(&server->admin)};
+    struct http_routes http[] = {rest_routes(&server->rest), pool_routes(&server->pool),
+                                 admin_routes(&server->admin)};
     return http_server_start(server->http_listeners.items[0].socket, http, COUNT_OF(http),
                              &server->http_server, err);
 }
@@ -222,10 +185,8 @@ static void server_stop(struct server *server)
     http_server_stop(server->http_server);
     http_server_stop(server->s3_server);
     converter_stop(server->converter);
-    for (size_t i = 0; i < COUNT_OF(server->chores); i++)
-        ticker_stop(server->chores[i].ticker);
+    chores_stop(server->chores);
     lake_close(&server->lake);
-    disk_free(server->disk);
     if (server->data_dir_lock >= 0)
         close(server->data_dir_lock);
     vec_free(&server->kafka_listeners);
@@ -255,8 +216,7 @@ enum status server_run(const char *data_dir, const struct config *config, struct
     sigset_t stop_signals;
     prepare_process(&stop_signals);
     OWNED(server_stop) struct server server = {.config = config, .data_dir_lock = -1};
-    pthread_mutex_init(&server.chores_lock, NULL);
-    if (folder_lock(data_dir, &server.data_dir_lock, err) != OK)
+    if (folder_lock(data_dir, true, &server.data_dir_lock, err) != OK)
         return error_prefix(err, "data dir");
     TRY(listeners_open(config, "kafka", &server.kafka_listeners, err));
     TRY(listeners_open(config, "http", &server.http_listeners, err));

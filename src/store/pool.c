@@ -1,139 +1,222 @@
-#include "store/pool.h"
-
 #include "base/checksum.h"
-#include "store/plog.h"
+#include "store/pool_internal.h"
 
 #include <inttypes.h>
 
+#define PLOG_COUNTER "plog"
+/* Until it is sealed, a PLog takes the room of its replicas and is not scrubbed. */
+#define SEAL_IDLE_MS (10 * SECOND_MS)
+#define SEAL_IDLE_BYTES MIB
+#define SEAL_AGE_MS HOUR_MS
+
 enum {
-    LOGICAL_SHARDS = 4096,
-    TIER_HOT = 0,
-    ID_ATTEMPTS = 100,
+    SUSPECTS_MAX = 65536
 };
 
-static void stage_info(struct meta_batch *batch, const struct plog_info *info)
+void pool_close(struct pool *pool)
 {
-    struct key key = key_of_u64(KEY_PLOG, info->id);
-    OWNED(buf_free) struct buf value = {0};
-    buf_put_u8(&value, info->kind);
-    buf_put_u8(&value, info->state);
-    buf_put_u64(&value, info->size);
-    buf_put_u16(&value, crc32c(0, key_view(&key)) % LOGICAL_SHARDS);
-    buf_put_u8(&value, TIER_HOT);
-    buf_put_u8(&value, 1); /* data shards */
-    buf_put_u8(&value, 0); /* further replicas, or parity shards */
-    batch_put(batch, key, buf_view(&value));
+    vec_free(&pool->sinks);
+    map_free(&pool->suspects);
 }
 
 struct listing {
     enum plog_kind kind;
     struct plog_infos *out;
-    bool damaged;
 };
 
-static bool collect_info(void *context, struct view key, struct view value)
+static bool collect_info(void *context, const struct plog_record *record)
 {
     struct listing *listing = context;
-    struct cursor parts = key_parts(key);
-    struct cursor in = cursor_of(value);
-    struct plog_info info = {.id = cursor_u64(&parts)};
-    info.kind = cursor_u8(&in);
-    info.state = cursor_u8(&in);
-    info.size = cursor_u64(&in);
-    if (listing->kind == 0 || listing->kind == info.kind)
-        vec_push(listing->out, info);
-    listing->damaged = in.failed;
-    return !in.failed;
+    if (listing->kind == 0 || listing->kind == record->info.kind)
+        vec_push(listing->out, record->info);
+    return true;
 }
 
 enum status pool_list(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
                       struct error *err)
 {
-    struct listing listing = {kind, out, false};
-    TRY(meta_scan(pool->meta, key_of(KEY_PLOG), collect_info, &listing, err));
-    return listing.damaged ? meta_damaged(err, "a PLog") : OK;
+    return plog_records_scan(pool->meta, 0, collect_info, &(struct listing){kind, out}, err);
 }
 
-enum status pool_reserve(struct pool *pool, enum plog_kind kind, struct plog_info *out,
-                         struct error *err)
+bool pool_makes_stripes(struct pool *pool)
 {
-    enum status status = ERR_CONFLICT;
-    for (int attempt = 0; attempt < ID_ATTEMPTS && status == ERR_CONFLICT; attempt++) {
-        OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
-        *out = (struct plog_info){.kind = kind, .state = PLOG_CREATING};
-        TRY(batch_take_ids(&batch, "plog", 1, &out->id, err));
-        stage_info(&batch, out);
-        status = batch_commit(&batch, err);
+    return members_redundancy(pool->members, TIER_HOT).data > 1;
+}
+
+enum status pool_next_id(struct pool *pool, uint64_t *out, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch unused = {.meta = pool->meta};
+    return batch_take_ids(&unused, PLOG_COUNTER, 0, out, err);
+}
+
+static enum status choose_layout(struct pool *pool, bool whole, enum claim claim,
+                                 struct plog_record *record, struct error *err)
+{
+    struct plog_layout *layout = &record->layout;
+    layout->shape = members_redundancy(pool->members, TIER_HOT);
+    struct disk_wish wish = {TIER_HOT, record->shard, claim};
+    struct member_list disks = members_rank(pool->members, &wish, layout_width(layout));
+    bool striped = whole && layout_is_striped(layout) && disks.count == layout_width(layout);
+    if (!striped) {
+        TRY(members_choose_replicas(pool->members, record->shard, claim, 0, &disks, err));
+        layout->shape = (struct redundancy){1, (uint8_t)(disks.count - 1)};
+    }
+    for (size_t i = 0; i < disks.count; i++)
+        layout->pieces[i] = striped ? piece_on(disks.items[i]) : (struct piece){disks.items[i]->id};
+    return OK;
+}
+
+enum status pool_reserve(struct pool *pool, enum plog_kind kind, bool whole, enum claim claim,
+                         struct plog_record *out, struct error *err)
+{
+    LOCKED(&pool->listing_lock);
+    OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
+    *out = (struct plog_record){.info = {.kind = kind, .state = PLOG_CREATING}};
+    TRY(batch_take_ids(&batch, PLOG_COUNTER, 1, &out->info.id, err));
+    struct key key = plog_key(out->info.id);
+    out->shard = crc32c(0, key_view(&key)) % LOGICAL_SHARDS;
+    TRY(choose_layout(pool, whole, claim, out, err));
+    plog_record_stage(&batch, out);
+    return batch_commit(&batch, err);
+}
+
+enum status pool_update(struct pool *pool, const struct plog_layout *before,
+                        const struct plog_record *record, struct error *err)
+{
+    LOCKED(&pool->listing_lock);
+    struct plog_record stored;
+    TRY(plog_record_get(pool->meta, record->info.id, &stored, err));
+    if (!layout_same_files(&stored.layout, before))
+        return error_set(err, ERR_NOT_FOUND, "PLog %" PRIu64 " has moved", record->info.id);
+    OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
+    plog_record_stage(&batch, record);
+    return batch_commit(&batch, err);
+}
+
+static bool has_file(const struct plog_layout *layout, struct piece piece)
+{
+    for (size_t i = 0; layout != NULL && i < layout_width(layout); i++)
+        if (layout->pieces[i].disk_id == piece.disk_id && layout->pieces[i].tag == piece.tag)
+            return true;
+    return false;
+}
+
+enum status pool_remove_files(struct pool *pool, const struct plog_record *record,
+                              const struct plog_layout *kept, struct error *err)
+{
+    enum status status = OK;
+    for (size_t i = 0; i < layout_width(&record->layout); i++) {
+        struct piece piece = record->layout.pieces[i];
+        struct member *member = members_find(pool->members, piece.disk_id);
+        struct error failure;
+        if (member == NULL || member->health == MEMBER_MISSING || has_file(kept, piece))
+            continue;
+        enum status removed =
+            disk_remove(&member->disk, piece_name(record->info.id, piece.tag).text, &failure);
+        status = error_keep_first(status, removed, &failure, err);
     }
     return status;
 }
 
-enum status pool_update(struct pool *pool, const struct plog_info *info, struct error *err)
+static enum status mark_dead(struct pool *pool, uint64_t id, struct meta_batch *batch,
+                             struct plog_record *record, struct error *err)
 {
-    OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
-    stage_info(&batch, info);
-    return batch_commit(&batch, err);
+    LOCKED(&pool->listing_lock);
+    OWNED(buf_free) struct buf value = {0};
+    TRY(batch_get(batch, plog_key(id), &value, err));
+    TRY(plog_record_decode(id, buf_view(&value), record, err));
+    record->info.state = PLOG_DEAD;
+    plog_record_stage(batch, record);
+    return batch_commit(batch, err);
 }
 
-static enum status erase(struct pool *pool, uint64_t id, struct error *err)
+enum status pool_remove(struct pool *pool, uint64_t id, struct meta_batch *batch, struct error *err)
 {
-    TRY(disk_remove(pool->disk, disk_name(PLOG_FILES, id).text, err));
-    OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
-    batch_delete(&batch, key_of_u64(KEY_PLOG, id));
-    return batch_commit(&batch, err);
+    struct plog_record record;
+    TRY(mark_dead(pool, id, batch, &record, err));
+    TRY(pool_remove_files(pool, &record, NULL, err));
+    OWNED(batch_free) struct meta_batch unlisting = {.meta = pool->meta};
+    batch_delete(&unlisting, plog_key(id));
+    return batch_commit(&unlisting, err);
 }
 
-enum status pool_remove(struct pool *pool, struct plog_info info, struct meta_batch *batch,
-                        struct error *err)
+void pool_suspect(struct pool *pool, uint64_t id)
 {
-    info.state = PLOG_DEAD;
-    stage_info(batch, &info);
-    TRY(batch_commit(batch, err));
-    return erase(pool, info.id, err);
+    LOCKED(&pool->lock);
+    if (pool->suspects.count < SUSPECTS_MAX)
+        map_put(&pool->suspects, MAP_KEY(id), pool);
+    /* Only a sealed PLog can be mended. */
+    pool->seal_below = MAX(pool->seal_below, id + 1);
 }
 
-static enum status stale_metadata(struct pool *pool, uint64_t id, struct error *err)
+static bool is_being_written(const struct pool *pool, uint64_t id)
 {
-    return error_set(err, ERR_CORRUPT,
-                     "%s/%s is newer than the metadata: the journal is lost or out of date",
-                     pool->disk->name, disk_name(PLOG_FILES, id).text);
+    vec_each(sink, &pool->sinks)
+        if ((*sink)->record.info.id == id)
+            return true;
+    return false;
 }
 
-static enum status check_all_listed(struct pool *pool, const struct plog_infos *listed,
-                                    struct error *err)
+bool pool_take_suspect(struct pool *pool, uint64_t *id)
 {
-    OWNED(vec_free) struct disk_numbers files = {0};
-    TRY(disk_list(pool->disk, PLOG_FILES, &files, err));
-    size_t at = 0;
-    vec_each(id, &files) {
-        while (at < listed->count && listed->items[at].id < *id)
-            at++;
-        if (at == listed->count || listed->items[at].id != *id)
-            return stale_metadata(pool, *id, err);
-        if (listed->items[at].state != PLOG_CREATING)
-            continue;
-        OWNED(disk_close) struct disk_file *file = NULL;
-        TRY(disk_open(pool->disk, disk_name(PLOG_FILES, *id).text, DISK_READ, &file, err));
-        if (file->size > PLOG_FIRST_POSITION)
-            return stale_metadata(pool, *id, err);
+    LOCKED(&pool->lock);
+    for (struct map_walk walk = {0}; map_next(&pool->suspects, &walk);) {
+        memcpy(id, walk.key.data, sizeof *id);
+        if (!is_being_written(pool, *id))
+            return map_remove(&pool->suspects, MAP_KEY(*id)) != NULL;
     }
+    return false;
+}
+
+static bool has_waited_enough(struct pool *pool, const struct plog_sink *sink)
+{
+    int64_t now_ms = clock_now_ms(pool->clock);
+    bool tiered = members_count_active(pool->members, TIER_COLD) > 0;
+    if ((tiered || pool_makes_stripes(pool)) && sink->size >= SEAL_IDLE_BYTES &&
+        now_ms - sink->written_ms >= SEAL_IDLE_MS)
+        return true;
+    return (tiered || sink->record.layout.shape.spare > 0) &&
+           now_ms - sink->opened_ms >= SEAL_AGE_MS;
+}
+
+static bool is_at_risk(struct pool *pool, const struct plog_sink *sink)
+{
+    const struct member_list *disks = &sink->spreader.files.disks;
+    for (size_t i = 0; i < disks->count; i++)
+        if (disks->items[i]->health == MEMBER_MISSING)
+            return true;
+    /* A disk that has been away may have lost what it was given. */
+    return (disks->count > 1 && sink->members_changes != members_changes(pool->members)) ||
+           members_could_do_better(pool->members, disks);
+}
+
+bool pool_wants_sealed(struct pool *pool, uint64_t id)
+{
+    LOCKED(&pool->lock);
+    vec_each(sink, &pool->sinks)
+        if ((*sink)->record.info.id == id)
+            return id < pool->seal_below || has_waited_enough(pool, *sink) ||
+                   is_at_risk(pool, *sink);
+    return false;
+}
+
+enum status pool_seal_all(struct pool *pool, uint64_t *below, struct error *err)
+{
+    TRY(pool_next_id(pool, below, err));
+    LOCKED(&pool->lock);
+    pool->seal_below = MAX(pool->seal_below, *below);
     return OK;
 }
 
-enum status pool_recover(struct pool *pool, struct error *err)
+bool pool_is_sealing(struct pool *pool, uint64_t below)
 {
-    OWNED(vec_free) struct plog_infos listed = {0};
-    TRY(pool_list(pool, 0, &listed, err));
-    TRY(check_all_listed(pool, &listed, err));
-    vec_each(info, &listed) {
-        if (info->state == PLOG_OPEN) {
-            if (plog_measure(pool, info, err) != OK)
-                return error_prefix(err, "recover PLog %" PRIu64, info->id);
-            info->state = PLOG_SEALED;
-            TRY(pool_update(pool, info, err));
-        } else if (info->state != PLOG_SEALED) {
-            TRY(erase(pool, info->id, err));
-        }
+    LOCKED(&pool->lock);
+    vec_each(sink, &pool->sinks) {
+        const struct member_list *disks = &(*sink)->spreader.files.disks;
+        /* An upload cannot be hurried, so it is waited for only if it is in the way. */
+        if ((*sink)->record.info.id < below &&
+            (!(*sink)->whole || member_list_count_sound(disks) < disks->count))
+            return true;
     }
-    return OK;
+    return false;
 }

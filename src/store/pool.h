@@ -1,16 +1,16 @@
-/* A pool: the PLogs on a disk, and their listing in metadata. Any thread may call it.
+/* The PLogs on the hot and the cold pool, and their listing in metadata. Any thread may call it.
  *
- * 1. A PLog is listed before its file is made, and until its file is gone. So a file that is not
- *    listed proves that the metadata is not the newest, and the pool refuses to open.
+ * 1. A PLog is listed, and its id taken, before any of its files is made. So a file with an id that
+ *    was never given proves that the metadata is not the newest, and the pool refuses to open.
  * 2. A PLog's id is never used again. A reader that loses a race with removal gets ERR_NOT_FOUND,
- *    and looks up where its bytes went.
+ *    and looks up where its bytes went. One that loses a race with a move does not notice.
+ * 3. A file goes only after a commit that no longer names it is confirmed.
  */
 #pragma once
 
-#include "disk/disk.h"
+#include "base/clock.h"
+#include "base/thread.h"
 #include "meta/meta.h"
-
-#define PLOG_FILES "plog"
 
 enum plog_kind {
     PLOG_LOG = 1,       /* frames of streams, as they arrived; recovery replays these */
@@ -19,7 +19,7 @@ enum plog_kind {
 };
 
 enum plog_state {
-    PLOG_CREATING = 1,
+    PLOG_CREATING = 1, /* nothing points into it yet */
     PLOG_OPEN = 2,
     PLOG_SEALED = 3,
     PLOG_DEAD = 4,
@@ -38,22 +38,30 @@ struct plog_infos {
     size_t capacity;
 };
 
+/* Start one with the first four. */
 struct pool {
-    struct disk *disk;
+    struct members *members;
     struct meta *meta;
+    const struct clock *clock;
     uint64_t plog_size_bytes; /* writers seal a PLog once it has reached this */
+
+    pthread_mutex_t listing_lock; /* orders changes to the PLogs' records */
+    pthread_mutex_t lock;         /* guards the rest, and is never held across I/O */
+    VEC(struct plog_sink *) sinks;
+    uint64_t seal_below; /* open PLogs with a lower id are wanted sealed */
+    struct map suspects; /* the ids of PLogs that a reader found a piece of lost or damaged */
 };
 
-/* Finishes what a crash interrupted. Afterwards every PLog is sealed. */
-MUST_USE enum status pool_recover(struct pool *pool, struct error *err);
+/* Finishes what a crash interrupted. Afterwards every PLog is sealed. Close it even on failure. */
+MUST_USE enum status pool_open(struct pool *pool, struct error *err);
+void pool_close(struct pool *pool);
 /* The PLogs of a kind, oldest first; or all of them, for kind 0. */
 MUST_USE enum status pool_list(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
                                struct error *err);
-/* Lists a new PLog as being created. */
-MUST_USE enum status pool_reserve(struct pool *pool, enum plog_kind kind, struct plog_info *out,
-                                  struct error *err);
-MUST_USE enum status pool_update(struct pool *pool, const struct plog_info *info,
-                                 struct error *err);
 /* Removes a PLog. `batch` holds whatever must happen together with its death, and is committed. */
-MUST_USE enum status pool_remove(struct pool *pool, struct plog_info info, struct meta_batch *batch,
+MUST_USE enum status pool_remove(struct pool *pool, uint64_t id, struct meta_batch *batch,
                                  struct error *err);
+/* Whether the writer of an open PLog should seal it early, so that it can be encoded or moved. */
+bool pool_wants_sealed(struct pool *pool, uint64_t id);
+/* Whether sealed PLogs are erasure-coded, which suits large ones better. */
+bool pool_makes_stripes(struct pool *pool);

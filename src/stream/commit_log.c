@@ -49,17 +49,6 @@ enum status commit_log_replay(struct streams *streams, struct error *err)
     return OK;
 }
 
-static enum status write_group(struct streams *streams, struct plog_writer *plog,
-                               struct log_group *group, uint32_t *position, struct error *err)
-{
-    if (plog_is_spent(plog))
-        TRY(plog_seal(plog, err));
-    if (plog->file == NULL)
-        TRY(plog_create(streams->options.pool, PLOG_LOG, plog, err));
-    TRY(plog_write(plog, &group->entries, position, err));
-    return plog_sync(plog, err);
-}
-
 static void apply_group(struct streams *streams, struct log_group *group,
                         const struct plog_writer *plog, uint32_t position)
 {
@@ -126,7 +115,8 @@ static void *run_log(void *argument)
         if (roll && plog_seal(&plog, &err) != OK)
             log_warn("cannot seal the log: %s", err.message);
         if (group.entries.size > 0) {
-            if (write_group(streams, &plog, &group, &position, &err) == OK)
+            if (plog_append(streams->options.pool, PLOG_LOG, &plog, &group.entries, &position,
+                            &err) == OK)
                 apply_group(streams, &group, &plog, position);
             else
                 fail_groups(streams, &group, &err);

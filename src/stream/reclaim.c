@@ -59,7 +59,7 @@ static enum status copy_slice(struct regroup *regroup, const struct slice *slice
         struct frame_ref copy = *frame;
         copy.entry = plog_group_add(&regroup->group, (struct view){0}, payload);
         copy.entry.plog = regroup->writer.info.id;
-        copy.entry.position += (uint32_t)regroup->writer.file->size;
+        copy.entry.position += (uint32_t)regroup->writer.size;
         vec_push(&copies, copy);
         if (regroup->group.size >= COPY_GROUP_BYTES)
             TRY(flush_copies(regroup));
@@ -123,6 +123,9 @@ static enum status reclaim_plog(struct streams *streams, const struct plog_info 
     if (info->state == PLOG_OPEN && info->id == covered.plog &&
         (sparse || (live == 0 && shares.count > 0)))
         commit_log_roll(streams);
+    if (info->state == PLOG_OPEN && info->kind == PLOG_LOG &&
+        pool_wants_sealed(streams->options.pool, info->id))
+        commit_log_roll(streams);
     bool uncovered =
         info->kind == PLOG_LOG && size > PLOG_FIRST_POSITION &&
         (info->id > covered.plog || (info->id == covered.plog && size > covered.position));
@@ -141,7 +144,7 @@ static enum status reclaim_plog(struct streams *streams, const struct plog_info 
     vec_each(share, &shares)
         batch_delete(&batch, key_of_pair(KEY_STREAM_IN_PLOG, info->id, share->stream));
     free(map_remove(&streams->sparse_since, MAP_KEY(info->id)));
-    return pool_remove(streams->options.pool, *info, &batch, err);
+    return pool_remove(streams->options.pool, info->id, &batch, err);
 }
 
 enum status reclaim_log(struct streams *streams, struct error *err)

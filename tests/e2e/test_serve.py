@@ -56,8 +56,8 @@ def test_bad_settings(refusal):
         ("num.partitions", "0", "whole number from 1"),
         ("auto.create.topics.enable", "maybe", "false|true"),
         ("auth.enable", "true", "supported in this version"),
-        ("pool.hot.redundancy", "ec:4+2", "supported in this version"),
-        ("pool.hot.disks", "a,b", "supported in this version"),
+        ("pool.hot.redundancy", "raid5", "is not replica:N"),
+        ("pool.hot.disks", " , ", "names no disk"),
         ("nbd.listen", "127.0.0.1:0", "supported in this version"),
     ]:
         assert cause in refusal({name: value}, status=2), name

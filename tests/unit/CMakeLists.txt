@@ -1,5 +1,4 @@
 # Each test_*.c is a program. The other files are what they share.
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB TESTS CONFIGURE_DEPENDS test_*.c)
 file(GLOB SUPPORT CONFIGURE_DEPENDS *.c)
 list(FILTER SUPPORT EXCLUDE REGEX "/test_[^/]*$")

@@ -3,6 +3,7 @@
 #include "convert/layout.h"
 #include "format/parquet.h"
 #include "object/names.h"
+#include "stream/internal.h"
 #include "table/scan.h"
 
 #include <inttypes.h>
@@ -20,7 +21,8 @@ struct rig *rig_new(uint64_t seed)
     rig->now_ms = RIG_START_MS;
     rig->disk = sim_disk_new(seed);
     rig->options = (struct lake_options){
-        .disk = rig->disk,
+        .disks = {sim_disk_opener(rig->disk), &rig->clock, .default_disk = rig->disk->name},
+        .keeper = {MINUTE_MS, .scrub_interval_ms = -1, .cold_after_ms = DAY_MS, 80},
         .clock = &rig->clock,
         .index_path = scratch_path(&rig->scratch, "index"),
         .workers = 1,
@@ -107,13 +109,15 @@ enum status pending_finish(struct pending *pending, int64_t *first_offset, struc
 enum status rig_maintain(struct rig *rig, int64_t after_ms, struct error *err)
 {
     rig->now_ms += after_ms;
-    /* One pass has the log's thread seal its PLog, and the next can then remove it. The commit of
-     * no offsets between them only waits for that thread. */
+    /* One pass has the log's thread seal its PLog, and the next can then remove it. The write of
+     * no frame between them only waits for that thread. */
     TRY(lake_maintain(&rig->lake, err));
     struct pending pending;
     pending_init(&pending);
-    TRY(group_offsets_commit(rig->lake.streams, view_text(""), &(struct group_offset_list){0},
-                             &pending.append.write, err));
+    {
+        LOCKED(&rig->lake.streams->lock);
+        commit_log_add(rig->lake.streams, &pending.append.write, NULL);
+    }
     TRY(pending_finish(&pending, NULL, err));
     return lake_maintain(&rig->lake, err);
 }

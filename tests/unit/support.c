@@ -43,6 +43,12 @@ void write_file(struct disk *disk, const char *name, struct view bytes)
     assert_ok(disk_sync(file, &err));
 }
 
+void replace_file(struct disk *disk, struct disk_name name, struct view bytes)
+{
+    assert_ok(disk_remove(disk, name.text, &err));
+    write_file(disk, name.text, bytes);
+}
+
 void load_file(struct disk *disk, const char *name, struct buf *out)
 {
     OWNED(disk_close) struct disk_file *file = NULL;

@@ -27,6 +27,7 @@ void check_view(struct view got, struct view expected, const char *file, int lin
 void put_noise(struct buf *out, size_t size, uint64_t seed);
 
 void write_file(struct disk *disk, const char *name, struct view bytes);
+void replace_file(struct disk *disk, struct disk_name name, struct view bytes);
 /* Replaces the contents of `out` with what is durable. */
 void load_file(struct disk *disk, const char *name, struct buf *out);
 

@@ -1,6 +1,6 @@
 /* Strikes each write and sync of one workload in turn, and checks that what was acknowledged, or
  * was once seen, is there exactly once afterwards. */
-#include "rig.h"
+#include "pool_rig.h"
 
 #include "table/metadata_file.h"
 
@@ -10,9 +10,6 @@
 #define SEED 20240513
 #define GROUP "readers"
 #define AS_TABLE "table.enable=true,table.buffer.ms=0"
-
-#define REQUIRE(condition) \
-    TRY((condition) ? OK : error_set(err, ERR_CORRUPT, "line %d: %s", __LINE__, #condition))
 
 enum {
     RETRIES_MAX = 16 /* more than a run of errors is long */
@@ -84,12 +81,6 @@ struct scenario {
     unsigned recovery_nth; /* strikes the recovery from the first fault too; 0 for never */
 };
 
-/* What must be there, and what may be. */
-struct promise {
-    int64_t at_least;
-    int64_t at_most;
-};
-
 struct run {
     struct scenario scenario;
     struct rig *rig;
@@ -105,13 +96,6 @@ struct run {
     } lanes[LANES];
     struct promise committed;
 };
-
-static bool kept(struct promise *promise, int64_t seen)
-{
-    bool within = seen >= promise->at_least && seen <= promise->at_most;
-    promise->at_least = seen;
-    return within;
-}
 
 static struct stream *stream_of(struct run *run, enum lane_id id)
 {
@@ -197,7 +181,7 @@ static enum status check_lane(struct run *run, enum lane_id id, struct error *er
         return OK;
     struct stream_bounds bounds = stream_bounds(stream);
     REQUIRE(bounds.start == 0);
-    REQUIRE(kept(&run->lanes[id].end, bounds.end));
+    REQUIRE(promise_kept(&run->lanes[id].end, bounds.end));
     REQUIRE(bounds.converted >= run->lanes[id].converted);
     run->lanes[id].converted = bounds.converted;
     TRY(check_samples(stream, lanes[id].series, err));
@@ -229,7 +213,7 @@ static enum status check_promises(struct run *run, struct error *err)
     for (enum lane_id id = 0; id < LANES; id++)
         if (check_lane(run, id, err) != OK)
             return error_prefix(err, "%s-%d", lanes[id].topic, lanes[id].partition);
-    REQUIRE(kept(&run->committed, rig_committed_offset(run->rig, GROUP, "events")));
+    REQUIRE(promise_kept(&run->committed, rig_committed_offset(run->rig, GROUP, "events")));
     return check_table(run, err);
 }
 
@@ -319,7 +303,7 @@ static struct run run_new(struct scenario scenario)
     run.rig->options.plog_size_bytes = 32 * KIB;
     sim_disk_fail(run.rig->disk, scenario.nth, scenario.fault);
     if (scenario.ignores_syncs)
-        sim_disk_ignore_syncs(run.rig->disk);
+        sim_disk_ignore_syncs(run.rig->disk, "");
     return run;
 }
 

@@ -8,8 +8,8 @@ static struct scratch scratch;
 static int open_folder(void **state)
 {
     scratch_create(&scratch);
-    assert_ok(
-        folder_disk_open(scratch_path(&scratch, "made/on/demand"), (struct disk **)state, &err));
+    assert_ok(folder_disk_open(scratch_path(&scratch, "made/on/demand"), true,
+                               (struct disk **)state, &err));
     return 0;
 }
 
@@ -90,7 +90,7 @@ static void a_listing_has_one_kind_in_order(void **state)
 
 static void aligned_transfers_work(void **state)
 {
-    OWNED(mem_release) uint8_t *blocks = mem_aligned(DISK_BLOCK_BYTES, 2 * DISK_BLOCK_BYTES);
+    OWNED(mem_release) uint8_t *blocks = aligned_alloc(DISK_BLOCK_BYTES, 2 * DISK_BLOCK_BYTES);
     memset(blocks, 'a', DISK_BLOCK_BYTES);
     memset(blocks + DISK_BLOCK_BYTES, 'b', DISK_BLOCK_BYTES);
     OWNED(disk_close) struct disk_file *writer = NULL;
@@ -106,9 +106,9 @@ static void aligned_transfers_work(void **state)
 static void a_folder_has_one_user(void **state)
 {
     struct disk *second = NULL;
-    assert_status(folder_disk_open(scratch.path, &second, &err), ERR_EXISTS);
+    assert_status(folder_disk_open(scratch.path, false, &second, &err), ERR_EXISTS);
     disk_free(*state);
-    assert_ok(folder_disk_open(scratch.path, (struct disk **)state, &err));
+    assert_ok(folder_disk_open(scratch.path, false, (struct disk **)state, &err));
 }
 
 /* In how many of 40 seeds the bytes of a struck sync are gone after the power is cut. */

@@ -33,12 +33,6 @@ static void expect(struct rig *rig, const char *name, const char *expected)
         assert_view_is(buf_view(&value), expected);
 }
 
-static void replace_file(struct rig *rig, struct disk_name name, struct view bytes)
-{
-    assert_ok(disk_remove(rig->disk, name.text, &err));
-    write_file(rig->disk, name.text, bytes);
-}
-
 static void a_batch_applies_all_at_once_and_sees_itself(void **state)
 {
     struct rig *rig = *state;
@@ -150,7 +144,7 @@ static void a_torn_last_record_is_dropped_whole(void **state)
     put(rig, "key", "torn");
     load_file(rig->disk, journal.text, &bytes);
     for (size_t size = whole_size; size < bytes.size; size++) {
-        replace_file(rig, journal, view_of(bytes.data, size));
+        replace_file(rig->disk, journal, view_of(bytes.data, size));
         rig_restart(rig);
         expect(rig, "key", "whole");
     }
@@ -166,7 +160,7 @@ static void expect_refusal_of_rot(struct rig *rig, struct disk_name file, struct
     for (size_t at = 0; at < before; at++) {
         sim_disk_flip_bit(rig->disk, file.text, at);
         assert_status(rig_open(rig, &err), ERR_CORRUPT);
-        replace_file(rig, file, sound);
+        replace_file(rig->disk, file, sound);
     }
     assert_ok(rig_open(rig, &err));
 }
@@ -197,7 +191,8 @@ static void a_missing_journal_file_is_refused(void **state)
 {
     struct rig *rig = *state;
     rig_restart(rig);
-    put(rig, "in", "the second file");
+    put(rig, "only in", "the second file");
+    put(rig, "in", "the second file, and repeated in the third");
     struct disk_name second = rig_newest_file(rig, "journal");
     rig_restart(rig);
     put(rig, "in", "the third file");
@@ -231,7 +226,7 @@ static void a_newer_journal_is_refused(void **state)
     bytes.data[VERSION_AT]++;
     store_u32(bytes.data + CRC_AT,
               crc32c(0, view_of(bytes.data + VERSION_AT, FIRST_RECORD_BYTES - VERSION_AT)));
-    replace_file(rig, journal, buf_view(&bytes));
+    replace_file(rig->disk, journal, buf_view(&bytes));
     assert_status(rig_open(rig, &err), ERR_UNSUPPORTED);
 }
 

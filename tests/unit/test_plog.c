@@ -1,5 +1,6 @@
 /* PLogs: entries, checksums, and where recovery seals one. */
 #include "rig.h"
+#include "store/layout.h"
 
 static const size_t entry_sizes[] = {0, 1, DISK_BLOCK_BYTES - (size_t)2 * PLOG_ENTRY_HEADER_BYTES,
                                      200 * KIB};
@@ -73,32 +74,47 @@ static void sound_bytes_in_the_wrong_place_are_an_error(void **state)
 
     struct extent elsewhere = {entry.plog + 1, entry.position, entry.size};
     assert_status(read_entry(&rig->lake.pool, elsewhere, &err), ERR_NOT_FOUND);
-    write_file(rig->disk, disk_name(PLOG_FILES, elsewhere.plog).text, buf_view(&bytes));
+    OWNED(plog_abandon) struct plog_writer other = {0};
+    assert_ok(plog_create(&rig->lake.pool, PLOG_REGROUPED, &other, &err));
+    replace_file(rig->disk, disk_name(PLOG_FILES, elsewhere.plog), buf_view(&bytes));
     assert_status(read_entry(&rig->lake.pool, elsewhere, &err), ERR_CORRUPT);
 
-    assert_ok(disk_append(writer.file, view_from(buf_view(&bytes), entry.position), &err));
+    uint8_t *again = buf_extend(&bytes, DISK_BLOCK_BYTES);
+    memcpy(again, again - DISK_BLOCK_BYTES, DISK_BLOCK_BYTES);
+    replace_file(rig->disk, disk_name(PLOG_FILES, entry.plog), buf_view(&bytes));
+    assert_ok(read_entry(&rig->lake.pool, entry, &err));
     entry.position += DISK_BLOCK_BYTES;
     assert_status(read_entry(&rig->lake.pool, entry, &err), ERR_CORRUPT);
 }
 
+/* Leaves a log open, as a crash would, with a bit flipped in one of its three groups. */
+static enum status recover_with_flip(struct rig *rig, size_t flipped, struct extent entries[3],
+                                     uint64_t *size, struct error *err)
+{
+    struct plog_writer writer;
+    TRY(plog_create(&rig->lake.pool, PLOG_LOG, &writer, err));
+    for (size_t i = 0; i < 3; i++)
+        entries[i] = write_entry(&writer, 3 * DISK_BLOCK_BYTES);
+    plog_abandon(&writer);
+    if (flipped < 3)
+        sim_disk_flip_bit(rig->disk, disk_name(PLOG_FILES, entries[0].plog).text,
+                          entries[flipped].position + DISK_BLOCK_BYTES);
+    TRY(pool_open(&rig->lake.pool, err));
+    struct plog_record record;
+    TRY(plog_record_get(rig->lake.meta, entries[0].plog, &record, err));
+    *size = record.info.size;
+    return OK;
+}
+
 static void damage_is_a_torn_write_only_in_the_last_group(void **state)
 {
-    struct rig *rig = *state;
-    OWNED(plog_abandon) struct plog_writer writer = {0};
-    assert_ok(plog_create(&rig->lake.pool, PLOG_LOG, &writer, &err));
-    struct extent first = write_entry(&writer, 10);
-    write_entry(&writer, 20);
-    struct extent last = write_entry(&writer, 3 * DISK_BLOCK_BYTES);
-    struct disk_name name = disk_name(PLOG_FILES, last.plog);
-
-    struct plog_info info = writer.info;
-    assert_ok(plog_measure(&rig->lake.pool, &info, &err));
-    assert_int_equal(info.size, writer.info.size);
-    sim_disk_flip_bit(rig->disk, name.text, last.position + DISK_BLOCK_BYTES);
-    assert_ok(plog_measure(&rig->lake.pool, &info, &err));
-    assert_int_equal(info.size, last.position);
-    sim_disk_flip_bit(rig->disk, name.text, first.position);
-    assert_status(plog_measure(&rig->lake.pool, &info, &err), ERR_CORRUPT);
+    struct extent entries[3];
+    uint64_t size;
+    assert_ok(recover_with_flip(*state, 3, entries, &size, &err));
+    assert_int_equal(size, entries[2].position + 4 * DISK_BLOCK_BYTES);
+    assert_ok(recover_with_flip(*state, 2, entries, &size, &err));
+    assert_int_equal(size, entries[2].position);
+    assert_status(recover_with_flip(*state, 0, entries, &size, &err), ERR_CORRUPT);
 }
 
 int main(void)

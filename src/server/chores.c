@@ -1,0 +1,122 @@
+#include "server/chores.h"
+
+#include "base/log.h"
+#include "object/uploads.h"
+#include "store/status.h"
+
+struct chore {
+    const char *name;
+    enum status (*run)(struct lake *lake, struct error *err);
+    int64_t interval_ms;
+    /* Without this it takes a tenth of a core at most, however much there is to look through. */
+    bool paces_itself;
+};
+
+static enum status maintain_tables(struct lake *lake, struct error *err)
+{
+    return tables_maintain(lake->tables, err);
+}
+
+static enum status expire_uploads(struct lake *lake, struct error *err)
+{
+    return uploads_expire(lake->meta, &system_clock, err);
+}
+
+static enum status compact_tables(struct lake *lake, struct error *err)
+{
+    return compactor_run(lake->compactor, err);
+}
+
+static enum status watch_disks(struct lake *lake, struct error *err)
+{
+    (void)err;
+    IO_CLASS(IO_READ);
+    members_watch(lake->members);
+    return OK;
+}
+
+/* Its failures are in the pool's status. */
+static enum status tend_pool(struct lake *lake, struct error *err)
+{
+    keeper_run(lake->keeper);
+    return err->code = OK;
+}
+
+static const struct chore table[] = {
+    {"maintenance", lake_maintain, SECOND_MS},
+    {"MetaFresher", maintain_tables, SECOND_MS},
+    {"upload expiry", expire_uploads, MINUTE_MS},
+    {"compaction", compact_tables, 5 * SECOND_MS},
+    {"disk watch", watch_disks, SECOND_MS},
+    {"pool upkeep", tend_pool, 200, .paces_itself = true},
+};
+
+/* A chore, and how it last went. */
+struct running {
+    const struct chore *chore;
+    struct chores *chores;
+    struct ticker *ticker;
+    int64_t not_before_ms;
+    struct error failure;
+};
+
+struct chores {
+    struct lake *lake;
+    pthread_mutex_t lock; /* guards the failures */
+    struct running items[COUNT_OF(table)];
+};
+
+static void run_chore(void *context)
+{
+    struct running *running = context;
+    const struct chore *chore = running->chore;
+    int64_t began_ms = thread_cpu_ms();
+    if (steady_ms() < running->not_before_ms)
+        return;
+    IO_CLASS(IO_CONVERSION);
+    struct error err;
+    bool failed = chore->run(running->chores->lake, &err) != OK && err.code != ERR_CONFLICT;
+    if (!chore->paces_itself)
+        running->not_before_ms = steady_ms() + (thread_cpu_ms() - began_ms) * 9;
+    LOCKED(&running->chores->lock);
+    if (failed && running->failure.code == OK)
+        log_warn("%s: %s", chore->name, err.message);
+    running->failure = failed ? err : (struct error){0};
+}
+
+struct chores *chores_start(struct lake *lake)
+{
+    struct chores *chores = mem_zeroed(sizeof *chores);
+    chores->lake = lake;
+    pthread_mutex_init(&chores->lock, NULL);
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        struct running *running = &chores->items[i];
+        *running = (struct running){&table[i], chores};
+        running->ticker = ticker_start(table[i].name, table[i].interval_ms, run_chore, running);
+    }
+    return chores;
+}
+
+void chores_stop(struct chores *chores)
+{
+    if (chores == NULL)
+        return;
+    keeper_interrupt(chores->lake->keeper);
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        ticker_stop(chores->items[i].ticker);
+    free(chores);
+}
+
+void chores_list_problems(struct chores *chores, json_t *problems)
+{
+    json_auto_t *pools = NULL;
+    struct error err;
+    if (pool_status(&chores->lake->pool, chores->lake->keeper, &pools, &err) == OK)
+        json_array_extend(problems, json_object_get(pools, "problems"));
+    else
+        json_append_text(problems, "the pools", err.message);
+    LOCKED(&chores->lock);
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (chores->items[i].failure.code != OK)
+            json_append_text(problems, table[i].name, chores->items[i].failure.message);
+}
