@@ -219,6 +219,8 @@ def test_no_read_is_lost_duplicated_reordered_or_aborted(server):
     check(work.transactions, work.acknowledged, final, [by_place(work.polled)])
     server.await_only_parquet("lake")
     assert final_read(server) == final
+    server.cli("table", "optimize", "lake")
+    assert final_read(server) == final
     rows = server.sql("select _kafka_partition p, _kafka_offset o, id from lake order by 1, 2")
     assert [(row["p"], row["o"], tuple(row["id"])) for row in rows] == [
         (partition, *record) for partition in range(2) for record in final["lake", partition]
