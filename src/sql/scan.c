@@ -1,6 +1,7 @@
-/* DuckDB matches the nested fields of Parquet files by name, and Iceberg by id. Files for which the
- * two agree are read by one scan. The others are grouped by the schema that they were written with,
- * and each group is projected onto the wanted one, which is far slower to plan. */
+/* Files are grouped by the schema that they were written with, and each group is projected onto the
+ * wanted one. Many groups are slow to plan, so DuckDB is left to match up those that it can in one
+ * scan: it goes by id for columns, but by name for nested fields. That scan gives its optimizer no
+ * statistics, and is not used if all the files have one schema. */
 #include "sql/scan.h"
 
 #include "sql/deletes.h"
@@ -195,21 +196,29 @@ static void put_from(struct scan scan, const json_t *listed, const file_indexes 
     buf_put_text(out, ", " READ_OPTIONS);
 }
 
-static enum status put_projected(struct scan scan, const struct schema *stored,
-                                 const json_t *listed, const file_indexes *files, struct buf *out,
-                                 struct error *err)
+/* The stored column that hides one which DuckDB gives a row's place in, or NULL. */
+static const char *hides_places(struct scan scan, const struct schema *stored)
 {
     vec_each(column, &stored->root->children)
         if (scan.with_places && (strcasecmp((*column)->name, "file_index") == 0 ||
                                  strcasecmp((*column)->name, "file_row_number") == 0))
-            return error_set(err, ERR_UNSUPPORTED,
-                             "a column named %s hides the places of rows in files with an older "
-                             "schema",
-                             (*column)->name);
+            return (*column)->name;
+    return NULL;
+}
+
+static enum status put_projected(struct scan scan, const struct schema *stored,
+                                 const json_t *listed, const file_indexes *files, struct buf *out,
+                                 struct error *err)
+{
+    if (hides_places(scan, stored) != NULL)
+        return error_set(err, ERR_UNSUPPORTED,
+                         "a column named %s hides the places of rows in files with an older schema",
+                         hides_places(scan, stored));
     buf_put_text(out, out->size ? " UNION ALL SELECT " : "SELECT ");
     put_columns(scan, stored->root, listed, files, out);
     put_from(scan, listed, files, out);
-    buf_put_text(out, ") _streamlake_stored");
+    /* Files that were not written for Iceberg may hold one of its types in several of Parquet's. */
+    buf_printf(out, "%s) _streamlake_stored", scan.may_lack_ids ? ", union_by_name = true" : "");
     return OK;
 }
 
@@ -263,10 +272,11 @@ static void take_group(const json_t *listed, file_indexes *rest, file_indexes *g
 
 static enum status check_format(const json_t *file, struct error *err)
 {
-    if (json_get_text(file, "format") == NULL)
+    if (json_get_integer(file, "schema-id") >= 0)
         return OK;
-    return error_set(err, ERR_UNSUPPORTED, "only Parquet files can be read, and %s is %s",
-                     json_get_text(file, "path"), json_get_text(file, "format"));
+    return error_set(err, ERR_UNSUPPORTED,
+                     "cannot read %s, which is not a Parquet file in this server",
+                     json_get_text(file, "path"));
 }
 
 enum status scan_put_stored(struct scan scan, const char *kind, const file_indexes *files,
@@ -284,10 +294,13 @@ enum status scan_put_stored(struct scan scan, const char *kind, const file_index
         OWNED(schema_free) struct schema stored = {0};
         OWNED(vec_free) file_indexes group = {0};
         TRY(scan_stored_schema(scan.plan, schema_id_of(listed, rest.items[0]), &stored, err));
-        bool is_plain = !scan.may_lack_ids && columns_only_grew(scan.schema, &stored);
-        take_group(listed, &rest, is_plain ? &plain : &group);
-        if (!is_plain)
+        take_group(listed, &rest, &group);
+        if (scan.may_lack_ids || !columns_only_grew(scan.schema, &stored) ||
+            (group.count == files->count && hides_places(scan, &stored) == NULL))
             TRY(put_projected(scan, &stored, listed, &group, &query, err));
+        else
+            vec_each(index, &group)
+                vec_push(&plain, *index);
     }
     if (plain.count > 0)
         put_matched_by_name(scan, listed, &plain, &query);

@@ -39,7 +39,9 @@ enum status session_open(struct session *session, struct error *err)
         buf_printf(&sql, ", %s ", options[i][0]);
         sql_put_string(&sql, view_text(json_get_text(s3, options[i][1])));
     }
-    buf_put_text(&sql, "); SET TimeZone = 'UTC'; SET http_proxy = ''; SET temp_directory = ");
+    buf_put_text(&sql,
+                 "); SET TimeZone = 'UTC'; SET http_proxy = ''; SET parquet_metadata_cache = true; "
+                 "SET temp_directory = ");
     OWNED(buf_free) struct buf spill = {0};
     buf_printf(&spill, "%s/streamlake-sql-%s", scratch_folder(), uuid_format(uuid_random()).text);
     sql_put_string(&sql, buf_view(&spill));
