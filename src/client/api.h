@@ -24,8 +24,8 @@ struct api_request {
     const json_t *query; /* an object of strings and integers, or NULL */
     const json_t *body;
     struct view bytes; /* the body, if it is not JSON */
-    bool to_catalog; /* the path is below /v1 */
-    bool is_slow;    /* wait for the reply however long it takes */
+    bool to_catalog;   /* the path is below /v1 */
+    bool is_slow;      /* wait for the reply however long it takes */
 };
 
 /* Only after ERR_UNAVAILABLE or ERR_IO can a request that failed have had its effect. A conflict is

@@ -77,8 +77,9 @@ static enum status stage_rows(struct job *job, struct definition *table, struct 
 {
     if (table->schema != NULL) {
         TRY(write_create_staged(job, table->schema, err));
-        return job_execute(
-            job, arena_printf(&job->arena, "INSERT INTO " STAGED " %s", table->query), err);
+        return write_stage(job, table->table,
+                           arena_printf(&job->arena, "INSERT INTO " STAGED " %s", table->query),
+                           err);
     }
     TRY(job_execute(job, arena_printf(&job->arena, "CREATE TABLE " STAGED " AS %s", table->query),
                     err));

@@ -10,7 +10,7 @@ static enum status stage_and_append(struct job *job, struct table_ref table, con
     json_t *about = NULL;
     TRY(lookup_load(job, table, NULL, &about, err));
     TRY(write_create_staged(job, json_object_get(about, "schema"), err));
-    TRY(job_execute(job, statement, err));
+    TRY(write_stage(job, table, statement, err));
     json_t *commit = job_keep(job, json_pack("{sO*}", "uuid", json_object_get(about, "uuid")));
     return write_and_commit(job, &(struct write){table, about, "FROM " STAGED, commit, -1}, err);
 }

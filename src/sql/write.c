@@ -190,3 +190,16 @@ enum status write_create_staged(struct job *job, const json_t *schema, struct er
     buf_put_text(&sql, ")");
     return job_execute(job, buf_text(&sql), err);
 }
+
+enum status write_stage(struct job *job, struct table_ref table, const char *statement,
+                        struct error *err)
+{
+    struct error cause;
+    if (job_execute(job, statement, &cause) == OK)
+        return OK;
+    const char *name = strstr(cause.message, STAGED);
+    if (name == NULL)
+        return error_set(err, cause.code, "%s", cause.message);
+    return error_set(err, cause.code, "%.*s%s%s", (int)(name - cause.message), cause.message,
+                     table.name, name + strlen(STAGED));
+}

@@ -28,3 +28,6 @@ MUST_USE enum status write_and_commit(struct job *job, const struct write *write
                                       struct error *err);
 /* Creates STAGED, empty, with the columns of a schema. */
 MUST_USE enum status write_create_staged(struct job *job, const json_t *schema, struct error *err);
+/* Runs a statement that fills STAGED. Its errors speak of `table` instead. */
+MUST_USE enum status write_stage(struct job *job, struct table_ref table, const char *statement,
+                                 struct error *err);

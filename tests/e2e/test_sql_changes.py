@@ -258,7 +258,7 @@ def test_a_change_that_fails_leaves_nothing(lake):
         "delete from strict where k = 1) or (true": 'near ")"',
         "delete from strict returning k": 'near "returning"',
         "delete from nowhere": "default.nowhere does not exist",
-        "insert into strict values (1)": "3 columns but 1 values",
+        "insert into strict values (1)": "strict has 3 columns but 1 values",
         "insert into strict (k) values (1) on conflict do nothing": "use MERGE",
         "merge into strict t using (values (1), (1)) s(k) on t.k = s.k "
         "when matched then update set k = 5": "more than once",
