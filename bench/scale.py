@@ -34,6 +34,7 @@ PATIENCE_SECONDS = 600
 BULK_PRODUCER = {
     "linger.ms": "500",
     "queue.buffering.max.messages": "500000",
+    "message.timeout.ms": "90000",
     "enable.idempotence": "false",
     "queue.buffering.backpressure.threshold": "1000",
 }
@@ -99,7 +100,8 @@ def connect(broker: Broker) -> wire.Connection:
 
 def write_to_each(client: wire.Connection, topic: str, partitions: int) -> int:
     """Returns, once each partition has taken one record, how many they held before."""
-    records = wire.batch([b"first"])
+    # Kafka would expire an old record at once, and pay for a new segment in each partition.
+    records = wire.batch([b"first"], timestamp=int(time.time() * 1000))
     waiting, held = list(range(partitions)), 0
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -141,13 +143,19 @@ def measure_partitions(plan: Plan, sizes: Sizes, names: list[str]) -> None:
             broker.create_topic("few", FEW_PARTITIONS, {})
             run_load(bulk, broker, "produce", "few", min(sizes.records, measures.WARM_UP_RECORDS))
             few = run_load(bulk, broker, "produce", "few", sizes.records)[1]
+            print(report.describe_cost(f"{name}, {FEW_PARTITIONS} partitions", [few]))
             os.sync()
             seconds[name] = grow(broker, "many", many)
+            print(f"{name} grew in {seconds[name]:.2f} s", flush=True)
             wide = replace(bulk, partitions=many)
-            cost = run_load(wide, broker, "produce", "many", sizes.records)[1]
+            try:
+                cost = run_load(wide, broker, "produce", "many", sizes.records)[1]
+            except SystemExit as failure:
+                if name == OURS or failure.code != "the load client failed to produce":
+                    raise
+                print(f"{name} failed at {many} partitions; is `ulimit -Hn` well above that?")
+                continue
             kept[name], peaks[name] = cost.rate / few.rate, broker.peak_memory_bytes()
-        print(f"{name}: grew in {seconds[name]:.2f} s")
-        print(report.describe_cost(f"{name}, {FEW_PARTITIONS} partitions", [few]))
         print(report.describe_cost(f"{name}, {many} partitions", [cost]), flush=True)
     judge("growth, until each partition has taken a write", seconds[OURS], 2, True, " s")
     if THEIRS in names:

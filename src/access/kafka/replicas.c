@@ -69,6 +69,15 @@ void handle_describe_log_dirs(struct request *request)
     }
 }
 
+/* Returns where the outcomes of the topic's partitions go. */
+static struct kafka_partition_outcome *add_outcomes(struct request *request, struct view name,
+                                                    size_t count, struct kafka_topic_outcomes *out)
+{
+    out->name = name;
+    arena_array(&request->arena, &out->partitions, count);
+    return out->partitions.items;
+}
+
 void handle_elect_leaders(struct request *request)
 {
     const struct kafka_elect_leaders_request *body = request->body;
@@ -76,9 +85,9 @@ void handle_elect_leaders(struct request *request)
     arena_array(&request->arena, &response->topics, body->topics.count);
     struct kafka_topic_outcomes *results = response->topics.items;
     vec_each(asked, &body->topics) {
-        struct topic *topic = request_topic(request, results->name = asked->name);
-        arena_array(&request->arena, &results->partitions, asked->partitions.count);
-        struct kafka_partition_outcome *out = results++->partitions.items;
+        struct topic *topic = request_topic(request, asked->name);
+        struct kafka_partition_outcome *out =
+            add_outcomes(request, asked->name, asked->partitions.count, results++);
         vec_each(partition, &asked->partitions)
             *out++ = (struct kafka_partition_outcome){
                 *partition, topic_stream(topic, *partition) ? KAFKA_ELECTION_NOT_NEEDED
@@ -108,9 +117,9 @@ void handle_alter_partition_reassignments(struct request *request)
     arena_array(&request->arena, &response->topics, body->topics.count);
     struct kafka_topic_outcomes *results = response->topics.items;
     vec_each(asked, &body->topics) {
-        struct topic *topic = request_topic(request, results->name = asked->name);
-        arena_array(&request->arena, &results->partitions, asked->partitions.count);
-        struct kafka_partition_outcome *out = results++->partitions.items;
+        struct topic *topic = request_topic(request, asked->name);
+        struct kafka_partition_outcome *out =
+            add_outcomes(request, asked->name, asked->partitions.count, results++);
         vec_each(partition, &asked->partitions)
             *out++ = reassign(topic, partition);
     }
