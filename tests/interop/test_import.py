@@ -7,8 +7,10 @@ import subprocess
 import threading
 
 import pytest
+import requests
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, TopicPartition
 
+import wire
 from harness import BINARY, problem_of, wait_until
 from peers import FIRST_TIME, Peer, from_librdkafka, in_order, make_messages, send
 
@@ -234,6 +236,22 @@ def test_with_no_name_it_copies_all_but_kafkas_own(start_server, topic):
         copied = {row["topic"]: row["copied"] for row in finish(process)}
     assert copied == {"first": 10, "second": 10}
     assert sorted(target.list()) == ["doomed", "first", "second"]
+
+
+def test_it_copes_with_very_many_small_batches(start_server):
+    """Each has a time of its own, so they cannot be joined."""
+    source, target = (Peer(server.kafka, server) for server in (start_server(), start_server()))
+    source.create("t", 1)
+    log_append_time = 8
+    for first in range(0, 24000, 8000):
+        batches = b"".join(
+            n.to_bytes(8) + wire.batch([b"v"], attributes=log_append_time, timestamp=n + 1)[8:]
+            for n in range(first, first + 8000)
+        )
+        url = f"{source.server.url}/admin/v1/topics/t/partitions/0/import?from={first}"
+        assert requests.post(url, batches, timeout=60).ok
+    target.server.cli("topic", "import", "--from", source.kafka)
+    assert_same(source, target, "t")
 
 
 def test_mistakes_are_explained(apache_kafka, server, run_import, topic, tmp_path):

@@ -17,6 +17,7 @@ struct imported_partition {
     int64_t goal;       /* of this round */
     struct buf batches; /* what was read but is not stored yet */
     int64_t buffered_records;
+    int64_t buffered_batches;
     struct batch_writer writer;
     /* The server's last record, until it has been compared. */
     int64_t last_offset;

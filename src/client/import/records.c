@@ -9,7 +9,8 @@
 #define BUFFER_BYTES (8 * MIB)
 
 enum {
-    RECORD_OVERHEAD_BYTES = 8 /* about */
+    RECORD_OVERHEAD_BYTES = 8, /* about */
+    REQUEST_BATCHES = 4096,    /* well within what the server takes at once */
 };
 
 uint64_t record_digest(const struct record *record)
@@ -71,7 +72,7 @@ enum status store_partition(struct import *import, struct imported_partition *pa
     json_t *copied = import->plan->copied;
     const char *name = partition->topic->name;
     json_set_integer(copied, name, json_get_integer(copied, name) + partition->buffered_records);
-    partition->buffered_records = 0;
+    partition->buffered_records = partition->buffered_batches = 0;
     buf_free(&partition->batches);
     return OK;
 }
@@ -109,6 +110,7 @@ static void buffer_record(struct import *import, struct imported_partition *part
     batch_writer_add(writer, record);
     import->buffered_bytes += bytes;
     partition->buffered_records++;
+    partition->buffered_batches += writer->header.count == 1;
     *import->plan->records += 1;
     *import->plan->bytes += (int64_t)bytes;
 }
@@ -138,7 +140,8 @@ static enum status take(struct import *import, const rd_kafka_message_t *message
     bool was_short = partition->position < partition->goal;
     partition->position = MAX(partition->position, message->offset + (record != NULL));
     import->unfinished -= was_short && partition->position >= partition->goal;
-    return OK;
+    bool is_full = partition->buffered_batches >= REQUEST_BATCHES;
+    return is_full ? store_partition(import, partition, NO_OFFSET, err) : OK;
 }
 
 static enum status set_goals(struct import *import, struct error *err)
