@@ -89,16 +89,17 @@ static enum status find_siblings(struct edit *edit, const struct path *path, jso
                                  struct error *err)
 {
     json_t *type = edit->schema;
+    const char *name = "the table";
     if (path->count > 1) {
         struct column_place parent;
+        name = path->items[path->count - 2];
         TRY(types_find(edit->schema, path, path->count - 1, &parent, err));
         type = json_object_get(parent.holder, parent.type_key);
     }
     while (json_text_is(type, "type", "list"))
         type = json_object_get(type, "element");
     *out = json_object_get(type, "fields");
-    return *out ? OK
-                : error_set(err, ERR_INVALID, "%s is not a struct", path->items[path->count - 2]);
+    return *out ? OK : error_set(err, ERR_INVALID, "%s is not a struct", name);
 }
 
 static enum status add_column(struct edit *edit, struct error *err)

@@ -29,8 +29,8 @@ struct row_values change_row(const struct change *change, bool is_new)
 {
     struct job *job = change->job;
     const struct field *root = change->target->schema.root;
-    struct row_values row;
-    arena_array(&job->arena, &row, root->children.count);
+    struct row_values row = {.count = root->children.count};
+    row.items = (const char **)arena_alloc(&job->arena, row.count * sizeof(const char *));
     for (size_t i = 0; i < row.count; i++)
         row.items[i] = is_new ? "NULL"
                               : arena_printf(&job->arena, "%s.%s", job_name(job, change->alias),

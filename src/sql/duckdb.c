@@ -199,8 +199,9 @@ enum status duckdb_run(struct duckdb *db, const char *sql, const struct result_s
 static enum status keep_first_cell(void *out, const struct view *cells, size_t count,
                                    struct error *err)
 {
-    (void)count, (void)err;
-    buf_put_view(out, cells[0]);
+    (void)err;
+    if (count > 0)
+        buf_put_view(out, cells[0]);
     return OK;
 }
 
