@@ -1,6 +1,8 @@
 #include "base/digest.h"
 
 #include "base/checksum.h"
+#include "base/hex.h"
+#include "base/memory.h"
 
 #include <isa-l/crc64.h>
 #include <openssl/evp.h>
@@ -103,10 +105,9 @@ void digester_add_crc(struct digester *digester, enum digest_kind kind, struct v
 struct digest_text digest_hex(struct digest digest)
 {
     struct digest_text out = {0};
-    for (size_t i = 0; i < digest.size; i++) {
-        out.text[2 * i] = "0123456789abcdef"[digest.bytes[i] >> 4];
-        out.text[2 * i + 1] = "0123456789abcdef"[digest.bytes[i] & 15];
-    }
+    OWNED(buf_free) struct buf text = {0};
+    hex_encode(digest_view(&digest), &text);
+    memcpy(out.text, buf_text(&text), text.size);
     return out;
 }
 
@@ -119,15 +120,11 @@ struct digest_text digest_base64(struct digest digest)
 
 struct digest digest_from_hex(struct view text)
 {
-    struct digest digest = {text.size / 2};
-    if (text.size % 2 != 0 || digest.size > DIGEST_MAX_BYTES)
+    OWNED(buf_free) struct buf bytes = {0};
+    if (!hex_decode(text, &bytes) || bytes.size > DIGEST_MAX_BYTES)
         return (struct digest){0};
-    for (size_t i = 0; i < text.size; i++) {
-        int digit = OPENSSL_hexchar2int(text.data[i]);
-        if (digit < 0)
-            return (struct digest){0};
-        digest.bytes[i / 2] = (uint8_t)(digest.bytes[i / 2] << 4 | digit);
-    }
+    struct digest digest = {bytes.size};
+    memcpy(digest.bytes, buf_text(&bytes), bytes.size);
     return digest;
 }
 

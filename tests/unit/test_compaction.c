@@ -2,7 +2,7 @@
  * copy, whatever fails. */
 #include "rig.h"
 #include "stream/hold.h"
-#include "table/catalog.h"
+#include "table/edit.h"
 
 #include <inttypes.h>
 
@@ -38,6 +38,19 @@ static struct table table_of(struct rig *rig)
     struct table_name name = table_name_for_topic("t");
     assert_ok(table_find(rig->lake.meta, &name, &table, &err));
     return table;
+}
+
+static void set_threshold(struct rig *rig, const char *files)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = rig->lake.meta};
+    OWNED(edit_free) struct table_edit edit = {rig->lake.tables, &batch};
+    assert_ok(edit_open(&edit, table_of(rig).id, &err));
+    assert_ok(edit_apply_new(&edit,
+                             json_pack("{ss s{ss}}", "action", "set-properties", "updates",
+                                       "compaction.min-input-files", files),
+                             &err));
+    assert_ok(edit_finish(&edit, &err));
+    assert_ok(batch_commit(&batch, &err));
 }
 
 static enum status optimize(struct rig *rig, struct error *err)
@@ -120,10 +133,11 @@ static void days_stay_apart(void **state)
 static void the_background_waits_for_enough_small_files(void **state)
 {
     struct rig *rig = *state;
-    fill(rig, AS_TABLE, 15, 1);
-    assert_ok(append_samples(stream_at(rig, 0), (struct series){0}, 20000, &err));
+    fill(rig, AS_TABLE, 3, 1);
+    set_threshold(rig, "6");
+    assert_ok(append_samples(stream_at(rig, 0), (struct series){0}, 9000, &err));
     add_file(rig, 1);
-    for (int files = 16; files < 33; files++) {
+    for (int files = 4; files < 7; files++) {
         assert_ok(compactor_run(rig->lake.compactor, &err));
         assert_int_equal(table_of(rig).files, files);
         add_file(rig, 1);
@@ -136,17 +150,18 @@ static void the_background_waits_for_enough_small_files(void **state)
 static void the_background_waits_for_engines_but_not_for_ever(void **state)
 {
     struct rig *rig = *state;
-    fill(rig, AS_TABLE, 32, 1);
+    fill(rig, AS_TABLE, 5, 1);
+    set_threshold(rig, "5");
     for (int minutes = 0; minutes <= 60; minutes += 4) {
-        assert_int_equal(table_of(rig).files, 32);
+        assert_int_equal(table_of(rig).files, 5);
         compactor_note_engine(rig->lake.compactor, table_of(rig).id);
         assert_ok(compactor_run(rig->lake.compactor, &err));
         rig->now_ms += 4 * MINUTE_MS;
     }
-    for (int i = 0; i < 40; i++)
+    for (int i = 0; i < 5; i++)
         add_file(rig, 1);
     assert_ok(compactor_run(rig->lake.compactor, &err));
-    assert_int_equal(table_of(rig).files, 41);
+    assert_int_equal(table_of(rig).files, 6);
     rig->now_ms += MINUTE_MS;
     assert_ok(compactor_run(rig->lake.compactor, &err));
     assert_int_equal(expect_whole(rig), 1);
@@ -209,7 +224,7 @@ static bool survives(enum sim_fault fault, unsigned nth)
     fprintf(stderr, "fault %d: seed %" PRIu64 ", nth %u\n", fault, seed, nth);
     OWNED(rig_free) struct rig *rig = rig_new(seed);
     assert_ok(rig_open(rig, &err));
-    fill(rig, AS_TABLE, 3, 4);
+    fill(rig, AS_TABLE, 2, 4);
     struct hold old = holdings_of(rig, &(size_t){0}).first;
     sim_disk_fail(rig->disk, nth, fault);
     bool done = optimize_and_expire(rig, &(struct error){0}) == OK;
@@ -221,7 +236,7 @@ static bool survives(enum sim_fault fault, unsigned nth)
         expect_whole(rig);
     rig_restart(rig);
     int64_t files = expect_whole(rig);
-    assert_true(files == 1 || (files == 3 && !done));
+    assert_true(files == 1 || (files == 2 && !done));
     assert_ok(optimize_and_expire(rig, &err));
     rig_restart(rig);
     assert_int_equal(expect_whole(rig), 1);

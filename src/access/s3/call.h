@@ -125,14 +125,6 @@ static inline const char *s3_header(const struct s3_call *call, const char *name
     return http_header(call->request, name);
 }
 
-/* So that an id can be spelled like a digest. */
-static inline struct digest digest_of_uuid(struct uuid id)
-{
-    struct digest digest = {sizeof id};
-    memcpy(digest.bytes, &id, sizeof id);
-    return digest;
-}
-
 /* Leaves `out` as it is if the parameter is absent. */
 MUST_USE enum status s3_query_count(struct s3_call *call, const char *name, int64_t *out,
                                     struct error *err);

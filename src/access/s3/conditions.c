@@ -1,5 +1,6 @@
 /* ETags, and the headers that make a call depend on an object's ETag or age. */
 #include "access/s3/call.h"
+#include "base/hex.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -9,14 +10,14 @@
 struct s3_text s3_etag(const struct named_blob *object)
 {
     struct s3_text out;
-    struct view stored = attribute_get(object->attributes, ATTRIBUTE_ETAG);
-    if (stored.data != NULL) {
-        snprintf(out.text, sizeof out.text, "\"%.*s\"", VIEW_ARGS(stored));
-        return out;
+    OWNED(buf_free) struct buf etag = {0};
+    buf_put_view(&etag, attribute_get(object->attributes, ATTRIBUTE_ETAG));
+    /* Our own files have no MD5. No client takes this form, a multipart upload's, for one. */
+    if (etag.size == 0) {
+        hex_encode(MAP_KEY(object->blob), &etag);
+        buf_put_text(&etag, "-1");
     }
-    /* Our own files have no MD5. In the form of a multipart upload's, no client takes it for one.
-     */
-    snprintf(out.text, sizeof out.text, "\"%s-1\"", digest_hex(digest_of_uuid(object->blob)).text);
+    snprintf(out.text, sizeof out.text, "\"%s\"", buf_text(&etag));
     return out;
 }
 

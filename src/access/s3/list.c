@@ -161,7 +161,7 @@ enum status s3_list_objects(struct s3_call *call, struct error *err)
 /* An upload, or a common prefix, whose id is empty. */
 struct listed_upload {
     struct buf key;
-    struct digest_text id;
+    struct uuid_text id;
     int64_t created_ms;
 };
 
@@ -193,7 +193,7 @@ static bool consider_upload(void *context, const struct upload *upload)
     if (shared.data != NULL)
         key = shared;
     else
-        listed.id = digest_hex(digest_of_uuid(upload->id));
+        listed.id = uuid_format(upload->id);
     int order = view_compare(key, page->after_key);
     if (order == 0 && page->after_id.size > 0)
         order = view_compare(view_text(listed.id.text), page->after_id);

@@ -1,5 +1,6 @@
 /* Uploads in parts. Completing one joins the parts' blobs, and writes no data. */
 #include "access/s3/call.h"
+#include "base/hex.h"
 #include "object/uploads.h"
 
 #include <inttypes.h>
@@ -12,10 +13,8 @@ enum {
 
 static enum status read_upload(struct s3_call *call, struct upload *out, struct error *err)
 {
-    struct digest parsed = digest_from_hex(http_query(call->request, "uploadId"));
     struct uuid id;
-    memcpy(&id, parsed.bytes, sizeof id);
-    enum status status = parsed.size == sizeof id
+    enum status status = uuid_parse(http_query(call->request, "uploadId"), &id)
                              ? upload_read(&call->batch, call->arena, id, out, err)
                              : ERR_NOT_FOUND;
     if (status == ERR_NOT_FOUND || (status == OK && !view_equal(out->name, call->name)))
@@ -66,7 +65,7 @@ enum status s3_create_upload(struct s3_call *call, struct error *err)
     s3_send_attributes(call, upload.attributes, s3_is_checksum);
     begin_reply(call, "InitiateMultipartUploadResult");
     buf_printf(&call->request->reply, "<UploadId>%s</UploadId></InitiateMultipartUploadResult>",
-               digest_hex(digest_of_uuid(upload.id)).text);
+               uuid_format(upload.id).text);
     return OK;
 }
 
