@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "convert/binding.h"
 #include "convert/rewrite.h"
+#include "disk/scheduler.h"
 #include "object/names.h"
 #include "stream/hold.h"
 
@@ -320,6 +321,7 @@ static enum status pack_candidates(struct pass *pass, struct error *err)
 static enum status step(struct pass *pass, struct error *err)
 {
     struct meta *meta = pass->compactor->options->meta;
+    IO_CLASS(IO_CONVERSION);
     LOCKED(&pass->compactor->lock);
     json_auto_t *definition = NULL;
     OWNED(arena_free) struct arena arena = {0};

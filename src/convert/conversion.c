@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "convert/binding.h"
 #include "convert/file_builder.h"
+#include "disk/scheduler.h"
 #include "object/blob_io.h"
 #include "object/names.h"
 #include "stream/hold.h"
@@ -255,6 +256,7 @@ static enum status commit(struct conversion *conversion, bool *more)
 enum status convert_step(const struct conversion_options *options, struct topic *topic, bool *more,
                          struct error *err)
 {
+    IO_CLASS(IO_CONVERSION);
     *more = false;
     TRY(binding_ensure(options->tables, topic, err));
     OWNED(conversion_free) struct conversion conversion = {

@@ -110,6 +110,11 @@ def test_large_objects_take_little_memory_and_are_stored_once(start_server):
     back = io.BytesIO()
     s3.download_fileobj("warehouse", "c", back)
     assert back.getvalue() == data
+    under_way = s3.get_object(**key)["Body"]
     names = [{"Key": name} for name in ("a", "b", "c", "large")]
     s3.delete_objects(Bucket="warehouse", Delete={"Objects": names})
+    before = bytes_on_disk(server.data_dir)
+    s3.put_object(**key, Body=NOISE), s3.delete_object(**key)
+    wait_until(lambda: bytes_on_disk(server.data_dir) < before + MIB, "a round of reclaiming")
+    assert under_way.read() == data
     wait_until(lambda: bytes_on_disk(server.data_dir) < 8 * MIB, "the space to return")

@@ -72,6 +72,7 @@ enum status s3_get_object(struct s3_call *call, struct error *err)
     http_set_header(request, "Accept-Ranges", "bytes");
     send_metadata(call, object.attributes);
     TRY(blob_open(call->service->blobs, object.blob, &request->blob, err));
+    blob_pin(request->blob);
     TRY(apply_range(call, object.size, err));
     /* A client checks whatever checksum it gets against the bytes that it gets. */
     if (request->status != 206 && s3_header(call, "x-amz-checksum-mode") != NULL)
