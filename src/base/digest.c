@@ -4,6 +4,7 @@
 #include "base/hex.h"
 #include "base/memory.h"
 
+#include <ctype.h>
 #include <isa-l/crc64.h>
 #include <openssl/evp.h>
 
@@ -107,7 +108,8 @@ struct digest_text digest_hex(struct digest digest)
     struct digest_text out = {0};
     OWNED(buf_free) struct buf text = {0};
     hex_encode(digest_view(&digest), &text);
-    memcpy(out.text, buf_text(&text), text.size);
+    for (size_t i = 0; i < text.size; i++)
+        out.text[i] = (char)tolower(text.data[i]);
     return out;
 }
 

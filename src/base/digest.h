@@ -57,7 +57,7 @@ static inline struct view digest_view(const struct digest *digest)
     return view_of(digest->bytes, digest->size);
 }
 
-struct digest_text digest_hex(struct digest digest);
+struct digest_text digest_hex(struct digest digest); /* in lower case */
 struct digest_text digest_base64(struct digest digest);
 /* These give a size of 0 for text that is not a digest in that spelling. */
 struct digest digest_from_hex(struct view text);

@@ -74,8 +74,8 @@ const GroupNode &as_group(const Node &node)
 
 field *add_child(field *parent, const Node &node, const std::string &name, field_type type)
 {
-    int depth = 0;
-    for (const field *above = parent; above != nullptr; above = above->parent)
+    int depth = 1;
+    for (const field *above = parent->parent; above != nullptr; above = above->parent)
         if (++depth > SCHEMA_DEPTH_MAX)
             throw parquet::ParquetException("the schema is nested too deeply");
     field *child =

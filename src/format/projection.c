@@ -54,7 +54,7 @@ static bool can_become(const struct field *from, const struct field *to)
 
 static int16_t map_definition(const struct pair *pair, int16_t definition)
 {
-    if (definition >= pair->from->definition)
+    if (pair->above == NULL || definition >= pair->from->definition)
         return pair->to->definition;
     if (!pair->from->required && definition == pair->from->definition - 1)
         return (int16_t)(pair->to->required ? NOT_ALLOWED : pair->to->definition - 1);

@@ -1,6 +1,5 @@
 /* ETags, and the headers that make a call depend on an object's ETag or age. */
 #include "access/s3/call.h"
-#include "base/hex.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -14,8 +13,9 @@ struct s3_text s3_etag(const struct named_blob *object)
     buf_put_view(&etag, attribute_get(object->attributes, ATTRIBUTE_ETAG));
     /* Our own files have no MD5. No client takes this form, a multipart upload's, for one. */
     if (etag.size == 0) {
-        hex_encode(MAP_KEY(object->blob), &etag);
-        buf_put_text(&etag, "-1");
+        struct digest id = {sizeof object->blob};
+        memcpy(id.bytes, &object->blob, id.size);
+        buf_printf(&etag, "%s-1", digest_hex(id).text);
     }
     snprintf(out.text, sizeof out.text, "\"%s\"", buf_text(&etag));
     return out;

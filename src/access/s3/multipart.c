@@ -13,6 +13,7 @@ enum {
 
 static enum status read_upload(struct s3_call *call, struct upload *out, struct error *err)
 {
+    *out = (struct upload){0};
     struct uuid id;
     enum status status = uuid_parse(http_query(call->request, "uploadId"), &id)
                              ? upload_read(&call->batch, call->arena, id, out, err)
