@@ -49,10 +49,12 @@ struct shell *shell_open(void)
     fputs("End a statement with a semicolon. Ctrl-C stops it, and Ctrl-D leaves.\n", stderr);
     if (!isatty(STDERR_FILENO))
         return shell;
-    if (getenv("STREAMLAKE_HISTORY") != NULL)
-        buf_put_text(&shell->history_path, getenv("STREAMLAKE_HISTORY"));
-    else if (getenv("HOME") != NULL)
-        buf_printf(&shell->history_path, "%s/.streamlake_history", getenv("HOME"));
+    const char *path = getenv("STREAMLAKE_HISTORY");
+    const char *home = getenv("HOME");
+    if (path != NULL)
+        buf_put_text(&shell->history_path, path);
+    else if (home != NULL)
+        buf_printf(&shell->history_path, "%s/.streamlake_history", home);
     /* In the C locale libedit would drop every character but ASCII. */
     if (setlocale(LC_CTYPE, "") == NULL || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
         setlocale(LC_CTYPE, "C.UTF-8");

@@ -101,6 +101,8 @@ static enum status run_statement(struct session *session, enum output_format for
 static enum status run_pending(struct session *session, enum output_format format, struct buf *text,
                                bool at_end, struct error *err)
 {
+    if (text->data == NULL)
+        return OK;
     if (text->size > STATEMENT_MAX_BYTES)
         return error_set(err, ERR_TOO_LARGE, "a statement is limited to 16 MiB");
     OWNED(buf_free) struct buf statement = {0};
