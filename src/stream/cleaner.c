@@ -3,6 +3,7 @@
  * 1. Compaction takes only slices, and none in or after an open transaction.
  * 2. While conversion is on it takes only what is converted, so a table gets every record.
  */
+#include "disk/scheduler.h"
 #include "stream/compaction.h"
 
 /* Kafka spares its active segment, so a consumer that keeps up sees every record. */
@@ -154,6 +155,7 @@ enum status streams_compact(struct streams *streams, size_t keys_max, struct err
 static void run_round(struct task *task)
 {
     struct cleaner *cleaner = CONTAINER_OF(task, struct cleaner, task);
+    IO_CLASS(IO_CONVERSION);
     struct error err;
     enum status status = streams_compact(cleaner->streams, KEYS_MAX, &err);
     LOCKED(&cleaner->streams->lock);

@@ -194,7 +194,7 @@ static enum status trim_live_streams(struct streams *streams, struct error *err)
 static bool delete_key(void *batch, struct view key, struct view value)
 {
     (void)value;
-    batch_delete(batch, key_of_bytes(key.data[0], view_from(key, 1)));
+    batch_delete(batch, key_of_bytes((char)key.data[0], view_from(key, 1)));
     return ((struct meta_batch *)batch)->writes.count < CHANGES_PER_COMMIT;
 }
 

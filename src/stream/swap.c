@@ -4,6 +4,7 @@
  * 2. Their PLog is sealed under `admin_lock`, or it would be reclaimed before the commit names it.
  * 3. How far a stream is cleaned is recorded only if every swap of its pass was made.
  */
+#include "disk/scheduler.h"
 #include "stream/compaction.h"
 
 #define COMMIT_AFTER_BYTES (64 * MIB)
@@ -105,6 +106,7 @@ enum status swaps_commit(struct swaps *swaps, struct error *err)
     if (swaps->written_bytes > 0)
         TRY(plog_sync(&swaps->writer, err));
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    IO_CLASS(IO_READ); /* others wait for the lock */
     LOCKED(&streams->admin_lock);
     TRY(plog_seal(&swaps->writer, err));
     vec_each(swap, &swaps->swaps)
