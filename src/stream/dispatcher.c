@@ -281,6 +281,20 @@ static enum status check_table_unmoved(struct topic *topic, const struct topic_o
     return status == ERR_NOT_FOUND ? OK : status;
 }
 
+/* A setting that is taken away falls to the server's default, as in Kafka. That turns no table on,
+ * and a default that the topic never had stays away from it. */
+static void restore_defaults(const struct topic *topic, json_t *settings)
+{
+    struct topic_plan plan = {view_text(topic->name), .settings = settings};
+    json_auto_t *whole = with_defaults(topic->owner, &plan);
+    const char *name;
+    json_t *value;
+    json_object_foreach(whole, name, value)
+        if (json_object_get(topic->settings, name) != NULL &&
+            (topic->options.table_enable || strcmp(name, "table.enable") != 0))
+            json_object_set(settings, name, value);
+}
+
 enum status topic_alter(struct topic *topic, const json_t *changes, bool replace, bool check_only,
                         struct error *err)
 {
@@ -297,6 +311,7 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
         else
             json_object_set_new(settings, name, json_copy(value));
     }
+    restore_defaults(topic, settings);
     struct topic_options options;
     TRY(topic_options_parse(topic->name, settings, &options, err));
     TRY(check_table_is_free(topic, &options, err));

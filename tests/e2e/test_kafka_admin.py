@@ -196,3 +196,32 @@ def test_replicas_stay_where_they_are(server, connect):
     assert client.call("list_partition_reassignments", 0, topics=None).topics == []
     (elected,) = client.call("elect_leaders", 2, topics=[{"name": "t", "partitions": [0]}]).topics
     assert elected.partitions[0].error == KafkaError.ELECTION_NOT_NEEDED
+
+
+def test_a_setting_that_is_taken_away_falls_to_the_servers_default(start_server):
+    server = start_server()
+    server.create_topic("older")
+    server.settings |= {"topic.defaults.retention.ms": -1, "topic.defaults.table.enable": "true"}
+    server.restart()
+    server.create_topic("t", settings={"retention.ms": "5000"})
+    server.create_topic("plain", settings={"table.enable": "false"})
+    admin = server.admin_client()
+    only(change(admin, "t", {"retention.ms": None}))
+    assert given_settings(admin, "t") == {"retention.ms": "-1", "table.enable": "true"}
+    for topic, kept in [
+        ("t", {"retention.ms": "-1", "table.enable": "true"}),
+        ("plain", {"retention.ms": "-1"}),
+        ("older", {}),
+    ]:
+        only(admin.alter_configs([ConfigResource("topic", topic, {"segment.ms": "7"})]))
+        assert given_settings(admin, topic) == kept | {"segment.ms": "7"}
+
+
+def test_an_import_prefers_the_sources_settings_to_the_servers_defaults(start_server):
+    source, copy = start_server(), start_server({"topic.defaults.retention.ms": 86400000})
+    for topic in ("new", "known"):
+        source.create_topic(topic, settings={"retention.ms": "-1"})
+    copy.create_topic("known")
+    warnings = copy.cli("topic", "import", "--from", source.kafka).stderr.decode()
+    assert copy.describe("new")["settings"] == {"retention.ms": "-1"}
+    assert "known keeps retention.ms=86400000, though the source has -1" in warnings

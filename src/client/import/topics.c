@@ -30,13 +30,19 @@ static bool is_wanted(const struct import_plan *plan, const char *topic)
     return plan->topic_count == 0 && !view_starts_with(view_text(topic), view_text("__"));
 }
 
-/* The policy decides which of the server's defaults a topic gets, so it is given at once. */
-static enum status create(struct api *api, const char *name, size_t partitions,
-                          const json_t *settings, json_t **described, struct error *err)
+/* If a setting is refused, only the policy is given at once, as it decides which of the server's
+ * defaults the topic gets. */
+static enum status create(struct api *api, const char *name, size_t partitions, json_t *settings,
+                          json_t **described, struct error *err)
 {
     json_auto_t *body =
-        json_pack("{ss si s{sO*}}", "name", name, "partitions", (int)partitions, "settings",
-                  "cleanup.policy", json_object_get(settings, "cleanup.policy"));
+        json_pack("{ss si sO}", "name", name, "partitions", (int)partitions, "settings", settings);
+    enum status status = api_call(api, "POST", API_PATH("topics"), body, described, err);
+    if (status == OK || status == ERR_UNAVAILABLE)
+        return status;
+    json_object_set_new(
+        body, "settings",
+        json_pack("{sO*}", "cleanup.policy", json_object_get(settings, "cleanup.policy")));
     return api_call(api, "POST", API_PATH("topics"), body, described, err);
 }
 
@@ -47,7 +53,11 @@ static enum status copy_settings(struct import *import, const char *topic, json_
     const char *name;
     json_t *value;
     json_object_foreach(settings, name, value) {
-        if (json_object_get(given, name) != NULL)
+        const char *kept = json_get_text(given, name);
+        if (kept != NULL && strcasecmp(kept, json_string_value(value)) != 0)
+            import_warn(import, "%s keeps %s=%s, though the source has %s", topic, name, kept,
+                        json_string_value(value));
+        if (kept != NULL)
             continue;
         json_auto_t *body = json_pack("{s{sO}}", "settings", name, value);
         enum status status =
@@ -72,10 +82,12 @@ static enum status prepare_topic(struct import *import, struct imported_topic *t
 
     json_auto_t *found = NULL;
     enum status status = api_call(api, "GET", API_PATH("topics", topic->name), NULL, &found, err);
+    /* What a new topic has are only the server's defaults, which the source's settings replace. */
+    const json_t *given = json_object_get(found, "settings");
     TRY(status == ERR_NOT_FOUND ? create(api, topic->name, partitions, settings, &found, err)
                                 : status);
     if (topic->partitions.count == 0)
-        TRY(copy_settings(import, topic->name, settings, json_object_get(found, "settings"), err));
+        TRY(copy_settings(import, topic->name, settings, given, err));
     size_t present = json_array_size(json_object_get(found, "offsets"));
     if (present > partitions)
         return error_set(err, ERR_CONFLICT, "it has %zu partitions here, but %zu at the source",
