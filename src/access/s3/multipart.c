@@ -346,7 +346,7 @@ static enum status assemble(struct s3_call *call, struct named_blob *out, struct
 
 enum status s3_complete_upload(struct s3_call *call, struct error *err)
 {
-    struct named_blob object;
+    struct named_blob object = {0};
     enum status status = name_read(&call->batch, call->arena, call->name, &object, err);
     if (status != OK && status != ERR_NOT_FOUND)
         return status;
