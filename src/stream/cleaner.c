@@ -80,14 +80,19 @@ static void plan_start(struct pass_plan *plan, const struct topic_options *optio
     plan->first_offset = stream->first_logged;
     plan->merge_span_ms =
         options->retention_ms < 0 ? HOUR_MS : MIN(HOUR_MS, options->retention_ms / 16 + 1);
-    /* Held files cannot be compacted, and a tombstone must outlive its key's records there. */
-    if (stream->bounds.start < stream->first_logged)
-        return;
     vec_each(mark, &stream->cleaning.marks) {
         if (now_ms - mark->cleaned_ms < options->compaction.delete_retention_ms)
             break;
         plan->tombstones_before = mark->offset;
     }
+}
+
+/* Held files cannot be compacted, and a tombstone must outlive its key's records there. */
+static bool keep_tombstones(void *plan, const struct hold *hold)
+{
+    (void)hold;
+    ((struct pass_plan *)plan)->tombstones_before = 0;
+    return false;
 }
 
 /* Leaves `plan->end` at 0 if nothing is due. */
@@ -102,6 +107,8 @@ static enum status plan_pass(struct pass_plan *plan, const struct topic_options 
         &options->compaction, streams_now_ms(streams), cleaning->cleaned_to,
         options->table_enable ? MIN(stream_next_to_convert(bounds), bounds.stable) : bounds.stable};
     plan_start(plan, options, survey.now_ms);
+    if (plan->tombstones_before > 0)
+        TRY(holds_scan(streams->meta, stream->id, 0, keep_tombstones, plan, err));
     if (survey.now_ms < cleaning->next_look_ms ||
         (MAX(survey.cleaned_to, plan->first_offset) >= survey.bound &&
          plan->tombstones_before == 0))

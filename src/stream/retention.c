@@ -15,6 +15,7 @@ struct trim {
     int64_t expired_before; /* and so are the offsets before this */
     int64_t buffered_ms;    /* what was converted by then need not be in the log too */
     int64_t kept_from;      /* the first offset that conversion still needs */
+    int64_t unheld_from;    /* a compacted log needs no hold for what it has itself */
     int64_t replaced_end;
     int64_t first_held;
     int64_t first_logged;
@@ -35,7 +36,9 @@ static bool is_expired(const struct trim *trim, int64_t last_offset, int64_t las
 static bool trim_hold(void *context, const struct hold *hold)
 {
     struct trim *trim = context;
-    if (!is_expired(trim, hold->last_offset, hold->last_arrival_ms) || !has_room(trim)) {
+    bool needless = hold->first_offset >= trim->unheld_from ||
+                    is_expired(trim, hold->last_offset, hold->last_arrival_ms);
+    if (!needless || !has_room(trim)) {
         trim->first_held = hold->first_offset;
         return false;
     }
@@ -173,6 +176,7 @@ static enum status trim_live_streams(struct streams *streams, struct error *err)
             .expired_ms = before_ms(now_ms, options->retention_ms),
             .expired_before = MAX(stream->retained.floor, stream->retained.oversize_before),
             .buffered_ms = before_ms(now_ms, options->compact ? -1 : options->table_buffer_ms),
+            .unheld_from = options->compact ? stream->first_logged : INT64_MAX,
             .kept_from = options->table_enable ? stream_next_to_convert(bounds) : bounds.stable,
             .err = err,
         };

@@ -125,6 +125,27 @@ static void a_table_gets_every_record_of_a_compacted_topic(void **state)
     assert_int_equal(rows.count, 3);
 }
 
+static void a_held_file_brings_no_deleted_key_back(void **state)
+{
+    struct rig *rig = *state;
+    for (int freed = 0; freed < 2; freed++) {
+        assert_ok(rig_create_topic(rig, "t", 1, "table.enable=true", &err));
+        struct entry old = put(rig, 1, 10);
+        assert_ok(rig_convert(rig, "t", &err));
+        assert_ok(rig_maintain(rig, freed ? HOUR_MS : 0, &err));
+        assert_ok(rig_alter_topic(rig, "t", EAGER, &err));
+        assert_ok(rig_maintain(rig, 0, &err));
+        struct entry tombstone = put(rig, 1, TOMBSTONE);
+        assert_ok(rig_convert(rig, "t", &err));
+        compact_after(rig, MINUTE_MS);
+        compact_after(rig, 2 * HOUR_MS);
+        assert_ok(rig_alter_topic(rig, "t", "cleanup.policy=delete", &err));
+        assert_ok(rig_maintain(rig, 0, &err));
+        assert_entries(the_stream(rig), (struct entry[]){old, tombstone}, freed ? 2 : 0);
+        assert_ok(topic_delete(rig_topic(rig, "t"), &err));
+    }
+}
+
 static void with_both_policies_old_keys_expire(void **state)
 {
     struct rig *rig = *state;
@@ -386,6 +407,7 @@ int main(void)
         RIG_TEST(the_lags_and_the_ratio_decide_when),
         RIG_TEST(compaction_drops_the_aborted_and_stops_at_the_open),
         RIG_TEST(a_table_gets_every_record_of_a_compacted_topic),
+        RIG_TEST(a_held_file_brings_no_deleted_key_back),
         RIG_TEST(with_both_policies_old_keys_expire),
         RIG_TEST(a_small_table_of_keys_takes_several_passes),
         RIG_TEST(compaction_gives_the_space_back),
