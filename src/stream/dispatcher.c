@@ -195,7 +195,7 @@ static json_t *with_defaults(const struct streams *streams, const struct topic_p
     json_t *settings = json_object();
     const char *name;
     json_t *value;
-    bool internal = plan->name.data[0] == '_' ||
+    bool internal = view_starts_with(plan->name, view_text("_")) ||
                     topic_settings_compact(plan->settings, streams->options.topic_defaults);
     json_object_foreach((json_t *)streams->options.topic_defaults, name, value)
         if (!internal || !view_starts_with(view_text(name), view_text("table.")))
