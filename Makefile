@@ -68,6 +68,7 @@ bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
 
 bench-tpch: .env/tpch/.ready
+bench-planning: build/jars/iceberg/.ready
 
 lint: build/sanitized/build.ninja .env/lint/.ready
 	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)

@@ -1,4 +1,5 @@
 #include "base/hex.h"
+#include "object/buckets.h"
 #include "table/updates.h"
 
 #include <inttypes.h>
@@ -185,8 +186,8 @@ static enum status set_location(struct table_edit *edit, const json_t *update, s
 {
     struct view location = view_text(json_get_text(update, "location"));
     struct view prefix = location_object(location);
-    /* A new or replaced table that asks to be elsewhere is told where it is instead. */
-    if (location.data != NULL && prefix.data == NULL && edit->last_added[ADDED_SCHEMA] >= 0)
+    /* A new table that asks to be elsewhere is told where it is instead. */
+    if (location.data != NULL && prefix.data == NULL && edit->creating)
         return OK;
     while (prefix.size > 0 && prefix.data[prefix.size - 1] == '/')
         prefix.size--;
@@ -196,7 +197,10 @@ static enum status set_location(struct table_edit *edit, const json_t *update, s
             "a location must be s3://BUCKET/FOLDER on this server, of at most %d bytes",
             LOCATION_MAX_BYTES);
     snprintf(edit->table.prefix, sizeof edit->table.prefix, "%.*s", VIEW_ARGS(prefix));
-    return OK;
+    enum status status = bucket_enter(edit->batch, view_split(&prefix, '/'), err);
+    return status == ERR_NOT_FOUND
+               ? error_set(err, ERR_INVALID, "the location's bucket does not exist")
+               : status;
 }
 
 /* A wrong value for one of ours would otherwise be ignored, and space kept or freed by surprise. */

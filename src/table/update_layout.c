@@ -5,7 +5,7 @@
 #include "table/updates.h"
 
 enum {
-    GIVEN_ID_MAX = 1000000
+    GIVEN_ID_MAX = 100000
 };
 
 /* A new table keeps the ids that it comes with, where it can. */

@@ -192,8 +192,11 @@ static enum status commit(struct view_edit *edit, const struct table_name *name,
 {
     json_auto_t *view = json_pack("{ss sO}", "metadata-location", path, "metadata", edit->metadata);
     batch_put_json(&edit->objects.batch, name_key(KEY_VIEW, name), view);
+    json_auto_t *stored = NULL;
+    if (batch_get_json(&edit->objects.batch, name_key(KEY_VIEW, name), &stored, err) != OK)
+        return error_set(err, ERR_INVALID, "the view is nested too deeply to be read again");
     TRY(batch_commit(&edit->objects.batch, err));
-    *out = json_incref(view);
+    *out = json_incref(stored);
     return OK;
 }
 

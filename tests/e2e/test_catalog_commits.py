@@ -180,6 +180,7 @@ def test_an_invalid_commit_is_refused_whole(server):
         ([{"action": "set-current-schema", "schema-id": -1}], BAD_REQUEST, "none was added"),
         ([{"action": "remove-schemas", "schema-ids": [0]}], BAD_REQUEST, "current schema"),
         ([{"action": "set-location", "location": "/tmp"}], BAD_REQUEST, "s3://"),
+        ([{"action": "set-location", "location": "s3://none/t"}], BAD_REQUEST, "bucket"),
         ([set_properties(**{"table.retention.ms": "1h"})], BAD_REQUEST, "milliseconds"),
         ([{"action": "paint"}], BAD_REQUEST, "unknown action"),
         (

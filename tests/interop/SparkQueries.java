@@ -18,6 +18,13 @@ public class SparkQueries {
                 .config("spark.sql.catalog.lake", "org.apache.iceberg.spark.SparkCatalog")
                 .config("spark.sql.catalog.lake.type", "rest")
                 .config("spark.sql.catalog.lake.uri", arguments[0])
+                // For branches, tags and views.
+                .config("spark.sql.extensions", "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions")
+                // The same tables, with their scans planned by the server.
+                .config("spark.sql.catalog.planned", "org.apache.iceberg.spark.SparkCatalog")
+                .config("spark.sql.catalog.planned.type", "rest")
+                .config("spark.sql.catalog.planned.uri", arguments[0])
+                .config("spark.sql.catalog.planned.scan-planning-mode", "server")
                 // The rest keeps the tests small and on loopback.
                 .master("local[2]")
                 .config("spark.driver.host", "127.0.0.1")

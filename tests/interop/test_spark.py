@@ -1,4 +1,4 @@
-"""Spark with Iceberg's Java library, given only the catalog's URL."""
+"""Spark reads topics' tables."""
 
 import base64
 import json
@@ -9,13 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from harness import GENERATOR, wait_until
-from jvm import JavaError, JavaProgram
+from jvm import JavaError
+from spark_session import column, start_spark
 
-# spark-submit passes these itself.
-OPENED = ["java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch"]
-OPENED += ["java.util.concurrent", "jdk.internal.misc", "sun.util.calendar", "sun.security.action"]
-JVM_FLAGS = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
-JVM_FLAGS += ["-Dio.netty.tryReflectionSetAccessible=true", "-Xmx2g"]
 OWN_COLUMNS = {"_kafka_partition", "_kafka_offset", "_kafka_timestamp", "_ingested", "_kafka_key"}
 OWN_COLUMNS |= {"_kafka_headers", "_text", "_raw", "_error", "_extra"}
 START = datetime(2026, 3, 31, tzinfo=UTC)
@@ -23,12 +19,7 @@ START = datetime(2026, 3, 31, tzinfo=UTC)
 
 @pytest.fixture(scope="module")
 def spark(server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("spark")
-    # The catalog hands out the S3 endpoint. Should it ever not, requests fail on our HTTP port.
-    environment = {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_ENDPOINT_URL": server.url}
-    with JavaProgram(
-        "SparkQueries.java", "spark", folder, server.url, JVM_FLAGS, environment
-    ) as program:
+    with start_spark(server, tmp_path_factory.mktemp("spark")) as program:
         yield program.ask
 
 
@@ -49,10 +40,6 @@ def fields(spark, table):
     rows = spark(f"SELECT * FROM {table} ORDER BY _kafka_offset")
     assert [row["_kafka_offset"] for row in rows] == list(range(len(rows)))
     return [{name: row[name] for name in row.keys() - OWN_COLUMNS} for row in rows]
-
-
-def column(spark, statement):
-    return [value for row in spark(statement) for value in row.values()]
 
 
 def spell(time):
@@ -328,11 +315,7 @@ def test_metadata_tables(spark, snapshots):
         assert column(spark, f"SELECT {total} FROM {table}.{source}") == [40], source
 
 
-def test_refusals(spark, orders):
+def test_a_missing_table(spark, orders):
     with pytest.raises(JavaError, match="TABLE_OR_VIEW_NOT_FOUND"):
         spark("SELECT * FROM missing")
-    with pytest.raises(JavaError, match="does not support endpoint"):
-        spark("CREATE TABLE mine (a int)")
-    with pytest.raises(JavaError, match="does not support endpoint"):
-        spark("DROP TABLE orders")
     assert column(spark, "SELECT count(*) FROM orders") == [len(orders)]
