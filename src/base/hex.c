@@ -12,6 +12,7 @@ void hex_encode(struct view bytes, struct buf *out)
 
 bool hex_decode(struct view text, struct buf *out)
 {
+    INVARIANT(text.data != NULL || text.size == 0);
     for (size_t i = 0; i + 1 < text.size; i += 2) {
         int high = OPENSSL_hexchar2int(text.data[i]);
         int low = OPENSSL_hexchar2int(text.data[i + 1]);

@@ -173,7 +173,8 @@ const struct avro_type *avro_resolve(struct cursor *in, const struct avro_type *
 
 int64_t avro_integer(struct cursor *in, const struct avro_type *type, int64_t if_null)
 {
-    if ((type = avro_resolve(in, type)) == NULL)
+    type = avro_resolve(in, type);
+    if (type == NULL)
         return if_null;
     if (type->kind == AVRO_BOOLEAN)
         return cursor_u8(in) != 0;
@@ -184,7 +185,8 @@ int64_t avro_integer(struct cursor *in, const struct avro_type *type, int64_t if
 
 struct view avro_bytes(struct cursor *in, const struct avro_type *type)
 {
-    if ((type = avro_resolve(in, type)) == NULL)
+    type = avro_resolve(in, type);
+    if (type == NULL)
         return (struct view){0};
     if (type->kind == AVRO_FLOAT || type->kind == AVRO_DOUBLE)
         return cursor_bytes(in, type->kind == AVRO_FLOAT ? sizeof(float) : sizeof(double));
@@ -219,7 +221,8 @@ bool avro_next_item(struct cursor *in, struct avro_items *items)
 
 void avro_skip(struct cursor *in, const struct avro_type *type)
 {
-    if ((type = avro_resolve(in, type)) == NULL)
+    type = avro_resolve(in, type);
+    if (type == NULL)
         return;
     if (type->kind == AVRO_RECORD) {
         vec_each(field, type)

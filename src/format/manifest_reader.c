@@ -93,7 +93,8 @@ static struct view read_list(struct cursor *in, const struct avro_type *field, s
 static struct view read_value(struct cursor *in, const struct avro_type *avro, enum field_type type,
                               struct buf *room)
 {
-    if ((avro = avro_resolve(in, avro)) == NULL)
+    avro = avro_resolve(in, avro);
+    if (avro == NULL)
         return (struct view){0};
     room->size = 0;
     if (type_is_integer(type))

@@ -135,7 +135,8 @@ static int64_t limit_of(const json_t *ref, const json_t *definition, const char 
     OWNED(buf_free) struct buf property = {0};
     buf_printf(&property, "history.expire.%s", name);
     int64_t own = json_get_integer(ref, name);
-    return own > 0 ? own : MAX(table_property(definition, buf_text(&property), fallback), 0);
+    int64_t limit = own > 0 ? own : table_property(definition, buf_text(&property), 0);
+    return limit > 0 ? limit : fallback;
 }
 
 static void keep_for_ref(struct history *history, const json_t *definition, const json_t *ref,

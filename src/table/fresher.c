@@ -194,10 +194,10 @@ static enum status carry_manifest(struct draft *draft, const struct manifest *ma
 }
 
 /* Keeps a manifest of the parent, or writes it again without the files that were removed. */
-static enum status inherit(struct draft *draft, const struct manifest *manifest, struct error *err)
+static enum status inherit(struct draft *draft, const struct manifest *manifest, bool suspect,
+                           struct error *err)
 {
     const struct partition_spec *spec = NULL;
-    bool suspect = false;
     if (draft->removed_ids.count > 0)
         TRY(specs_find(&draft->job->specs, manifest->spec_id, &spec, err));
     for (size_t i = 0; spec != NULL && !suspect && i < draft->removed.count; i++)
@@ -209,6 +209,23 @@ static enum status inherit(struct draft *draft, const struct manifest *manifest,
             return end_manifest(draft, err);
     }
     vec_push(&draft->listing.manifests, *manifest);
+    return OK;
+}
+
+static enum status inherit_all(struct draft *draft, struct error *err)
+{
+    vec_each(manifest, &draft->job->last.manifests)
+        if (manifest_live_files(manifest) > 0)
+            TRY(inherit(draft, manifest, false, err));
+    if (draft->removed_ids.count == 0)
+        return OK;
+    /* Another engine's summary has misled us: Java, for one, orders UUIDs as signed numbers. */
+    OWNED(vec_free) struct manifests kept = draft->listing.manifests;
+    draft->listing.manifests = (struct manifests){0};
+    vec_each(manifest, &kept)
+        TRY(inherit(draft, manifest, draft->removed_ids.count > 0, err));
+    if (draft->removed_ids.count > 0)
+        return error_set(err, ERR_CORRUPT, "a file that was removed is in no manifest");
     return OK;
 }
 
@@ -278,11 +295,7 @@ static enum status write_draft(struct draft *draft, struct error *err)
     TRY(table_get_schema(job->tables->meta, job->table,
                          (int32_t)json_get_integer(draft->snapshot, "schema-id"), &draft->schema,
                          err));
-    vec_each(manifest, &job->last.manifests)
-        if (manifest_live_files(manifest) > 0)
-            TRY(inherit(draft, manifest, err));
-    if (draft->removed_ids.count > 0)
-        return error_set(err, ERR_CORRUPT, "a file that was removed is in no manifest");
+    TRY(inherit_all(draft, err));
     TRY(write_added(draft, err));
 
     OWNED(buf_free) struct buf bytes = {0};

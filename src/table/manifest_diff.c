@@ -132,6 +132,7 @@ static enum status read_only_in(struct diff *diff, const struct listing *listing
         if (is_same(manifest, map_remove(&others, manifest->path)))
             continue;
         diff->live_files = 0;
+        TRY(object_require(diff->edit->tables, diff->edit->batch, manifest->path, err));
         TRY(manifest_load(diff->edit->tables, &diff->specs, manifest, visit, diff, err));
         /* Engines skip a manifest whose counts say that it is empty. */
         if (diff->live_files != manifest_live_files(manifest))

@@ -159,7 +159,8 @@ static enum status forget_old_files(struct meta_batch *batch, const struct table
     int64_t kept =
         table_property(definition, "write.metadata.previous-versions-max", PREVIOUS_VERSIONS);
     bool keeps_files =
-        table_property_is(definition, "write.metadata.delete-after-commit.enabled", "false");
+        table_property_is(definition, "write.metadata.delete-after-commit.enabled", "false") ||
+        table_property_is(definition, "gc.enabled", "false");
     while ((int64_t)json_array_size(log) > MAX(1, MIN(kept, PREVIOUS_VERSIONS_MAX))) {
         bool unused;
         TRY(usage_change(batch, table, path_at(log, 0), (struct usage){-1}, &unused, err));

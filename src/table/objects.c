@@ -30,6 +30,13 @@ static enum status open_object(struct tables *tables, struct meta_batch *batch, 
     return status;
 }
 
+enum status object_require(struct tables *tables, struct meta_batch *batch, struct view path,
+                           struct error *err)
+{
+    OWNED(blob_close) struct blob_reader *blob = NULL;
+    return open_object(tables, batch, path, &blob, err);
+}
+
 enum status object_load(struct tables *tables, struct view path, struct buf *out, struct error *err)
 {
     OWNED(blob_close) struct blob_reader *blob = NULL;
@@ -88,7 +95,9 @@ enum status listing_of_snapshot(struct tables *tables, struct meta_batch *batch,
     if (snapshot_id == NO_SNAPSHOT)
         return OK;
     TRY(snapshot_get(batch, table, snapshot_id, &out->arena, &snapshot, err));
-    return listing_load(tables, snapshot_manifest_list(&snapshot, &out->arena), out, err);
+    struct view path = snapshot_manifest_list(&snapshot, &out->arena);
+    TRY(object_require(tables, batch, path, err));
+    return listing_load(tables, path, out, err);
 }
 
 void listing_free(struct listing *listing)

@@ -5,6 +5,9 @@
 #include "format/manifest.h"
 #include "table/snapshots.h"
 
+/* The batch commits only if the object is still as it is now. */
+MUST_USE enum status object_require(struct tables *tables, struct meta_batch *batch,
+                                    struct view path, struct error *err);
 /* Replaces the contents of `out`. */
 MUST_USE enum status object_load(struct tables *tables, struct view path, struct buf *out,
                                  struct error *err);

@@ -224,6 +224,24 @@ static enum status scan_appends(struct manifest_scan *scan, struct error *err)
     return OK;
 }
 
+/* A scan is many reads, and the files of an expired snapshot may have left the index between them.
+ */
+static enum status check_not_expired(const struct plan *plan, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch fresh = {.meta = plan->tables->meta};
+    struct table table;
+    TRY(table_get(&fresh, plan->table.id, &table, err));
+    bool kept =
+        plan->state.version >= table.oldest_version || plan->state.snapshot_id == NO_SNAPSHOT;
+    if (!kept)
+        TRY(batch_find(&fresh,
+                       table_key(KEY_SNAPSHOT_ID, table.id, (uint64_t)plan->state.snapshot_id),
+                       NULL, &kept, err));
+    return kept && !table.purging
+               ? OK
+               : error_set(err, ERR_CONFLICT, "the snapshot expired while it was planned");
+}
+
 enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, task_visit *visit,
                      void *context, struct error *err)
 {
@@ -235,7 +253,8 @@ enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, 
         plan->after_snapshot_id == NO_SNAPSHOT) {
         struct scan scan = {&plan->table,   &plan->specs,   plan->state.version, bound,
                             plan->position, .visit = visit, .context = context};
-        return index_scan(plan->tables->meta, &scan, err);
+        TRY(index_scan(plan->tables->meta, &scan, err));
+        return check_not_expired(plan, err);
     }
     OWNED(manifest_scan_free) struct manifest_scan scan = {
         plan,

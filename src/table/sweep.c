@@ -89,7 +89,11 @@ static enum status spare_snapshot(struct sweep *sweep, const struct table *table
     spare(sweep, listing.path);
     vec_each(manifest, &listing.manifests) {
         spare(sweep, manifest->path);
-        if (sweep->doomed.count > 0 && map_put(&sweep->read, manifest->path, sweep) == NULL)
+        /* The files of a manifest that main has too are held, so only what differs is read. */
+        bool in_main;
+        TRY(batch_find(&reading, listed_key(table, manifest->path), NULL, &in_main, err));
+        if (!in_main && sweep->doomed.count > 0 &&
+            map_put(&sweep->read, manifest->path, sweep) == NULL)
             TRY(manifest_load(sweep->tables, specs, manifest, spare_file, sweep, err));
     }
     return OK;
@@ -137,11 +141,12 @@ static enum status spare_what_is_listed(struct sweep *sweep, struct error *err)
 
 static enum status commit(struct sweep *sweep, struct error *err)
 {
-    if (sweep->doomed.count > 0)
+    if (sweep->doomed.count > 0 && sweep->releasable.count == 0)
         TRY(spare_what_is_listed(sweep, err));
     for (struct map_walk walk = {0}; map_next(&sweep->doomed, &walk);) {
         OWNED(mem_release) char *name = view_to_text(walk.key);
-        TRY(name_delete(&sweep->batch, name, err));
+        if (walk.key.size <= NAME_MAX_BYTES)
+            TRY(name_delete(&sweep->batch, name, err));
     }
     if (sweep->freed_bytes > 0) {
         TRY(table_get(&sweep->batch, sweep->table.id, &sweep->table, err));

@@ -232,29 +232,42 @@ enum status set_default_spec(struct table_edit *edit, const json_t *update, stru
     return OK;
 }
 
-static bool note_file(void *found, const struct scan_task *task)
+static bool note_snapshot(void *ids, const struct snapshot *snapshot)
 {
-    (void)task;
-    *(bool *)found = true;
-    return false;
+    json_array_append_new(ids, json_integer(snapshot->state.snapshot_id));
+    return true;
+}
+
+static enum status check_specs_unused(struct table_edit *edit, int64_t snapshot_id,
+                                      const json_t *spec_ids, struct error *err)
+{
+    OWNED(listing_free) struct listing listing = {0};
+    if (map_get(&edit->removed_snapshots, MAP_KEY(snapshot_id)) == NULL)
+        TRY(listing_of_snapshot(edit->tables, edit->batch, &edit->table, snapshot_id, &listing,
+                                err));
+    vec_each(manifest, &listing.manifests)
+        if (is_listed(spec_ids, manifest->spec_id))
+            return error_set(err, ERR_INVALID, "a snapshot still uses spec %d",
+                             (int)manifest->spec_id);
+    return OK;
 }
 
 enum status remove_specs(struct table_edit *edit, const json_t *update, struct error *err)
 {
+    const json_t *ids = json_object_get(update, "spec-ids");
+    if (is_listed(ids, edit->table.spec_id))
+        return error_set(err, ERR_INVALID, "the default spec cannot be removed");
+    json_auto_t *snapshots = json_array();
+    if (json_array_size(ids) > 0)
+        TRY(snapshots_scan(edit->batch->meta, &edit->table, note_snapshot, snapshots, err));
+    vec_each(id, &edit->added_snapshots)
+        json_array_append_new(snapshots, json_integer(*id));
+    for (size_t i = 0; i < json_array_size(snapshots); i++)
+        TRY(check_specs_unused(edit, json_integer_value(json_array_get(snapshots, i)), ids, err));
     json_t *list = json_object_get(edit->definition, "partition-specs");
-    struct specs specs;
-    TRY(specs_load(edit->definition, &edit->arena, &specs, err));
-    vec_each(spec, &specs) {
-        if (!is_listed(json_object_get(update, "spec-ids"), spec->id))
-            continue;
-        bool used = spec->id == edit->table.spec_id;
-        struct scan scan = {&edit->before, &(struct specs){spec, 1}, edit->before.version,
-                            .visit = note_file, .context = &used};
-        TRY(index_scan(edit->batch->meta, &scan, err));
-        if (used)
-            return error_set(err, ERR_INVALID, "spec %d is the default, or has files", spec->id);
-        json_array_remove(list, find_by_id(list, "spec-id", spec->id));
-    }
+    for (size_t i = json_array_size(list); i-- > 0;)
+        if (is_listed(ids, json_get_integer(json_array_get(list, i), "spec-id")))
+            json_array_remove(list, i);
     return OK;
 }
 

@@ -1,8 +1,12 @@
 /* Prepares the catalog at start. A table of the first storage format, which only conversion could
- * append to, has its commits made again in one transaction, with their ids and times. Its old
+ * append to, has its commits made again some thousands at a time, with their ids and times. Its old
  * Iceberg files are left to the orphan clean-up. */
 #include "table/commit.h"
 #include "table/updates.h"
+
+enum {
+    COMMITS_AT_ONCE = 5000
+};
 
 struct upgrade {
     struct meta_batch batch;
@@ -21,11 +25,13 @@ static bool take_old_file(void *context, struct view key, struct view value)
 {
     struct upgrade *upgrade = context;
     struct arena *arena = &upgrade->edit.arena;
-    batch_delete(&upgrade->batch, key_of_bytes(KEY_FILE, view_from(key, 1)));
     struct cursor in = cursor_of(value);
     int64_t numbers[8]; /* content, sequence, end, snapshot, partition, schema, size, rows */
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         numbers[i] = cursor_varint(&in);
+    if (numbers[1] > upgrade->edit.table.sequence + COMMITS_AT_ONCE)
+        return true;
+    batch_delete(&upgrade->batch, key_of_bytes(KEY_FILE, view_from(key, 1)));
     struct view name = cursor_sized(&in);
     OWNED(buf_free) struct buf partition = {0};
     partition_put_period(&partition, numbers[4]);
@@ -73,24 +79,40 @@ static enum status define(struct upgrade *upgrade, const struct table *old, stru
     return edit_finish(edit, err);
 }
 
-static enum status upgrade_table(struct tables *tables, const struct table *old, struct error *err)
+static enum status replay_some(struct upgrade *upgrade, struct error *err)
 {
-    OWNED(upgrade_free) struct upgrade upgrade = {.batch.meta = tables->meta};
-    upgrade.edit = (struct table_edit){tables, &upgrade.batch};
-    TRY(define(&upgrade, old, err));
-    TRY(meta_scan(tables->meta, key_of_uuid(KEY_FILE, old->id), take_old_file, &upgrade, err));
-    for (int64_t sequence = 1; sequence <= old->sequence; sequence++) {
+    struct table *table = &upgrade->edit.table;
+    TRY(meta_scan(upgrade->batch.meta, key_of_uuid(KEY_FILE, table->id), take_old_file, upgrade,
+                  err));
+    for (size_t left = MAX(upgrade->files.count, 1); left > 0; left--) {
+        int64_t sequence = table->sequence + 1;
         json_auto_t *commit = NULL;
-        TRY(batch_get_json(&upgrade.batch, table_key(KEY_SNAPSHOT, old->id, (uint64_t)sequence),
+        TRY(batch_get_json(&upgrade->batch, table_key(KEY_SNAPSHOT, table->id, (uint64_t)sequence),
                            &commit, err));
         json_t *snapshot = json_object_get(commit, "snapshot");
         struct table_change change = {"append",
-                                      .added = {map_get(&upgrade.files, MAP_KEY(sequence)), 1}};
+                                      .added = {map_get(&upgrade->files, MAP_KEY(sequence)), 1}};
         if (snapshot == NULL || change.added.items == NULL)
             return meta_damaged(err, "a table's commit");
-        TRY(table_stage_snapshot(&upgrade.batch, &upgrade.edit.table, &change, snapshot, err));
+        TRY(table_stage_snapshot(&upgrade->batch, table, &change, snapshot, err));
     }
-    return batch_commit(&upgrade.batch, err);
+    return OK;
+}
+
+/* The old keys of files that are left say how far it has got. */
+static enum status upgrade_table(struct tables *tables, struct table *table, struct error *err)
+{
+    for (;;) {
+        bool has_old_files;
+        TRY(meta_has_prefix(tables->meta, key_of_uuid(KEY_FILE, table->id), &has_old_files, err));
+        if (table->format_version != 0 && !has_old_files)
+            return OK;
+        OWNED(upgrade_free) struct upgrade upgrade = {.batch.meta = tables->meta};
+        upgrade.edit = (struct table_edit){tables, &upgrade.batch, .table = *table};
+        TRY(table->format_version == 0 ? define(&upgrade, table, err) : replay_some(&upgrade, err));
+        TRY(batch_commit(&upgrade.batch, err));
+        *table = upgrade.edit.table;
+    }
 }
 
 enum status tables_prepare(struct tables *tables, struct error *err)
@@ -98,7 +120,7 @@ enum status tables_prepare(struct tables *tables, struct error *err)
     OWNED(vec_free) struct table_list all = {0};
     TRY(catalog_all_tables(tables->meta, &all, err));
     vec_each(table, &all)
-        if (table->format_version == 0 && upgrade_table(tables, table, err) != OK)
+        if (upgrade_table(tables, table, err) != OK)
             return error_prefix(err, "upgrade table %s", name_dotted(&table->name).text);
     OWNED(batch_free) struct meta_batch batch = {.meta = tables->meta};
     TRY(namespace_stage(&batch, DEFAULT_NAMESPACE, err));

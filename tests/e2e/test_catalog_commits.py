@@ -1,5 +1,6 @@
 """What the REST catalog takes from writers, and what it refuses."""
 
+import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import pyarrow
 import pytest
 from botocore.exceptions import ClientError
 from pyiceberg import exceptions
+from pyiceberg.manifest import write_manifest_list
 from pyiceberg.types import DoubleType, IntegerType, LongType, StringType
 
 import every_type
@@ -14,6 +16,7 @@ from iceberg_tools import (
     PLAIN,
     add_files,
     at_head,
+    await_snapshots,
     commit,
     create,
     data_paths,
@@ -326,6 +329,35 @@ def test_schemas_and_specs_evolve(server):
     assert outcome(commit(server, "t", [removal])) == BAD_REQUEST
     assert commit(server, "t", [{"action": "remove-schemas", "schema-ids": [0, 1]}]).ok
     assert list(table.refresh().schemas()) == [2] and sql_ids(server, "t") == [-1, 2**40]
+
+
+def test_a_spec_stays_while_any_snapshot_uses_it(server):
+    table = create(server, "t", [1], **{"history.expire.max-ref-age-ms": -1})
+    table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "old").commit()
+    table.update_spec().add_identity("kind").commit()
+    server.sql("DELETE FROM t; INSERT INTO t VALUES (2, 'b')")
+    assert commit(server, "t", [set_properties(**{"table.snapshot.retention.ms": "0"})]).ok
+    await_snapshots(server, table, 2)
+    removal = {"action": "remove-partition-specs", "spec-ids": [0]}
+    assert outcome(commit(server, "t", [removal])) == BAD_REQUEST
+    expiry = {"action": "remove-snapshots", "snapshot-ids": [table.refs()["old"].snapshot_id]}
+    assert commit(server, "t", [expiry, removal]).ok and sql_ids(server, "t") == [2]
+
+
+def test_a_wrong_summary_in_a_manifest_list_does_not_hide_a_file_from_removal(server):
+    table = create(server, "t", [1])
+    (manifest,) = table.current_snapshot().manifests(table.io)
+    updates = snapshot_adding(table, [])
+    snapshot = updates[0]["snapshot"]
+    misleading = copy.deepcopy(manifest)
+    misleading.min_sequence_number = 2
+    output = table.io.new_output(snapshot["manifest-list"] + "2")
+    with write_manifest_list(2, output, snapshot["snapshot-id"], None, 2, "null") as listing:
+        listing.add_manifests([misleading])
+    snapshot["manifest-list"] = output.location
+    assert commit(server, "t", updates).ok
+    server.sql("DELETE FROM t")
+    assert ids(table) == []
 
 
 def test_files_without_field_ids_are_read_by_the_name_mapping(server):

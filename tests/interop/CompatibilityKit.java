@@ -2,7 +2,9 @@
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.*;
 import java.util.*;
+import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.rest.*;
+import org.junit.jupiter.api.AfterEach;
 import org.junit.platform.engine.TestExecutionResult;
 import org.junit.platform.engine.discovery.DiscoverySelectors;
 import org.junit.platform.engine.support.descriptor.MethodSource;
@@ -14,6 +16,17 @@ public class CompatibilityKit {
     static class Tables extends RESTCompatibilityKitCatalogTests {
         @Override protected boolean supportsNestedNamespaces() { return true; }
         @Override protected boolean supportsNamesWithSlashes() { return true; }
+
+        // Nor does it clean up after the tests of nested namespaces.
+        @AfterEach
+        void dropParent() {
+            if (catalog().namespaceExists(Namespace.of("parent"))) drop(Namespace.of("parent"));
+        }
+
+        void drop(Namespace namespace) {
+            catalog().listNamespaces(namespace).forEach(this::drop);
+            catalog().dropNamespace(namespace);
+        }
     }
 
     public static void main(String[] arguments) throws IOException {
