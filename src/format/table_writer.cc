@@ -12,7 +12,6 @@ extern "C" {
 #include <arrow/util/byte_size.h>
 #include <arrow/util/string.h>
 #include <parquet/arrow/writer.h>
-#include <parquet/exception.h>
 
 #include <unistd.h>
 
@@ -41,9 +40,15 @@ namespace
 // A row group is the unit of both skipping and parallel reading.
 constexpr int64_t row_group_rows = 122880;
 
-template <typename T> T value_of(arrow::Result<T> result)
+void check(const arrow::Status &status)
 {
-    PARQUET_THROW_NOT_OK(result.status());
+    if (!status.ok())
+        throw std::runtime_error(status.ToString());
+}
+
+template <typename T> T value_of(arrow::Result<T> &&result)
+{
+    check(result.status());
     return std::move(result).ValueUnsafe();
 }
 
@@ -124,7 +129,10 @@ shared_ptr<ArrayData> to_fixed(table_writer *writer, const field *field, const A
         if (item && std::cmp_not_equal(value.size(), size))
             refuse(writer, field,
                    "takes " + std::to_string(size) + " bytes, not " + std::to_string(value.size()));
-        PARQUET_THROW_NOT_OK(item ? builder.Append(value) : builder.AppendNull());
+        if (item)
+            check(builder.Append(value));
+        else
+            check(builder.AppendNull());
     }
     return value_of(builder.Finish())->data();
 }
@@ -223,11 +231,11 @@ enum status table_writer_append(struct table_writer *writer, int64_t first, int6
 {
     return writer->failure.guard(ERR_IO, err, [&] {
         if (writer->buffered_bytes >= writer->row_group_bytes) {
-            PARQUET_THROW_NOT_OK(writer->file->NewBufferedRowGroup());
+            check(writer->file->NewBufferedRowGroup());
             writer->buffered_bytes = 0;
         }
         int64_t before = value_of(writer->stream->Tell());
-        PARQUET_THROW_NOT_OK(writer->file->WriteRecordBatch(*writer->batch->Slice(first, count)));
+        check(writer->file->WriteRecordBatch(*writer->batch->Slice(first, count)));
         *file_bytes = value_of(writer->stream->Tell());
         // The file grows only when a row group ends.
         writer->buffered_bytes =
@@ -238,7 +246,7 @@ enum status table_writer_append(struct table_writer *writer, int64_t first, int6
 enum status table_writer_finish(struct table_writer *writer, struct error *err)
 {
     return writer->failure.guard(ERR_IO, err, [&] {
-        PARQUET_THROW_NOT_OK(writer->file->Close());
-        PARQUET_THROW_NOT_OK(writer->stream->Close());
+        check(writer->file->Close());
+        check(writer->stream->Close());
     });
 }
