@@ -90,14 +90,18 @@ def describe_settings(settings: Settings) -> str:
     return " ".join(f"{name}={value}" for name, value in settings.items()) or "defaults"
 
 
-def print_setup(plan: Plan) -> None:
+def describe_machine(scratch: Path) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    disk = subprocess.check_output(["df", "--output=source,fstype", plan.scratch], text=True)
-    print(
+    disk = subprocess.check_output(["df", "--output=source,fstype", scratch], text=True)
+    return (
         f"Machine: {len(os.sched_getaffinity(0))} cores of {model[1] if model else 'unknown type'},"
         f" {memory / 2**30:.0f} GiB, {' with '.join(disk.split()[-2:])}, Linux {platform.release()}"
     )
+
+
+def print_setup(plan: Plan) -> None:
+    print(describe_machine(plan.scratch))
     print(f"StreamLake: {describe_settings(plan.server)}")
     print(f"Kafka {kafka_version()}: one KRaft node, {describe_settings(plan.kafka)}")
     print(f"DuckDB {duckdb.__version__}: one thread")

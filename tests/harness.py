@@ -15,7 +15,9 @@ from pyiceberg.catalog import load_catalog
 
 ROOT = Path(__file__).resolve().parent.parent
 # STREAMLAKE_TEST_BINARY=build/sanitized/streamlake runs these tests under ASan and UBSan.
-BINARY = ROOT / os.environ.pop("STREAMLAKE_TEST_BINARY", "build/streamlake")
+# Parallel workers inherit it under another name, as the server would take this one for a setting.
+CHOSEN = os.environ.pop("STREAMLAKE_TEST_BINARY", "build/streamlake")
+BINARY = ROOT / os.environ.setdefault("BINARY_UNDER_TEST", CHOSEN)
 GENERATOR = ROOT / "build/bench/generate-logs"
 FREE_PORTS = {f"{protocol}.listen": "127.0.0.1:0" for protocol in ("kafka", "http", "s3")}
 

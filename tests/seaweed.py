@@ -56,7 +56,9 @@ def run_seaweed(folder):
         "actions": ["Admin", "Read", "Write", "List"],
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    names = [f"{part}.port{end}" for part in ("s3", "master", "volume", "filer") for end in ("", ".grpc")]
+    names = [
+        f"{part}.port{end}" for part in ("s3", "master", "volume", "filer") for end in ("", ".grpc")
+    ]
     flags = dict(zip(names, free_ports(len(names)), strict=True)) | {
         "dir": folder,
         "ip": "127.0.0.1",
@@ -96,7 +98,9 @@ class Forwarder(BaseHTTPRequestHandler):
         if fault in ("stall", "busy", "drop"):
             self.close_connection = True
             return
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.server.target)) as store:
+        with contextlib.closing(
+            http.client.HTTPConnection("127.0.0.1", self.server.target)
+        ) as store:
             store.request(self.command, self.path, body, dict(self.headers))
             reply = store.getresponse()
             contents = reply.read()

@@ -155,6 +155,17 @@ static const struct disk_ops folder_ops = {
     .close = file_close,
 };
 
+enum status folder_sync_parent(const char *path, struct error *err)
+{
+    OWNED(mem_release) char *copy = mem_text(path);
+    const char *parent = dirname(copy);
+    int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int cause = fd < 0 || fsync(fd) != 0 ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    return cause ? error_from_errno(err, cause, "cannot sync %s", parent) : OK;
+}
+
 /* Syncs each parent too, or a power cut could lose the folder with all that was synced in it. */
 static enum status make_folders(const char *path, struct error *err)
 {
@@ -166,11 +177,7 @@ static enum status make_folders(const char *path, struct error *err)
         TRY(make_folders(parent, err));
     if (mkdir(path, 0700) != 0 && errno != EEXIST)
         return error_from_errno(err, errno, "cannot create %s", path);
-    int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int cause = fd < 0 || fsync(fd) != 0 ? errno : 0;
-    if (fd >= 0)
-        close(fd);
-    return cause ? error_from_errno(err, cause, "cannot sync %s", parent) : OK;
+    return folder_sync_parent(path, err);
 }
 
 enum status folder_lock(const char *path, bool create, int *fd_out, struct error *err)

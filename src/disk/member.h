@@ -36,6 +36,7 @@ struct member {
     _Atomic enum member_role role;
     _Atomic enum member_health health;
     atomic_bool vacated;
+    atomic_bool closing; /* it seems to be empty, and is not chosen even for want of others */
     _Atomic int64_t down_since_ms;
     _Atomic uint64_t capacity_bytes;
     _Atomic uint64_t used_bytes;

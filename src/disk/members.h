@@ -1,8 +1,9 @@
 /* The disks of the hot and the cold pool: finding them, choosing among them, watching them, and
  * changing which they are. Any thread may call it.
  *
- * 1. Whatever is acknowledged lies on M + 1 hot disks, or on all but M where there are too few for
- *    that. So a start that misses at most M of them sees the newest of everything.
+ * 1. Whatever is acknowledged lies on M + 1 hot disks, so a start that misses at most M sees the
+ *    newest of everything. With too few disks up for that, it lies on all but M; the others then
+ *    count as lost until they have been repaired.
  * 2. A change of membership is on that many labels before anything relies on it.
  */
 #pragma once

@@ -61,8 +61,8 @@ static void fill(struct members *members, const struct disk_wish *wish, enum mem
     struct member_roll roll = members_roll(members);
     vec_each(member, &roll)
         if ((*member)->tier == wish->tier && (*member)->role == role &&
-            (*member)->health == health && !member_list_has(&wish->besides, *member) &&
-            !member_list_has(out, *member))
+            (*member)->health == health && !(*member)->closing &&
+            !member_list_has(&wish->besides, *member) && !member_list_has(out, *member))
             bids[bidders++] = (struct bid){score(*member, wish->shard), *member};
     qsort(bids, bidders, sizeof *bids, compare_bids);
     for (size_t i = 0; i < bidders && out->count < count; i++)

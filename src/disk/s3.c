@@ -1,5 +1,5 @@
 /* Objects cannot be appended to, so a file is an empty object of its name and a run of segments,
- * "NAME@POSITION". Each sync writes one. The listing is read once, and then kept in memory.
+ * "NAME_POSITION". Each sync writes one. The listing is read once, and then kept in memory.
  *
  * 1. A key is only ever given the same bytes, so a request that arrives late harms nothing.
  * 2. Segments are written first to last and removed last to first, so a file is always a prefix of
@@ -59,7 +59,7 @@ static struct bucket_file *file_of(struct disk_file *handle)
 static struct segment_key segment_key(const char *name, uint64_t position)
 {
     struct segment_key key;
-    snprintf(key.text, sizeof key.text, "%s@%016" PRIx64, name, position);
+    snprintf(key.text, sizeof key.text, "%s_%016" PRIx64, name, position);
     return key;
 }
 
@@ -272,7 +272,7 @@ static const struct disk_ops bucket_ops = {
 /* What lies deeper belongs to a longer prefix. */
 static void note_object(void *bucket, const char *key, uint64_t size)
 {
-    const char *at = strchr(key, '@');
+    const char *at = strchr(key, '_');
     if (strchr(key, '/') != NULL)
         return;
     if (at == NULL)

@@ -219,6 +219,11 @@ void sim_lose_unsynced(struct machine *machine, struct node *node)
     node->sync_failed = false;
 }
 
+static bool is_named(const struct node *node, const char *prefix)
+{
+    return prefix != NULL && view_starts_with(view_text(node->name), view_text(prefix));
+}
+
 static enum status sim_sync(struct disk_file *handle, struct error *err)
 {
     struct sim_file *file = file_of(handle);
@@ -231,8 +236,7 @@ static enum status sim_sync(struct disk_file *handle, struct error *err)
         sim_lose_unsynced(machine, node);
         handle->size = node->bytes.size;
     }
-    bool ignored = machine->ignored_syncs != NULL &&
-                   view_starts_with(view_text(node->name), view_text(machine->ignored_syncs));
+    bool ignored = is_named(node, machine->ignored_syncs);
     if (takes_effect && !node->sync_failed && !ignored)
         node->synced = node->bytes.size;
     if (failed && machine->fault != SIM_KILL)
@@ -252,6 +256,9 @@ static enum status sim_read(struct disk_file *handle, uint64_t position, const s
         check_alignment(file, parts[i].iov_base, parts[i].iov_len, position);
         if (position + parts[i].iov_len > bytes.size)
             return error_set(err, ERR_CORRUPT, "%s/%s is cut short", sim->name, file->node->name);
+        TRY(outcome(is_named(file->node, sim->unreadable) &&
+                        position + parts[i].iov_len > sim->unreadable_from,
+                    err));
         if (parts[i].iov_len > 0)
             memcpy(parts[i].iov_base, bytes.data + position, parts[i].iov_len);
         sim->read_bytes += parts[i].iov_len;

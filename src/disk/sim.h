@@ -32,6 +32,8 @@ void sim_disk_ignore_syncs(struct disk *disk, const char *prefix);
 
 /* These concern one disk. While it is unplugged, every call to it fails. */
 void sim_disk_unplug(struct disk *disk, bool unplugged);
+/* Fails each read that reaches past a position in files whose names start so. NULL ends that. */
+void sim_disk_fail_reads(struct disk *disk, const char *prefix, uint64_t position);
 void sim_disk_set_capacity(struct disk *disk, uint64_t bytes);
 void sim_disk_wipe(struct disk *disk);
 /* Gives `to` the synced contents of `from`, in place of its own. */

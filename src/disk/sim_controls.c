@@ -55,6 +55,14 @@ void sim_disk_unplug(struct disk *disk, bool unplugged)
     sim->unplugged = unplugged;
 }
 
+void sim_disk_fail_reads(struct disk *disk, const char *prefix, uint64_t position)
+{
+    struct sim *sim = sim_of(disk);
+    LOCKED(&sim->machine->lock);
+    sim->unreadable = prefix;
+    sim->unreadable_from = position;
+}
+
 void sim_disk_set_capacity(struct disk *disk, uint64_t bytes)
 {
     struct sim *sim = sim_of(disk);

@@ -32,6 +32,8 @@ struct sim {
     char name[16];
     VEC(struct node *) nodes;
     bool unplugged;
+    const char *unreadable;
+    uint64_t unreadable_from;
     uint64_t capacity_bytes;
     uint64_t written_bytes;
     uint64_t read_bytes;

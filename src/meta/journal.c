@@ -1,5 +1,6 @@
 #include "meta/journal.h"
 
+#include "disk/folder.h"
 #include "meta/journal_replay.h"
 
 #include <inttypes.h>
@@ -15,6 +16,7 @@ struct journal {
     uint64_t file_number;
     uint64_t next_commit;
     uint64_t backlog_bytes;
+    uint64_t checkpoint_bytes; /* of the last one */
     struct needed_files needed;
 };
 
@@ -35,7 +37,8 @@ static void write_mark(const struct journal *journal)
     snprintf(mark, sizeof mark, "%" PRIx64 ":%" PRIx64, members_pool_id(journal->members),
              journal->file_number);
     unlink(journal->mark_path);
-    (void)!symlink(mark, journal->mark_path);
+    if (symlink(mark, journal->mark_path) == 0)
+        (void)!folder_sync_parent(journal->mark_path, &(struct error){0});
 }
 
 static enum status check_mark(struct members *members, const char *path, uint64_t newest_file,
@@ -96,6 +99,12 @@ static enum status start_file(struct journal *journal, struct view carried, stru
     return OK;
 }
 
+static void expect_checkpoint(struct journal *journal, uint64_t bytes)
+{
+    journal->checkpoint_bytes = bytes;
+    members_expect_metadata(journal->members, 2 * bytes);
+}
+
 enum status journal_open(struct members *members, const char *mark_path, journal_apply *apply,
                          void *context, struct journal **out, struct error *err)
 {
@@ -111,6 +120,7 @@ enum status journal_open(struct members *members, const char *mark_path, journal
                                 .backlog_bytes = replayed.backlog_bytes,
                                 .needed = replayed.needed};
     replayed.needed = (struct needed_files){0};
+    expect_checkpoint(journal, replayed.checkpoint_bytes);
     /* With no journal at all, the store above must first see that there is no data either. */
     if (replayed.newest_opened == 0)
         return OK;
@@ -178,17 +188,34 @@ void journal_survey(const struct journal *journal, struct meta_survey *out)
     }
 }
 
+/* Each attempt leaves a journal file behind, and would use up the room that deletes need. */
+static enum status check_room(const struct journal *journal, struct error *err)
+{
+    struct member_list disks;
+    TRY(members_choose_replicas(journal->members, (journal->file_number + 1) % LOGICAL_SHARDS,
+                                CLAIM_METADATA, 0, &disks, err));
+    for (size_t i = 0; i < disks.count; i++)
+        if (member_free_bytes(disks.items[i]) < journal->checkpoint_bytes + 4 * DISK_BLOCK_BYTES)
+            return error_set(err, ERR_FULL, "disk %s has no room for a checkpoint",
+                             disks.items[i]->path);
+    return OK;
+}
+
 enum status checkpoint_begin(struct journal *journal, struct checkpoint **out, struct error *err)
 {
     IO_CLASS(IO_APPEND);
+    TRY(check_room(journal, err));
     journal->backlog_bytes = 0;
     TRY(start_file(journal, view_text(""), err));
     struct checkpoint *checkpoint = *out = mem_zeroed(sizeof *checkpoint);
     checkpoint->file_number = journal->file_number;
     checkpoint->next_commit = journal->next_commit;
-    return record_writer_create(&checkpoint->writer, journal->members,
-                                disk_name(CHECKPOINT_FILES, journal->file_number),
-                                journal->file_number, err);
+    TRY(record_writer_create(&checkpoint->writer, journal->members,
+                             disk_name(CHECKPOINT_FILES, journal->file_number),
+                             journal->file_number, err));
+    vec_push(&journal->needed,
+             (struct needed_file){checkpoint->file_number, checkpoint->writer.files.disks});
+    return OK;
 }
 
 enum status checkpoint_add(struct checkpoint *checkpoint, struct view record, struct error *err)
@@ -211,9 +238,7 @@ void checkpoint_adopt(struct journal *journal, const struct checkpoint *checkpoi
         if (file->number >= checkpoint->file_number)
             journal->needed.items[kept++] = *file;
     journal->needed.count = kept;
-    vec_push(&journal->needed,
-             (struct needed_file){checkpoint->file_number, checkpoint->writer.files.disks});
-    members_expect_metadata(journal->members, 2 * checkpoint->writer.size);
+    expect_checkpoint(journal, checkpoint->writer.size);
 }
 
 static enum status remove_before(struct disk *disk, const char *kind, uint64_t kept,

@@ -80,7 +80,7 @@ static struct view fetch(struct replica_window *replica, uint64_t position, uint
         struct iovec part = {buf_reserve(&replica->bytes, wanted), wanted};
         if (disk_read(replica->file, position, &part, 1, &err) != OK) {
             part.iov_len = size;
-            if (disk_read(replica->file, position, &part, 1, &err) != OK)
+            if (disk_read(replica->file, position, &part, 1, &replica->failure) != OK)
                 return (struct view){0};
         }
         replica->bytes.size = part.iov_len;
@@ -114,11 +114,14 @@ enum status record_read(struct record_reader *reader, struct journal_record *out
     const struct replica_window *source = NULL;
     struct view found = {0};
     bool has[MEMBERS_MAX];
+    size_t unread = 0;
     for (size_t i = 0; i < reader->replicas.count; i++) {
         struct replica_window *replica = &reader->replicas.items[i];
+        replica->failure.code = OK;
         struct view bytes =
             record_at(replica, reader->position, source ? &(struct journal_record){0} : out);
         has[i] = bytes.data != NULL;
+        unread += replica->failure.code != OK;
         if (has[i] && source != NULL && !view_equal(bytes, found))
             return error_set(err, ERR_CORRUPT,
                              "%s and %s have each been used without the other; take one away",
@@ -128,6 +131,9 @@ enum status record_read(struct record_reader *reader, struct journal_record *out
             found = bytes;
         }
     }
+    /* That no replica can be read there does not show that the file ends. */
+    if (unread > 0 && unread == reader->replicas.count)
+        return error_set(err, ERR_IO, "%s", reader->replicas.items[0].failure.message);
     if (source == NULL)
         return error_set(err, ERR_NOT_FOUND, "%s ends at byte %" PRIu64, reader->name.text,
                          reader->position);

@@ -42,7 +42,8 @@ struct replica_window {
     struct disk_file *file;
     uint64_t start;
     struct buf bytes;
-    bool lacking; /* it did not have a record that another had */
+    struct error failure; /* of a read for the record in hand */
+    bool lacking;         /* it did not have a record that another had */
 };
 
 struct record_reader {

@@ -48,6 +48,7 @@ static enum status replay_checkpoint(struct replay *replay, uint64_t number, str
         TRY(record_read(&reader, &record, err));
     while (record.type != RECORD_END);
     replay->out->next_commit = record.number;
+    replay->out->checkpoint_bytes = reader.position;
     vec_push(&replay->out->needed, (struct needed_file){number, record_reader_holders(&reader)});
     for (reader.position = 0; record_read(&reader, &record, err) == OK;) {
         if (record.type != RECORD_STATE)

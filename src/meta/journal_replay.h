@@ -22,6 +22,7 @@ struct replayed {
     uint64_t newest_opened;
     uint64_t next_commit;
     uint64_t backlog_bytes;
+    uint64_t checkpoint_bytes;
     struct buf last_commit; /* empty if a checkpoint covers it */
     struct needed_files needed;
 };

@@ -11,7 +11,7 @@ bool image_lacks_entries(const struct image *image, const struct plog_record *re
 {
     /* Those with no time of sealing may have been sealed with a torn write at their end. */
     bool may_be_torn = record->sealed_ms == 0 && record->info.kind != PLOG_LOG;
-    return image->first_hole != NO_HOLE && (image->resumes || !may_be_torn);
+    return image->first_hole != NO_HOLE && (image->resumes || image->in_doubt || !may_be_torn);
 }
 
 void image_free(struct image *image)
@@ -41,7 +41,7 @@ static size_t choose_replica(struct plog_source *source)
     return best;
 }
 
-/* What cannot be read stays zero, and so fails its checksum. */
+/* What cannot be read stays zero, and so is read again entry by entry. */
 static void load_replica(struct plog_source *source, size_t piece, struct image *image)
 {
     uint64_t end = MIN(block_floor(source_file(source, piece)->size), source->record.info.size);
@@ -76,16 +76,23 @@ static bool borrow_entry(struct plog_source *source, size_t piece, struct image 
     return true;
 }
 
-static bool find_entry(struct plog_source *source, size_t loaded, struct image *image, uint64_t at,
+static bool find_entry(struct plog_source *source, struct image *image, uint64_t at,
                        struct plog_entry *out)
 {
     uint64_t plog = source->record.info.id;
     if (entry_parse(image_from(image, at), plog, at, out))
         return true;
     OWNED(buf_free) struct buf scratch = {0};
-    for (size_t i = 0; i < width_of(source); i++)
-        if (i != loaded && borrow_entry(source, i, image, at, &scratch))
+    unsigned errors_before = source->errors;
+    bool answered = false;
+    for (size_t i = 0; i < width_of(source); i++) {
+        unsigned errors = source->errors;
+        if (borrow_entry(source, i, image, at, &scratch))
             return entry_parse(image_from(image, at), plog, at, out);
+        answered |= source->errors == errors && source->files[i][source->uncached] != NULL;
+    }
+    image->in_doubt |= source->errors != errors_before;
+    image->unread |= !answered;
     return false;
 }
 
@@ -98,11 +105,11 @@ static uint64_t skip_hole(const struct image *image, uint64_t plog, uint64_t at)
                : block_ceiling(at + 1);
 }
 
-static void mend(struct plog_source *source, size_t loaded, struct image *image)
+static void mend(struct plog_source *source, struct image *image)
 {
     for (uint64_t at = image->from; at < source->record.info.size;) {
         struct plog_entry entry;
-        if (!find_entry(source, loaded, image, at, &entry)) {
+        if (!find_entry(source, image, at, &entry)) {
             image->first_hole = MIN(image->first_hole, at);
             at = skip_hole(image, source->record.info.id, at);
             continue;
@@ -144,7 +151,7 @@ enum status image_load(struct plog_source *source, uint64_t from, struct image *
     out->memory.size = source->record.info.size - from;
     load_replica(source, piece, out);
     source->uncached = false;
-    mend(source, piece, out);
+    mend(source, out);
     return OK;
 }
 

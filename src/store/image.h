@@ -11,6 +11,8 @@ struct image {
     uint64_t first_hole;      /* the first entry that no replica has whole */
     uint64_t end_before_hole; /* of the last whole group before that */
     uint64_t end;             /* of the last group of all */
+    bool in_doubt;            /* a read failed at a hole, so the entry may be there after all */
+    bool unread;              /* every read failed at one */
     bool resumes;             /* a group starts after the hole, so it is no torn write */
 };
 

@@ -34,7 +34,9 @@ struct keeper {
     unsigned audited_changes;
     int64_t audit_due_ms;
     bool balances;
-    struct map failed; /* the ids of PLogs whose move failed */
+    bool rewrite_owed;
+    int64_t rewrite_ms; /* not before */
+    struct map failed;  /* the ids of PLogs whose move failed */
     int64_t retry_ms;
     struct scrub_run scrub;
     int64_t rest_until_ms;
@@ -48,6 +50,7 @@ struct pass {
     unsigned changes;
     struct agenda_rules rules;
     struct agenda agenda;
+    bool is_new_request;
     bool worked;
     bool unsettled; /* the request in hand needs another pass */
 };
@@ -127,6 +130,7 @@ static enum status take_request(struct pass *pass, struct error *err)
         TRY(pool_seal_all(keeper->pool, &keeper->taken_below, err));
         keeper->taken = asked;
         keeper->audit_due_ms = 0;
+        pass->is_new_request = true;
     }
     /* Somebody who asks does not want disks that are down to be waited for. */
     if (keeper->taken != keeper->report.answered)
@@ -160,13 +164,26 @@ static enum status look_for_damage(struct pass *pass, struct error *err)
     return OK;
 }
 
+/* A disk that has been away may have lost its replicas, and a rewrite is the cheapest check. */
 static enum status protect_metadata(struct pass *pass, struct error *err)
 {
-    struct meta *meta = pass->keeper->pool->meta;
+    struct keeper *keeper = pass->keeper;
+    struct pool *pool = keeper->pool;
     struct meta_survey survey = {0};
-    meta_survey(meta, &survey);
+    meta_survey(pool->meta, &survey);
     vec_free(&survey.disk_ids);
-    return survey.could_do_better ? meta_rewrite(meta, err) : OK;
+    bool changed = keeper->audited_changes != 0 && keeper->audited_changes != pass->changes;
+    if (changed || pass->is_new_request) {
+        keeper->rewrite_owed = members_redundancy(pool->members, TIER_HOT).spare > 0;
+        keeper->rewrite_ms = 0;
+    }
+    if (!(survey.could_do_better || keeper->rewrite_owed) || pass->now_ms < keeper->rewrite_ms)
+        return OK;
+    keeper->rewrite_ms = pass->now_ms + RETRY_MS;
+    TRY(meta_rewrite(pool->meta, err));
+    keeper->rewrite_ms = 0;
+    keeper->rewrite_owed = false;
+    return OK;
 }
 
 static void count_pending(struct keeper *keeper, const struct agenda *agenda)
@@ -224,17 +241,28 @@ static bool is_to_be_emptied(const struct member *member)
            (member->role == MEMBER_ACTIVE && member->health == MEMBER_MISSING && !member->vacated);
 }
 
+/* Looks once more, now that nothing new can come to it. */
+static enum status let_go_if_empty(struct pass *pass, size_t place, struct member *member,
+                                   struct error *err)
+{
+    struct pool *pool = pass->keeper->pool;
+    member->closing = true;
+    {
+        /* A writer that has chosen it has listed its PLog by the time this is held. */
+        LOCKED(&pool->listing_lock);
+    }
+    OWNED(agenda_free) struct agenda again = {0};
+    enum status status = agenda_draw(pool, &pass->rules, &again, err);
+    if (status == OK && !again.holds[place] && !is_needed_by_metadata(pass->keeper, member))
+        status = members_note_emptied(pool->members, member, err);
+    member->closing = false;
+    return status;
+}
+
 static enum status move_pieces(struct pass *pass, struct error *err)
 {
     struct keeper *keeper = pass->keeper;
     struct member_roll roll = members_roll(keeper->pool->members);
-    bool emptying[MEMBERS_MAX];
-    {
-        /* A writer that chose one of these disks has listed its PLog by the time this is held. */
-        LOCKED(&keeper->pool->listing_lock);
-        for (size_t i = 0; i < roll.count; i++)
-            emptying[i] = is_to_be_emptied(roll.items[i]);
-    }
     pass->rules.balances = keeper->balances;
     TRY(agenda_draw(keeper->pool, &pass->rules, &pass->agenda, err));
     count_pending(keeper, &pass->agenda);
@@ -245,8 +273,9 @@ static enum status move_pieces(struct pass *pass, struct error *err)
         pass->worked = true;
     }
     for (size_t i = 0; i < roll.count && !must_stop(pass); i++)
-        if (emptying[i] && !pass->agenda.holds[i] && !is_needed_by_metadata(keeper, roll.items[i]))
-            TRY(members_note_emptied(keeper->pool->members, roll.items[i], err));
+        if (is_to_be_emptied(roll.items[i]) && !pass->agenda.holds[i] &&
+            !is_needed_by_metadata(keeper, roll.items[i]))
+            TRY(let_go_if_empty(pass, i, roll.items[i], err));
     pass->unsettled |= must_stop(pass);
     return OK;
 }

@@ -37,7 +37,8 @@ static enum status load_whole(struct pool *pool, struct plog_source *source, str
 {
     const struct plog_record *record = &source->record;
     TRY(image_load(source, 0, out, err));
-    if (!image_lacks_entries(out, record) || (record->has_hole && source->absent == 0))
+    if (!image_lacks_entries(out, record) ||
+        (record->has_hole && source->absent == 0 && !out->in_doubt))
         return OK;
     pool_suspect(pool, record->info.id);
     return source_explain_hole(source, out->first_hole, err);

@@ -59,9 +59,10 @@ static void put_piece(struct move *move, size_t index, const struct member *memb
     move->fresh |= 1U << index;
 }
 
-static bool plan_anew(const struct planner *planner, enum tier tier, struct move *out)
+static bool plan_anew(const struct planner *planner, enum tier tier, struct redundancy shape,
+                      struct move *out)
 {
-    *out = (struct move){.to = {tier, best_shape(planner, tier)}};
+    *out = (struct move){.to = {tier, shape}};
     struct disk_wish wish = wish_for(planner, &out->to);
     struct member_list disks = members_rank(planner->members, &wish, layout_width(&out->to));
     for (size_t i = 0; i < disks.count; i++)
@@ -124,9 +125,17 @@ static bool plan_mending(const struct planner *planner, struct move *out)
         if (member != NULL)
             wish.besides.items[wish.besides.count++] = member;
     }
-    for (size_t i = 0; i < wanted; i++) {
+    /* With too few homes for all, a disk that is leaving goes first: its successor has come. */
+    piece_set leaving = 0;
+    for (size_t i = 0; i < layout_width(to); i++) {
+        const struct member *member = members_find(planner->members, to->pieces[i].disk_id);
+        leaving |= (piece_set)(member != NULL && member->role != MEMBER_ACTIVE) << i;
+    }
+    for (size_t turn = 0; turn < 2 * wanted; turn++) {
+        size_t i = turn % wanted;
         bool exists = i < layout_width(to);
-        if (exists && standing_of(planner, to->pieces[i]) == STAYS)
+        if ((leaving >> i & 1) != (turn < wanted) ||
+            (exists && standing_of(planner, to->pieces[i]) == STAYS))
             continue;
         const struct member *home = find_home(planner, &wish, exists ? &to->pieces[i] : NULL);
         if (home != NULL)
@@ -154,14 +163,22 @@ static bool plan_in_tier(const struct planner *planner, struct move *out)
     struct redundancy shape = best_shape(planner, now->tier);
     bool reshapes = shape.data != now->shape.data ||
                     (layout_is_striped(now) && shape.spare != now->shape.spare);
-    return (reshapes && plan_anew(planner, now->tier, out)) || plan_mending(planner, out);
+    return (reshapes && plan_anew(planner, now->tier, shape, out)) || plan_mending(planner, out);
+}
+
+/* With too few disks up for a stripe it goes as replicas, and is encoded later. */
+static bool plan_tiering(const struct planner *planner, enum tier tier, struct move *out)
+{
+    struct redundancy shape = best_shape(planner, tier);
+    return plan_anew(planner, tier, shape, out) ||
+           plan_anew(planner, tier, (struct redundancy){1, shape.spare}, out);
 }
 
 bool plan_move(struct pool *pool, const struct plog_record *record, enum tier tier,
                int64_t given_up_ms, struct move *out)
 {
     struct planner planner = {pool->members, record, given_up_ms};
-    if (!(tier != record->layout.tier && plan_anew(&planner, tier, out)) &&
+    if (!(tier != record->layout.tier && plan_tiering(&planner, tier, out)) &&
         !plan_in_tier(&planner, out))
         return false;
     out->job = job_of(&planner, &out->to);

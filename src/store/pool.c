@@ -111,6 +111,9 @@ enum status pool_remove_files(struct pool *pool, const struct plog_record *recor
         struct error failure;
         if (member == NULL || member->health == MEMBER_MISSING || has_file(kept, piece))
             continue;
+        /* Each request to a store that is away would wait out its time-outs. */
+        if (member->health != MEMBER_UP && disk_is_remote(member->path))
+            continue;
         enum status removed =
             disk_remove(&member->disk, piece_name(record->info.id, piece.tag).text, &failure);
         status = error_keep_first(status, removed, &failure, err);

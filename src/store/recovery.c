@@ -80,7 +80,7 @@ static enum status measure(struct pool *pool, struct plog_record *record, struct
     bool is_log = record->info.kind == PLOG_LOG;
     /* In the other kinds only what metadata points at counts, and a hole must not hide the rest. */
     record->info.size = is_log ? image.end_before_hole : image.end;
-    if (record->info.size == 0 || (is_log && image.resumes)) {
+    if (record->info.size == 0 || image.unread || (is_log && image.resumes)) {
         return source_explain_hole(&source, MIN(image.first_hole, source.record.info.size), err);
     }
     if (width > 1)

@@ -51,7 +51,7 @@ static bool check_replicas(struct plog_source *source)
         return source->record.has_hole;
     if (layout_width(&source->record.layout) > 1)
         image_compare(&image, source, source->record.info.size);
-    if (source->absent != 0)
+    if (source->absent != 0 || image.in_doubt)
         return source->record.has_hole;
     bool has_hole = image_lacks_entries(&image, &source->record);
     if (has_hole && !source->record.has_hole)

@@ -45,6 +45,7 @@ struct disk_file *source_file(struct plog_source *source, size_t piece)
 
 void source_note_failure(struct plog_source *source, size_t piece, const struct error *err)
 {
+    source->errors += err->code != ERR_CORRUPT && err->code != ERR_NOT_FOUND;
     /* A disk that is out of reach, or a process that is out of files, says nothing of the piece. */
     if (err->code == ERR_UNAVAILABLE)
         source->absent |= 1U << piece;

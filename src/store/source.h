@@ -12,6 +12,7 @@ struct plog_source {
     bool uncached; /* past the page cache, so ranges and memory are whole, aligned blocks */
     struct disk_file *files[PIECES_MAX][2];
     _Atomic piece_set absent; /* on disks that are missing */
+    _Atomic unsigned errors;  /* reads that failed without showing what is there */
     _Atomic piece_set bad;    /* unreadable, or found to be damaged */
 
     struct buf checksums[PIECES_MAX];

@@ -143,7 +143,9 @@ def test_a_full_pool_refuses_for_now_and_recovers_after_a_delete(start_server):
     producer = server.producer(retries=0)
     errors = []
     while not errors:
-        producer.produce("filler", os.urandom(500_000), on_delivery=lambda e, _: e and errors.append(e))
+        producer.produce(
+            "filler", os.urandom(500_000), on_delivery=lambda e, _: e and errors.append(e)
+        )
         producer.flush()
     assert errors[0].code() == KafkaError.KAFKA_STORAGE_ERROR
     with pytest.raises(Exception, match="full"):

@@ -1,4 +1,5 @@
 /* Disks that are wiped, rot, come back stale, or are not the pool's. */
+#include "meta/journal_file.h"
 #include "pool_rig.h"
 
 static const struct pool_shape six = {6, "ec:4+2"};
@@ -236,6 +237,49 @@ static void a_lost_disk_is_rebuilt_on_the_others_by_itself(void **state)
     restart_and_check(rig);
 }
 
+static void a_failed_read_is_never_taken_for_lost_bytes(void **state)
+{
+    (void)state;
+    OWNED(pool_rig_free) struct pool_rig *rig = stocked(1, (struct pool_shape){1});
+    sim_disk_fail_reads(rig->disks[0], PLOG_FILES, 2 * DISK_BLOCK_BYTES);
+    assert_status(check_holdings(rig, &err), ERR_CORRUPT);
+    assert_ok(pool_rig_settle(rig, true, &err));
+    sim_disk_fail_reads(rig->disks[0], NULL, 0);
+    assert_ok(pool_rig_settle(rig, true, &err));
+    assert_ok(check_holdings(rig, &err));
+
+    assert_ok(hold_offset(rig, &err));
+    assert_ok(hold_records(rig, PLAIN_TOPIC, 5, &err));
+    sim_disk_fail_reads(rig->disks[0], PLOG_FILES, 2 * DISK_BLOCK_BYTES);
+    expect_refusal(rig, ERR_CORRUPT, "unreadable");
+    sim_disk_fail_reads(rig->disks[0], JOURNAL_FILES, RECORD_HEADER_BYTES);
+    expect_refusal(rig, ERR_IO, "read the metadata journal");
+    sim_disk_fail_reads(rig->disks[0], NULL, 0);
+    restart_and_check(rig);
+}
+
+static void a_repair_restores_metadata_that_a_disk_lost_unseen(void **state)
+{
+    (void)state;
+    OWNED(pool_rig_free) struct pool_rig *rig = stocked(1, (struct pool_shape){3});
+    assert_ok(disk_remove(rig->disks[0], rig_newest_file(rig->rig, CHECKPOINT_FILES).text, &err));
+    assert_ok(pool_rig_settle(rig, false, &err));
+    sim_disk_wipe(rig->disks[1]);
+    sim_disk_wipe(rig->disks[2]);
+    restart_and_check(rig);
+}
+
+static void tiering_goes_on_with_a_cold_disk_down(void **state)
+{
+    (void)state;
+    OWNED(pool_rig_free) struct pool_rig *rig = stocked(1, (struct pool_shape){1, NULL, 6});
+    sim_disk_unplug(rig->disks[3], true);
+    assert_ok(rig_maintain(rig->rig, 2 * DAY_MS, &err));
+    assert_ok(pool_rig_settle(rig, false, &err));
+    assert_true(sim_disk_used_bytes(rig->disks[0]) < 150 * KIB);
+    restart_and_check(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -250,6 +294,9 @@ int main(void)
         cmocka_unit_test(another_pools_disk_is_refused),
         cmocka_unit_test(a_pool_is_made_whole_or_made_again),
         cmocka_unit_test(a_lost_disk_is_rebuilt_on_the_others_by_itself),
+        cmocka_unit_test(a_failed_read_is_never_taken_for_lost_bytes),
+        cmocka_unit_test(a_repair_restores_metadata_that_a_disk_lost_unseen),
+        cmocka_unit_test(tiering_goes_on_with_a_cold_disk_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,8 @@ enum {
 static int64_t share_of(enum io_class class, const struct io_load *load)
 {
     int64_t used_us = 0;
-    for (int64_t now_us = RUN_US, rested_us = 0; now_us < 2 * (int64_t)RUN_US; used_us += TRANSFER_US) {
+    for (int64_t now_us = RUN_US, rested_us = 0; now_us < 2 * (int64_t)RUN_US;
+         used_us += TRANSFER_US) {
         now_us = MAX(now_us, io_start_us(load, class, rested_us)) + TRANSFER_US;
         rested_us = now_us + io_rest_us(class, TRANSFER_US);
     }

@@ -2,7 +2,7 @@
  * rot, full disks, and disks that are wiped, unplugged or put back to an earlier state. Disks are
  * harmed only as far as the pool's own status says that it can bear.
  *
- * STREAMLAKE_SEEDS=COUNT and STREAMLAKE_FIRST_SEED=N choose the lives. */
+ * STREAMLAKE_TEST_SEEDS=COUNT and STREAMLAKE_TEST_FIRST_SEED=N choose the lives. */
 #include "pool_rig.h"
 #include "store/agenda.h"
 
@@ -299,8 +299,8 @@ static uint64_t number_from(const char *variable, uint64_t otherwise)
 static void nothing_acknowledged_is_lost(void **state)
 {
     (void)state;
-    uint64_t first = number_from("STREAMLAKE_FIRST_SEED", 1);
-    uint64_t count = number_from("STREAMLAKE_SEEDS", QUICK_SEEDS);
+    uint64_t first = number_from("STREAMLAKE_TEST_FIRST_SEED", 1);
+    uint64_t count = number_from("STREAMLAKE_TEST_SEEDS", QUICK_SEEDS);
     for (uint64_t seed = first; seed < first + count; seed++) {
         /* Said first, since a sanitizer or an assertion ends the process without a word from us. */
         fprintf(stderr, "seed %" PRIu64 "\n", seed);

@@ -59,7 +59,8 @@ static void a_seventh_disk_takes_its_share_and_no_more_moves(void **state)
     idle(rig, SECOND_MS);
     for (size_t i = 0; i < 7; i++) {
         moved += sim_disk_written_bytes(rig->disks[i]);
-        assert_in_range(sim_disk_used_bytes(rig->disks[i]), stored / 7 * 9 / 10, stored / 7 * 11 / 10);
+        assert_in_range(sim_disk_used_bytes(rig->disks[i]), stored / 7 * 9 / 10,
+                        stored / 7 * 11 / 10);
     }
     print_message("%.1f%% moved\n", 100 * (double)moved / (double)stored);
     assert_in_range(moved, stored / 10, stored / 5);
@@ -89,14 +90,16 @@ static void shards_follow_capacity_and_stay_put_when_a_disk_joins(void **state)
         counts[homes[shard]->path[3] - '0']++;
     }
     for (size_t i = 0; i < 3; i++)
-        assert_in_range(counts[i], LOGICAL_SHARDS * (i + 1) / 6 - 180, LOGICAL_SHARDS * (i + 1) / 6 + 180);
+        assert_in_range(counts[i], LOGICAL_SHARDS * (i + 1) / 6 - 180,
+                        LOGICAL_SHARDS * (i + 1) / 6 + 180);
 
     struct disk *added = pool_rig_spare(rig);
     sim_disk_set_capacity(added, 2 * KIB * MIB);
     assert_ok(members_add(members, TIER_HOT, added->name, &err));
     size_t moved = 0;
     for (size_t shard = 0; shard < LOGICAL_SHARDS; shard++) {
-        struct member *home = members_rank(members, &(struct disk_wish){TIER_HOT, shard}, 1).items[0];
+        struct member *home =
+            members_rank(members, &(struct disk_wish){TIER_HOT, shard}, 1).items[0];
         moved += home != homes[shard];
         assert_true(home == homes[shard] || strcmp(home->path, added->name) == 0);
     }
@@ -128,7 +131,8 @@ static void a_small_read_touches_only_its_shards(void **state)
 static void every_shape_survives_the_loss_of_its_spares(void **state)
 {
     (void)state;
-    const struct pool_shape shapes[] = {{3, "ec:2+1"}, {8, "ec:5+3"}, {24, "ec:16+8"}, {9, "replica:9"}};
+    const struct pool_shape shapes[] = {
+        {3, "ec:2+1"}, {8, "ec:5+3"}, {24, "ec:16+8"}, {9, "replica:9"}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         OWNED(pool_rig_free) struct pool_rig *rig = opened(shapes[i]);
         hold_some_of_each(rig);
@@ -306,7 +310,8 @@ static void rot_in_the_only_copy_is_reported_and_does_not_pin_its_disk(void **st
     assert_ok(pool_rig_settle(rig, false, &err));
     json_auto_t *status = pool_rig_status(rig);
     assert_int_equal(json_array_size(json_object_get(status, "disks")), 1);
-    assert_true(json_text_is(json_array_get(json_object_get(status, "pools"), 0), "health", "damaged"));
+    assert_true(
+        json_text_is(json_array_get(json_object_get(status, "pools"), 0), "health", "damaged"));
     assert_status(check_holdings(rig, &err), ERR_CORRUPT);
     OWNED(blob_close) struct blob_reader *reader = NULL;
     assert_ok(blob_open(rig->rig->lake.blobs, rig->objects[0].blob, &reader, &err));
