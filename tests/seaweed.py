@@ -41,7 +41,7 @@ def takes_writes(s3):
     try:
         if not s3.list_buckets()["Buckets"]:
             s3.create_bucket(Bucket=BUCKET)
-        s3.put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
+        s3.put_object(Bucket=BUCKET, Key="ready", Body=bytes(1 << 20))  # it makes its volumes now
     except (BotoCoreError, ClientError):
         return False
     return True

@@ -31,7 +31,7 @@ static void each_class_yields_to_the_more_urgent_and_none_starves(void **state)
             if (class <= busy)
                 assert_int_equal(share, 100);
             else
-                assert_in_range(share, 5, share_above - 1);
+                assert_uint_in_range(share, 5, share_above - 1);
             share_above = share;
         }
     }

@@ -41,7 +41,7 @@ static void settled_data_takes_little_more_than_its_parity(void **state)
         assert_ok(hold_object(rig, object, &err));
     idle(rig, MINUTE_MS);
     print_message("%.3f times its size\n", (double)pool_rig_used_bytes(rig) / (double)size);
-    assert_in_range(pool_rig_used_bytes(rig), size * 15 / 10, size * 16 / 10);
+    assert_uint_in_range(pool_rig_used_bytes(rig), size * 15 / 10, size * 16 / 10);
     assert_ok(check_holdings(rig, &err));
 }
 
@@ -59,11 +59,11 @@ static void a_seventh_disk_takes_its_share_and_no_more_moves(void **state)
     idle(rig, SECOND_MS);
     for (size_t i = 0; i < 7; i++) {
         moved += sim_disk_written_bytes(rig->disks[i]);
-        assert_in_range(sim_disk_used_bytes(rig->disks[i]), stored / 7 * 9 / 10,
-                        stored / 7 * 11 / 10);
+        assert_uint_in_range(sim_disk_used_bytes(rig->disks[i]), stored / 7 * 9 / 10,
+                             stored / 7 * 11 / 10);
     }
     print_message("%.1f%% moved\n", 100 * (double)moved / (double)stored);
-    assert_in_range(moved, stored / 10, stored / 5);
+    assert_uint_in_range(moved, stored / 10, stored / 5);
 
     assert_ok(members_remove(rig->rig->lake.members, "sim0", &err));
     assert_status(members_remove(rig->rig->lake.members, "sim1", &err), ERR_INVALID);
@@ -90,8 +90,8 @@ static void shards_follow_capacity_and_stay_put_when_a_disk_joins(void **state)
         counts[homes[shard]->path[3] - '0']++;
     }
     for (size_t i = 0; i < 3; i++)
-        assert_in_range(counts[i], LOGICAL_SHARDS * (i + 1) / 6 - 180,
-                        LOGICAL_SHARDS * (i + 1) / 6 + 180);
+        assert_uint_in_range(counts[i], LOGICAL_SHARDS * (i + 1) / 6 - 180,
+                             LOGICAL_SHARDS * (i + 1) / 6 + 180);
 
     struct disk *added = pool_rig_spare(rig);
     sim_disk_set_capacity(added, 2 * KIB * MIB);
@@ -103,7 +103,7 @@ static void shards_follow_capacity_and_stay_put_when_a_disk_joins(void **state)
         moved += home != homes[shard];
         assert_true(home == homes[shard] || strcmp(home->path, added->name) == 0);
     }
-    assert_in_range(moved, LOGICAL_SHARDS / 4 - 180, LOGICAL_SHARDS / 4 + 180);
+    assert_uint_in_range(moved, LOGICAL_SHARDS / 4 - 180, LOGICAL_SHARDS / 4 + 180);
 }
 
 static void a_small_read_touches_only_its_shards(void **state)
@@ -155,11 +155,11 @@ static void a_new_redundancy_rewrites_the_data(void **state)
         idle(rig, SECOND_MS);
         assert_int_equal(pool_rig_tolerance(rig), tolerances[i]);
     }
-    assert_in_range(pool_rig_used_bytes(rig), size * 15 / 10, size * 16 / 10);
+    assert_uint_in_range(pool_rig_used_bytes(rig), size * 15 / 10, size * 16 / 10);
     rig->rig->options.disks.tiers[TIER_HOT].redundancy = "replica:2";
     assert_ok(pool_rig_restart(rig, &err));
     idle(rig, SECOND_MS);
-    assert_in_range(pool_rig_used_bytes(rig), size * 2, size * 21 / 10);
+    assert_uint_in_range(pool_rig_used_bytes(rig), size * 2, size * 21 / 10);
     assert_ok(check_holdings(rig, &err));
 }
 
