@@ -100,7 +100,9 @@ def produce_p99_ms(plan: Plan, server: Server) -> float:
     """From when each record was due until it was acknowledged."""
     with plan.sample.open("rb") as file:
         value = file.readline()
-    producer = server.producer(linger_ms=0, enable_idempotence=True, socket_nagle_disable=True)
+    producer = server.producer(
+        linger_ms=0, enable_idempotence=True, socket_nagle_disable=True, log_level=2
+    )
     producer.produce("paced", value)
     producer.flush()
     delays: list[float] = []
@@ -164,7 +166,7 @@ def bytes_on_disk(plan: Plan, logs: Path, redundancy: str, codec: str, table: bo
         settings: Settings = {"table.enable": json.dumps(table), "table.buffer.ms": "0"}
         server.create_topic(TOPIC, 1, settings)
         empty = taken()
-        producer = server.producer(compression_codec=codec, linger_ms=100)
+        producer = server.producer(compression_codec=codec, linger_ms=100, log_level=2)
         records = 0
         with logs.open("rb") as file:
             for records, line in enumerate(file, 1):

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -41,7 +42,8 @@ def takes_writes(s3):
     try:
         if not s3.list_buckets()["Buckets"]:
             s3.create_bucket(Bucket=BUCKET)
-        s3.put_object(Bucket=BUCKET, Key="ready", Body=bytes(1 << 20))  # it makes its volumes now
+        for key in ("ready", "steady"):
+            s3.put_object(Bucket=BUCKET, Key=key, Body=bytes(1 << 20))
     except (BotoCoreError, ClientError):
         return False
     return True
@@ -73,8 +75,10 @@ def run_seaweed(folder):
         "s3.config": folder / "s3.json",
     }
     command = ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
+    # A new master pauses for 15 s after the first volume of several, and writes wait for it.
+    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
     with (folder / "weed.log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
         s3 = client(flags["s3.port"])
         wait_until(lambda: takes_writes(s3), "SeaweedFS to start", 120)
