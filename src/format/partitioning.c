@@ -144,7 +144,8 @@ static bool period_start(const struct partition_field *field, int64_t period, __
     int64_t months = field->transform == TRANSFORM_YEAR ? period * 12 : period;
     int64_t years = floor_divide(months, 12);
     if (field->transform == TRANSFORM_HOUR) {
-        *out = (__int128)period * HOUR_MICROS;
+        *out = period;
+        *out *= (int64_t){HOUR_MICROS};
         return true;
     }
     if (field->transform != TRANSFORM_DAY && llabs(years) > YEARS_MAX)

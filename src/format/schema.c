@@ -178,6 +178,7 @@ bool type_parse(const char *text, struct field *out)
     if (text == NULL)
         return false;
     int end = 0;
+    /* NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): too few digits to overflow. */
     if (sscanf(text, "decimal(%2d ,%2d )%n", &out->precision, &out->scale, &end) == 2) {
         out->type = TYPE_DECIMAL;
         return text[end] == 0 && out->precision >= 1 && out->precision <= DECIMAL_DIGITS_MAX &&
@@ -187,6 +188,7 @@ bool type_parse(const char *text, struct field *out)
         out->type = TYPE_FIXED;
         return text[end] == 0 && out->precision >= 1;
     }
+    /* NOLINTEND(bugprone-unchecked-string-to-number-conversion) */
     return find_type(text, &out->type) && !type_is_nested(out->type) && out->type != TYPE_DECIMAL &&
            out->type != TYPE_FIXED;
 }

@@ -130,7 +130,8 @@ static enum status require(const struct table_edit *edit, const json_t *requirem
         {"default-sort-order-id", "default sort order",
          json_get_integer(edit->definition, "default-sort-order-id")},
     };
-    struct view type = view_text(json_get_text(requirement, "type"));
+    const char *given = json_get_text(requirement, "type");
+    struct view type = view_text(given ? given : "");
     for (size_t i = 0; view_starts_with(type, view_text("assert-")) && i < COUNT_OF(numbers); i++) {
         if (!view_is(view_from(type, strlen("assert-")), numbers[i].key))
             continue;
@@ -189,9 +190,10 @@ static enum status set_location(struct table_edit *edit, const json_t *update, s
     /* A new table that asks to be elsewhere is told where it is instead. */
     if (location.data != NULL && prefix.data == NULL && edit->creating)
         return OK;
-    while (prefix.size > 0 && prefix.data[prefix.size - 1] == '/')
+    while (prefix.data != NULL && prefix.size > 0 && prefix.data[prefix.size - 1] == '/')
         prefix.size--;
-    if (prefix.size == 0 || prefix.size > LOCATION_MAX_BYTES || prefix.data[0] == '/')
+    if (prefix.data == NULL || prefix.size == 0 || prefix.size > LOCATION_MAX_BYTES ||
+        prefix.data[0] == '/')
         return error_set(
             err, ERR_INVALID,
             "a location must be s3://BUCKET/FOLDER on this server, of at most %d bytes",

@@ -210,6 +210,7 @@ static enum status take_turns(struct attempt *attempt, struct error *err)
             TRY(table_find(attempt->tables->meta, &request->name, &table, err));
         vec_push(&attempt->members, (struct member){request, table.id});
     }
+    INVARIANT(attempt->members.items != NULL);
     qsort(attempt->members.items, attempt->members.count, sizeof(struct member), compare_members);
     vec_each(member, &attempt->members) {
         if (member == attempt->members.items || compare_members(member - 1, member) != 0)
