@@ -1,6 +1,7 @@
 #include "sql/change.h"
 
 #include "sql/alter.h"
+#include "sql/csv.h"
 #include "sql/statements.h"
 #include "sql/types.h"
 #include "sql/write.h"
@@ -230,6 +231,7 @@ enum status change_apply(const struct change *change, const char *query, bool wr
     TRY(sources_bind(job, query, err));
     if (job->explains)
         return sources_explain(job, query, err);
+    TRY(csv_check(job, query, false, err));
     TRY(job_execute(job, arena_printf(&job->arena, "CREATE TABLE " STAGED " AS %s", query), err));
 
     OWNED(outcome_free) struct outcome outcome = {change->target, job_keep(job, json_array())};

@@ -14,6 +14,7 @@ struct definition {
     json_t *partition_fields;
     json_t *properties;
     const char *query; /* NULL if there is none */
+    const char *rows;  /* what to write, once the query is staged */
 };
 
 static enum status parse_clauses(struct job *job, struct definition *table, struct error *err)
@@ -75,15 +76,11 @@ static enum status infer_schema(struct job *job, struct definition *table, struc
 
 static enum status stage_rows(struct job *job, struct definition *table, struct error *err)
 {
-    if (table->schema != NULL) {
-        TRY(write_create_staged(job, table->schema, err));
-        return write_stage(job, table->table,
-                           arena_printf(&job->arena, "INSERT INTO " STAGED " %s", table->query),
-                           err);
-    }
-    TRY(job_execute(job, arena_printf(&job->arena, "CREATE TABLE " STAGED " AS %s", table->query),
-                    err));
-    return infer_schema(job, table, err);
+    const char *verb = table->schema ? "INSERT INTO " STAGED : "CREATE TABLE " STAGED " AS";
+    TRY(write_stage(job, table->table, table->schema,
+                    arena_printf(&job->arena, "%s %s", verb, table->query), table->query,
+                    &table->rows, err));
+    return table->schema ? OK : infer_schema(job, table, err);
 }
 
 /* `about` is as the admin API would describe the new table. */
@@ -94,8 +91,8 @@ static enum status commit_definition(struct job *job, const struct definition *t
     alter_add_schema(updates, json_object_get(about, "schema"), table->last_id);
     alter_add_spec(updates, json_object_get(json_object_get(about, "spec"), "fields"));
     alter_add_properties(updates, json_object_get(about, "properties"));
-    const char *rows = table->query ? "FROM " STAGED : NULL;
-    return write_and_commit(job, &(struct write){table->table, about, rows, commit, -1}, err);
+    return write_and_commit(job, &(struct write){table->table, about, table->rows, commit, -1},
+                            err);
 }
 
 /* `staged` is the metadata of a table that the catalog has checked and numbered, but not stored. */

@@ -28,10 +28,29 @@ const char *__asan_default_suppressions(void)  // NOLINT
 }
 #endif
 
+/* The CSV reader lists all that it tried, at such length that its advice would be cut off. */
+static const struct {
+    const char *from;
+    const char *advice;
+} csv_failures[] = {
+    {"\nIt was not possible to automatically detect the CSV",
+     "Look for mixed line ends (strict_mode = false reads them), lines with more or fewer fields "
+     "(null_padding = true fills them), a stray quote, or another encoding"},
+    {"\nPossible fixes:\n* Disable the parser's strict mode",
+     "(look for an extra column, a trailing separator, a space beside a quote or mixed line ends; "
+     "strict_mode = false reads such lines, but drops extra fields)"},
+};
+
 /* DuckDB goes on to quote the statement, which is ours and not what the user typed. */
 static enum status fail(const char *message, struct error *err)
 {
     message = message ? message : "DuckDB failed";
+    for (size_t i = 0; i < COUNT_OF(csv_failures); i++) {
+        const char *from = strstr(message, csv_failures[i].from);
+        if (from != NULL)
+            return error_set(err, ERR_INVALID, "%.*s %s", (int)(from - message), message,
+                             csv_failures[i].advice);
+    }
     const char *quote = strstr(message, "\n\nLINE ");
     return error_set(err, ERR_INVALID, "%.*s",
                      (int)(quote ? quote - message : (ptrdiff_t)strlen(message)), message);

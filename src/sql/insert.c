@@ -1,18 +1,19 @@
 /* DuckDB itself inserts into STAGED, which has the table's columns, so column lists, BY NAME and
  * casts mean what they mean there. */
+#include "sql/csv.h"
 #include "sql/sources.h"
 #include "sql/statements.h"
 #include "sql/write.h"
 
 static enum status stage_and_append(struct job *job, struct table_ref table, const char *statement,
-                                    struct error *err)
+                                    const char *query, struct error *err)
 {
     json_t *about = NULL;
     TRY(lookup_load(job, table, NULL, &about, err));
-    TRY(write_create_staged(job, json_object_get(about, "schema"), err));
-    TRY(write_stage(job, table, statement, err));
+    const char *rows = NULL;
+    TRY(write_stage(job, table, json_object_get(about, "schema"), statement, query, &rows, err));
     json_t *commit = job_keep(job, json_pack("{sO*}", "uuid", json_object_get(about, "uuid")));
-    return write_and_commit(job, &(struct write){table, about, "FROM " STAGED, commit, -1}, err);
+    return write_and_commit(job, &(struct write){table, about, rows, commit, -1}, err);
 }
 
 /* What says how the query's columns map to the table's. */
@@ -53,7 +54,7 @@ enum status sql_insert(struct job *job, struct error *err)
     return stage_and_append(
         job, table,
         arena_printf(&job->arena, "%s INSERT INTO " STAGED " %s %s", job->with, mapping, query),
-        err);
+        *job->with ? whole : query, err);
 }
 
 enum status sql_copy_from(struct job *job, const struct path *name, struct error *err)
@@ -68,5 +69,5 @@ enum status sql_copy_from(struct job *job, const struct path *name, struct error
     return stage_and_append(job, table,
                             arena_printf(&job->arena, "COPY " STAGED " %s FROM %.*s", columns,
                                          VIEW_ARGS(job->parser.rest)),
-                            err);
+                            csv_query_of_copy(job, job->parser), err);
 }

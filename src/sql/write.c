@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "format/table_writer.h"
+#include "sql/csv.h"
 #include "sql/partition.h"
 #include "sql/sources.h"
 
@@ -180,18 +181,7 @@ enum status write_and_commit(struct job *job, const struct write *write, struct 
     return status;
 }
 
-enum status write_create_staged(struct job *job, const json_t *schema, struct error *err)
-{
-    OWNED(schema_free) struct schema parsed = {0};
-    OWNED(buf_free) struct buf sql = {0};
-    TRY(schema_from_json(schema, &parsed, err));
-    buf_put_text(&sql, "CREATE TABLE " STAGED " (");
-    sources_put_columns(&parsed, &sql);
-    buf_put_text(&sql, ")");
-    return job_execute(job, buf_text(&sql), err);
-}
-
-enum status write_stage(struct job *job, struct table_ref table, const char *statement,
+static enum status fill(struct job *job, struct table_ref table, const char *statement,
                         struct error *err)
 {
     struct error cause;
@@ -202,4 +192,63 @@ enum status write_stage(struct job *job, struct table_ref table, const char *sta
         return error_set(err, cause.code, "%s", cause.message);
     return error_set(err, cause.code, "%.*s%s%s", (int)(name - cause.message), cause.message,
                      table.name, name + strlen(STAGED));
+}
+
+static enum status check_required(struct job *job, struct table_ref table, const json_t *schema,
+                                  const char *rows, struct error *err)
+{
+    size_t i;
+    json_t *column;
+    json_array_foreach(json_object_get(schema, "fields"), i, column) {
+        const char *name = json_get_text(column, "name");
+        json_t *found = NULL;
+        if (json_is_true(json_object_get(column, "required")))
+            TRY(job_get_json(job,
+                             arena_printf(&job->arena,
+                                          "SELECT '1' FROM (%s) WHERE %s IS NULL LIMIT 1", rows,
+                                          job_name(job, name)),
+                             &found, err));
+        if (found != NULL)
+            return error_set(err, ERR_INVALID,
+                             "Constraint Error: NOT NULL constraint failed: %s.%s", table.name,
+                             name);
+    }
+    return OK;
+}
+
+/* A CSV file's empty rows are dropped after staging, and NOT NULL is checked after that: a filter
+ * in the query would stop DuckDB from parsing the file as the table's types. */
+enum status write_stage(struct job *job, struct table_ref table, const json_t *schema,
+                        const char *statement, const char *query, const char **rows,
+                        struct error *err)
+{
+    enum csv_load load = csv_load_of(job, query);
+    bool keeps_text = schema != NULL && load == CSV_LOAD_WHOLE;
+    if (schema != NULL) {
+        OWNED(schema_free) struct schema parsed = {0};
+        OWNED(buf_free) struct buf columns = {0};
+        TRY(schema_from_json(schema, &parsed, err));
+        vec_each(column, &parsed.root->children) {
+            OWNED(buf_free) struct buf type = {0};
+            types_put_duckdb(*column, &type);
+            keeps_text &=
+                !(strcasestr(buf_text(&type), "DATE") || strcasestr(buf_text(&type), "TIMESTAMP"));
+            (*column)->required &= load == CSV_LOAD_NONE;
+        }
+        sources_put_columns(&parsed, &columns);
+        TRY(job_execute(
+            job, arena_printf(&job->arena, "CREATE TABLE " STAGED " (%s)", buf_text(&columns)),
+            err));
+    }
+    TRY(csv_check(job, query, keeps_text, err));
+    enum status status = fill(job, table, statement, err);
+    if (status != OK && load != CSV_LOAD_NONE && strstr(err->message, "values were supplied"))
+        return error_prefix(err, "the file's columns are not the table's (look for an extra column "
+                                 "or a trailing separator, or select the columns to load)");
+    TRY(status);
+    *rows = "FROM " STAGED;
+    if (load == CSV_LOAD_NONE)
+        return OK;
+    *rows = "FROM " STAGED " WHERE greatest(UNPACK(COLUMNS(*) IS DISTINCT FROM NULL))";
+    return check_required(job, table, schema, *rows, err);
 }

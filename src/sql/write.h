@@ -26,8 +26,8 @@ struct write {
 /* Prints what was done. A change that adds and removes nothing makes no snapshot. */
 MUST_USE enum status write_and_commit(struct job *job, const struct write *write,
                                       struct error *err);
-/* Creates STAGED, empty, with the columns of a schema. */
-MUST_USE enum status write_create_staged(struct job *job, const json_t *schema, struct error *err);
-/* Runs a statement that fills STAGED. Its errors speak of `table` instead. */
-MUST_USE enum status write_stage(struct job *job, struct table_ref table, const char *statement,
+/* Creates STAGED with the columns of `schema`, unless that is NULL, and runs `statement`, which
+ * fills it from `query`. Errors speak of `table` instead. `*rows` is a query for what to write. */
+MUST_USE enum status write_stage(struct job *job, struct table_ref table, const json_t *schema,
+                                 const char *statement, const char *query, const char **rows,
                                  struct error *err);

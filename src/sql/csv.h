@@ -1,0 +1,19 @@
+/* Refuses to store what DuckDB's CSV reader could only guess. The reading itself is all DuckDB's.
+ */
+#pragma once
+
+#include "sql/job.h"
+
+enum csv_load {
+    CSV_LOAD_NONE,
+    CSV_LOAD_WHOLE,    /* FROM a file: DuckDB parses it as the types that it is inserted into */
+    CSV_LOAD_ARRANGED, /* the same with more, such as WHERE or ORDER BY */
+};
+
+/* Whether the query's rows are just those of CSV files. */
+enum csv_load csv_load_of(struct job *job, const char *query);
+/* A query that reads what COPY does, given the text after its FROM. "" if that is no CSV. */
+const char *csv_query_of_copy(struct job *job, struct parser copy);
+/* Checks each file that a bound query reads. With `keeps_text`, no date is parsed. */
+MUST_USE enum status csv_check(struct job *job, const char *query, bool keeps_text,
+                               struct error *err);
