@@ -46,7 +46,8 @@ static void on_joined(struct task *task)
         .skip_assignment = waiter->keep_assignment,
         .member_id = waiter->member_id.data ? waiter->member_id : body->member_id,
     };
-    if (response->protocol.data == NULL && request->format.version < 7) /* not nullable until then */
+    if (response->protocol.data == NULL &&
+        request->format.version < 7) /* not nullable until then */
         response->protocol = view_text("");
     arena_array(&request->arena, &response->members, waiter->group.members.count);
     struct kafka_joined_member *out = response->members.items;
