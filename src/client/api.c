@@ -118,6 +118,9 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     put_url(api, request, &url);
     prepare(api, request->method, &url, &received);
     curl_easy_setopt(api->curl, CURLOPT_PATH_AS_IS, 1L);
+    /* curl repeats a request whose reused connection dies, and a commit must not come twice. */
+    if (strcmp(request->method, "GET") != 0)
+        curl_easy_setopt(api->curl, CURLOPT_FRESH_CONNECT, 1L);
     if (request->body != NULL) {
         json_to_buf(request->body, &sent);
         curl_easy_setopt(api->curl, CURLOPT_POSTFIELDS, buf_text(&sent));

@@ -203,10 +203,11 @@ enum status folder_disk_open(const char *path, bool create, struct disk **out, s
     int fd = 0;
     TRY(folder_lock(path, create, &fd, err));
     struct stat info;
-    char *resolved = NULL;
+    char *resolved = realpath(path, NULL);
     /* A killed process may have left names that are visible but not yet durable. */
-    if (fsync(fd) != 0 || fstat(fd, &info) != 0 || (resolved = realpath(path, NULL)) == NULL) {
+    if (resolved == NULL || fsync(fd) != 0 || fstat(fd, &info) != 0) {
         error_from_errno(err, errno, "cannot sync %s", path);
+        free(resolved);
         close(fd);
         return err->code;
     }

@@ -127,7 +127,9 @@ static enum status replay_files(struct replay *replay, uint64_t from_file, struc
     TRY(list_everywhere(replay->members, JOURNAL_FILES, &numbers, err));
     replay->out->newest_file = numbers.count ? *vec_last(&numbers) : 0;
     uint64_t limit = UINT64_MAX;
-    for (size_t i = numbers.count; i-- > 0 && numbers.items[i] >= from_file;) {
+    for (size_t i = numbers.count; i-- > 0;) {
+        if (numbers.items[i] < from_file)
+            break;
         struct span span = {numbers.items[i], 0, limit, numbers.items[i] == from_file};
         TRY(find_first(replay, &span, err));
         if (span.first == 0 || (span.first >= limit && !span.follows_checkpoint))

@@ -131,7 +131,9 @@ enum status name_read(struct meta_batch *batch, struct arena *arena, struct view
 {
     OWNED(buf_free) struct buf value = {0};
     TRY(batch_get(batch, name_key(name), &value, err));
-    return find_entry(arena_copy(arena, buf_view(&value)), name, out, err);
+    TRY(find_entry(buf_view(&value), name, out, err));
+    out->attributes = arena_copy(arena, out->attributes);
+    return OK;
 }
 
 struct scan {

@@ -279,6 +279,19 @@ static enum status check_format(const json_t *file, struct error *err)
                      json_get_text(file, "path"));
 }
 
+static bool lacks_partition_column(struct scan scan, const struct schema *stored,
+                                   const json_t *listed, const file_indexes *files)
+{
+    vec_each(column, &scan.schema->root->children) {
+        if (child_with_id(stored->root, (*column)->id) != NULL)
+            continue;
+        vec_each(index, files)
+            if (identity_value(scan.plan, json_array_get(listed, *index), (*column)->id) != NULL)
+                return true;
+    }
+    return false;
+}
+
 enum status scan_put_stored(struct scan scan, const char *kind, const file_indexes *files,
                             struct buf *out, struct error *err)
 {
@@ -296,6 +309,7 @@ enum status scan_put_stored(struct scan scan, const char *kind, const file_index
         TRY(scan_stored_schema(scan.plan, schema_id_of(listed, rest.items[0]), &stored, err));
         take_group(listed, &rest, &group);
         if (scan.may_lack_ids || !columns_only_grew(scan.schema, &stored) ||
+            lacks_partition_column(scan, &stored, listed, &group) ||
             (group.count == files->count && hides_places(scan, &stored) == NULL))
             TRY(put_projected(scan, &stored, listed, &group, &query, err));
         else

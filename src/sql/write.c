@@ -133,6 +133,19 @@ static enum status write_files(struct output *output, const char *rows, struct e
     return end_file(output, err);
 }
 
+/* CREATE OR REPLACE keeps a table's UUID, but not its columns' ids. A topic's table cannot be
+ * replaced, and its schema grows all the time. */
+static void require_same_schema(const json_t *about, json_t *body)
+{
+    if (json_object_get(body, "updates") != NULL || json_get_text(about, "topic") != NULL)
+        return;
+    if (json_object_get(body, "requirements") == NULL)
+        json_object_set_new(body, "requirements", json_array());
+    json_array_append_new(json_object_get(body, "requirements"),
+                          json_pack("{ss sO}", "type", "assert-current-schema-id",
+                                    "current-schema-id", json_object_get(about, "schema-id")));
+}
+
 static enum status commit(struct job *job, const struct write *write, const struct output *output,
                           struct error *err)
 {
@@ -141,6 +154,7 @@ static enum status commit(struct job *job, const struct write *write, const stru
     size_t removed = json_array_size(json_object_get(body, "remove"));
     json_t *reply = NULL;
     json_object_set(body, "add", output->added);
+    require_same_schema(write->about, body);
     if (write->check != NULL)
         TRY(write->check(write->context, body, err));
     if (added + removed > 0 || json_object_get(body, "updates"))

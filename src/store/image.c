@@ -160,6 +160,7 @@ void image_compare(const struct image *image, struct plog_source *source, uint64
     OWNED(plog_group_free) struct plog_group part = {0};
     plog_group_reserve(&part, COMPARE_BYTES);
     source->uncached = true;
+    INVARIANT(image->memory.bytes != NULL);
     for (size_t piece = 0; piece < width_of(source); piece++) {
         for (uint64_t at = image->from; at < end; at += COMPARE_BYTES) {
             size_t size = MIN(end - at, COMPARE_BYTES);
