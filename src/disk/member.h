@@ -31,6 +31,7 @@ struct member {
     enum tier tier;
     char path[DISK_PATH_BYTES];
     const struct clock *clock;
+    bool dismissed;       /* it has left, and its own label says so; only the watch uses this */
     uint64_t limit_bytes; /* the most that the pool may put on it */
 
     _Atomic enum member_role role;

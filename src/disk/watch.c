@@ -51,6 +51,23 @@ static void try_to_revive(struct members *members, struct member *member)
     members->changes++;
 }
 
+/* One that left while it was away still takes itself for a member, and could mislead a start. */
+static void dismiss(struct members *members, struct member *member)
+{
+    OWNED(candidate_free) struct candidate candidate = {0};
+    struct error err;
+    if (member->dismissed || disk_is_remote(member->path) ||
+        candidate_open(members, member->path, false, &candidate, &err) != OK)
+        return;
+    const struct member_record *said = membership_find(&candidate.label.membership, member->id);
+    member->dismissed = !is_labelled_as(members, member, &candidate.label) ||
+                        (said != NULL && said->role == MEMBER_GONE);
+    if (member->dismissed)
+        return;
+    members->membership.epoch = MAX(members->membership.epoch, candidate.label.epoch) + 1;
+    member->dismissed = label_write(candidate.disk, member->id, &members->membership, &err) == OK;
+}
+
 static void keep_ballast(struct members *members, struct member *member)
 {
     size_t size = members->options.ballast_bytes;
@@ -72,8 +89,10 @@ void members_watch(struct members *members)
     struct member_roll roll = members_roll(members);
     vec_each(each, &roll) {
         struct member *member = *each;
-        if (member->role == MEMBER_GONE)
+        if (member->role == MEMBER_GONE) {
+            dismiss(members, member);
             continue;
+        }
         if (member->health != MEMBER_MISSING)
             check_present(member);
         if (member->health == MEMBER_MISSING)

@@ -117,6 +117,7 @@ static void run_plog(struct view input)
             continue;
         size_t start = file.size;
         buf_put_view(&file, plog_group_place(&group, 1, start));
+        INVARIANT(file.data != NULL);
         file.data[start + place] ^= place > 1;
         damaged |= place > 1;
         group.size = 0;

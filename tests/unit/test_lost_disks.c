@@ -280,6 +280,19 @@ static void tiering_goes_on_with_a_cold_disk_down(void **state)
     restart_and_check(rig);
 }
 
+static void a_disk_replaced_while_away_leads_to_the_others_once_back(void **state)
+{
+    (void)state;
+    OWNED(pool_rig_free) struct pool_rig *rig = stocked(1, (struct pool_shape){2});
+    sim_disk_unplug(rig->disks[0], true);
+    assert_ok(members_replace(rig->rig->lake.members, "sim0", pool_rig_spare(rig)->name, &err));
+    hold_some_of_each(rig);
+    sim_disk_unplug(rig->disks[0], false);
+    members_watch(rig->rig->lake.members);
+    sim_disk_wipe(rig->disks[1]);
+    restart_and_check(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -297,6 +310,7 @@ int main(void)
         cmocka_unit_test(a_failed_read_is_never_taken_for_lost_bytes),
         cmocka_unit_test(a_repair_restores_metadata_that_a_disk_lost_unseen),
         cmocka_unit_test(tiering_goes_on_with_a_cold_disk_down),
+        cmocka_unit_test(a_disk_replaced_while_away_leads_to_the_others_once_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -108,8 +108,8 @@ static enum status recover_with_flip(struct rig *rig, size_t flipped, struct ext
 
 static void damage_is_a_torn_write_only_in_the_last_group(void **state)
 {
-    struct extent entries[3];
-    uint64_t size;
+    struct extent entries[3] = {0};
+    uint64_t size = 0;
     assert_ok(recover_with_flip(*state, 3, entries, &size, &err));
     assert_int_equal(size, entries[2].position + 4 * DISK_BLOCK_BYTES);
     assert_ok(recover_with_flip(*state, 2, entries, &size, &err));

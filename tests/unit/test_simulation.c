@@ -198,6 +198,15 @@ static enum status heal(struct life *life, struct error *err)
     return OK;
 }
 
+/* Lists it in the settings too, as the manual asks. */
+static const char *new_disk(struct life *life, enum tier tier)
+{
+    const char *name = pool_rig_spare(life->rig)->name;
+    buf_printf(&life->rig->lists[tier], "%s,", name);
+    life->rig->rig->options.disks.tiers[tier].disks = buf_text(&life->rig->lists[tier]);
+    return name;
+}
+
 /* Replaces what is missing, and leaves the rebuilding to later steps, where faults can reach it. */
 static enum status change_disks(struct life *life, struct error *err)
 {
@@ -210,9 +219,9 @@ static enum status change_disks(struct life *life, struct error *err)
         return OK;
     uint64_t way = life->harmed[disk] ? 0 : pick(life, 3);
     if (way == 0)
-        return members_replace(members, member->path, pool_rig_spare(life->rig)->name, err);
+        return members_replace(members, member->path, new_disk(life, member->tier), err);
     if (way == 1)
-        return members_add(members, member->tier, pool_rig_spare(life->rig)->name, err);
+        return members_add(members, member->tier, new_disk(life, member->tier), err);
     enum status status = members_remove(members, member->path, err);
     return status == ERR_INVALID ? OK : status;
 }

@@ -226,7 +226,7 @@ static void a_partly_dead_plog_is_freed_under_its_readers(void **state)
         if (i % 8 != 0)
             assert_ok(drop_object(rig, i, &err));
     idle(rig, SECOND_MS);
-    assert_true(pool_rig_used_bytes(rig) < 3 * (400 + 32) * KIB);
+    assert_true(pool_rig_used_bytes(rig) < KIB * 3 * (400 + 32));
     expect_range(reading, &rig->objects[0], 150 * KIB);
     expect_range(waiting, &rig->objects[8], 70 * KIB);
     assert_ok(check_holdings(rig, &err));
