@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from harness import BINARY, ROOT, Server
 from interop.program import Program
+from report import judge
 
 SIZES = [(960, 489_000), (9600, 4_409_000)]  # hourly partitions, and files
 FIRST_HOUR = 482_136  # 2025-01-01
@@ -168,14 +169,6 @@ def grow(java: Ask, before: tuple[int, int], after: tuple[int, int]) -> None:
     print(f"{int(total):,} files in {after[0]:,} partitions after {time.monotonic() - began:.0f} s")
 
 
-def judge(title: str, value: float, unit: str, bar: float, at_most: bool) -> None:
-    met = value <= bar if at_most else value >= bar
-    print(
-        f"{title:<52}{value:7.2f}{unit}  bar: at {'most' if at_most else 'least'} {bar:g}{unit},"
-        f" {'met' if met else 'NOT MET'}"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shrink", type=int, default=1, help="divides the partitions and files")
@@ -201,12 +194,12 @@ def main() -> None:
             server.stop()
     print()
     judge(
-        "planning time, largest table / smallest", timings[1].ours / timings[0].ours, "x", 1.5, True
+        "planning time, largest table / smallest", timings[1].ours / timings[0].ours, 1.5, True, "x"
     )
     for (_, files), timing in zip(sizes, timings, strict=True):
-        judge(f"Java's time / ours, at {files:,} files", timing.java / timing.ours, "x", 10, False)
-    judge("server's peak anonymous memory", watch.peak_bytes / GIGABYTE, " GB", 1, True)
-    judge("peak memory of streamlake sql", client_bytes / GIGABYTE, " GB", 1, True)
+        judge(f"Java's time / ours, at {files:,} files", timing.java / timing.ours, 10, False, "x")
+    judge("server's peak anonymous memory", watch.peak_bytes / GIGABYTE, 1, True, " GB")
+    judge("peak memory of streamlake sql", client_bytes / GIGABYTE, 1, True, " GB")
     print(f"\n{DIFFERENCES}")
 
 

@@ -43,8 +43,7 @@ def print_ratio(title: str, ratios: list[float], bar: float | None, at_most: boo
     if len(ratios) > 1:
         line += f"  ({min(ratios):.2f} to {max(ratios):.2f})"
     if bar is not None:
-        met = value <= bar if at_most else value >= bar
-        line += f"  bar: at {'most' if at_most else 'least'} {bar}x, {'met' if met else 'NOT MET'}"
+        line += f"  {report.verdict(value, bar, at_most)}"
     print(line, flush=True)
 
 

@@ -70,6 +70,15 @@ def describe_cost(name: str, costs: list[Cost]) -> str:
     )
 
 
+def verdict(value: float, bar: float, at_most: bool = False, unit: str = "x") -> str:
+    met = value <= bar if at_most else value >= bar
+    return f"bar: at {'most' if at_most else 'least'} {bar:g}{unit}, {'met' if met else 'NOT MET'}"
+
+
+def judge(title: str, value: float, bar: float, at_most: bool = False, unit: str = "x") -> None:
+    print(f"{title:<58}{value:7.2f}{unit:<3}  {verdict(value, bar, at_most, unit)}", flush=True)
+
+
 def describe_ratio(ratio: Ratio, rounds: list[Costs]) -> str:
     values = [
         getattr(costs[ratio.ours], ratio.figure) / getattr(costs[ratio.peer], ratio.figure)
@@ -79,11 +88,9 @@ def describe_ratio(ratio: Ratio, rounds: list[Costs]) -> str:
     line = f"{ratio.title:<40}{value:6.2f}x  ({min(values):.2f} to {max(values):.2f})"
     if ratio.bar is None:
         return line
-    met = value <= ratio.bar if ratio.at_most else value >= ratio.bar
-    line += f"  bar: at {'most' if ratio.at_most else 'least'} {ratio.bar}x"
     if ratio.ours.startswith("produce") and rounds[0][ratio.ours].bytes < PRODUCE_BAR_BYTES:
         return f"{line}, not judged on less than {PRODUCE_BAR_BYTES / 1e9:.0f} GB"
-    return f"{line}, {'met' if met else 'NOT MET'}"
+    return f"{line}  {verdict(value, ratio.bar, ratio.at_most)}"
 
 
 def describe_settings(settings: Settings) -> str:

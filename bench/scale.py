@@ -20,6 +20,7 @@ import wire
 from brokers import Broker, Settings, as_broker, run_kafka, run_streamlake
 from harness import ROOT
 from measures import Plan, expect, run_load
+from report import judge
 from run import positive, setting
 
 OURS, THEIRS = "StreamLake", "Kafka"
@@ -62,15 +63,6 @@ class Delays(NamedTuple):
     median: float
     p99: float
     greatest: float
-
-
-def judge(title: str, value: float, bar: float, at_most: bool = False, unit: str = "x") -> None:
-    met = value <= bar if at_most else value >= bar
-    print(
-        f"{title:<58}{value:7.2f}{unit:<2}  bar: at {'most' if at_most else 'least'} {bar}{unit},"
-        f" {'met' if met else 'NOT MET'}",
-        flush=True,
-    )
 
 
 def judge_memory(peaks: dict[str, int]) -> None:

@@ -1,24 +1,10 @@
 #include "format/avro.h"
 
+#include "format/compression.h"
+
 #include "base/memory.h"
 
-#include <zlib.h>
-
 #define BLOCK_BYTES (256 * KIB)
-
-/* Avro's "deflate" is the bare stream, with no zlib header. */
-static void deflate_raw(struct view in, struct buf *out)
-{
-    z_stream stream = {.next_in = (Bytef *)in.data, .avail_in = (uInt)in.size};
-    int result = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY);
-    ASSERT(result == Z_OK);
-    stream.avail_out = (uInt)deflateBound(&stream, in.size);
-    stream.next_out = buf_reserve(out, stream.avail_out);
-    result = deflate(&stream, Z_FINISH);
-    ASSERT(result == Z_STREAM_END);
-    out->size += stream.total_out;
-    deflateEnd(&stream);
-}
 
 static void put_pair(struct buf *out, const char *key, struct view value)
 {

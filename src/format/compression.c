@@ -102,11 +102,11 @@ enum status decompress(enum codec codec, struct view in, size_t limit_bytes, str
     return sound ? OK : error_set(err, ERR_CORRUPT, "a batch cannot be decompressed");
 }
 
-static void gzip(struct view in, int level, struct buf *out)
+static void run_deflate(struct view in, int level, int window_bits, struct buf *out)
 {
     z_stream stream = {.next_in = (Bytef *)in.data, .avail_in = (uInt)in.size};
     int result = deflateInit2(&stream, level ? level : Z_DEFAULT_COMPRESSION, Z_DEFLATED,
-                              MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+                              window_bits, 8, Z_DEFAULT_STRATEGY);
     ASSERT(result == Z_OK);
     stream.avail_out = (uInt)deflateBound(&stream, in.size);
     stream.next_out = buf_reserve(out, stream.avail_out);
@@ -114,6 +114,16 @@ static void gzip(struct view in, int level, struct buf *out)
     ASSERT(result == Z_STREAM_END);
     out->size += stream.total_out;
     deflateEnd(&stream);
+}
+
+void deflate_raw(struct view in, struct buf *out)
+{
+    run_deflate(in, Z_BEST_SPEED, -MAX_WBITS, out);
+}
+
+static void gzip(struct view in, int level, struct buf *out)
+{
+    run_deflate(in, level, MAX_WBITS + 16, out);
 }
 
 static void snappy(struct view in, struct buf *out)

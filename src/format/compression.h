@@ -23,3 +23,5 @@ struct compression {
 
 /* Appends to `out`, in the form that every client reads. */
 void compress_into(struct compression how, struct view in, struct buf *out);
+/* Appends the bare stream, with no zlib header, which is Avro's "deflate". */
+void deflate_raw(struct view in, struct buf *out);
