@@ -97,7 +97,7 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         "topic delete t --drop-table": "no table to drop",
         "status --ca-file ca.pem": later,
         "backup somewhere --full": later,
-        "pool scrub": later,
+        "user list": later,
         "table undrop t": "no dropped table t",
         "table describe t": "no table t",
     }.items():
