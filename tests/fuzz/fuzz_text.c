@@ -1,5 +1,6 @@
 /* What people type: settings, addresses, names and SQL. */
 #include "base/address.h"
+#include "format/text.h"
 #include "fuzz.h"
 #include "server/config.h"
 #include "sql/statement.h"
@@ -121,7 +122,9 @@ static json_t *parse_type(struct view text)
 
 static void run_type(struct view input)
 {
-    json_auto_t *type = parse_type(input);
+    /* A session refuses any other statement before it is parsed. */
+    bool is_text = utf8_is_valid(input) && memchr(input.data, 0, input.size) == NULL;
+    json_auto_t *type = is_text ? parse_type(input) : NULL;
     if (type == NULL)
         return;
     OWNED(buf_free) struct buf text = {0};
