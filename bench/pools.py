@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shutil
 import signal
 import sys
 import tempfile
@@ -17,7 +16,7 @@ import requests
 import measures
 import report
 from brokers import Settings, as_broker, run_streamlake
-from harness import ROOT, Server
+from harness import ROOT, Server, wipe
 from measures import TOPIC, Plan, expect
 
 MEASURES = ["degraded", "rebuild", "space"]
@@ -99,9 +98,7 @@ def produce_p99_ms(plan: Plan, server: Server) -> float:
     """From when each record was due until it was acknowledged."""
     with plan.sample.open("rb") as file:
         value = file.readline()
-    producer = server.producer(
-        linger_ms=0, enable_idempotence=True, socket_nagle_disable=True, log_level=2
-    )
+    producer = server.producer(linger_ms=0, enable_idempotence=True, socket_nagle_disable=True)
     producer.produce("paced", value)
     producer.flush()
     delays: list[float] = []
@@ -120,6 +117,7 @@ def produce_p99_ms(plan: Plan, server: Server) -> float:
             time.sleep(0.0001)
         producer.produce("paced", value, on_delivery=note(due))
     producer.flush()
+    producer.close()
     return quantiles(delays, n=100)[98] * 1000
 
 
@@ -134,7 +132,7 @@ def measure_rebuild(plan: Plan, server: Server, disks: list[Path], rounds: int) 
     ratios = []
     for number in range(rounds):
         normal = produce_p99_ms(plan, server)
-        shutil.rmtree(disks[number % 6])
+        wipe(disks[number % 6])
         server.cli("pool", "replace-disk", disks[number % 6], "--no-wait")
         began = time.monotonic()
         during = produce_p99_ms(plan, server)
@@ -165,7 +163,7 @@ def bytes_on_disk(plan: Plan, logs: Path, redundancy: str, codec: str, table: bo
         settings: Settings = {"table.enable": json.dumps(table), "table.buffer.ms": "0"}
         server.create_topic(TOPIC, 1, settings)
         empty = taken()
-        producer = server.producer(compression_codec=codec, linger_ms=100, log_level=2)
+        producer = server.producer(compression_codec=codec, linger_ms=100)
         records = 0
         with logs.open("rb") as file:
             for records, line in enumerate(file, 1):
@@ -173,6 +171,7 @@ def bytes_on_disk(plan: Plan, logs: Path, redundancy: str, codec: str, table: bo
                 if records % 20000 == 0:
                     producer.flush()
         producer.flush()
+        producer.close()
         expect("the records stored", server.describe(TOPIC)["records"], records)
         if table:
             server.await_only_parquet(TOPIC)

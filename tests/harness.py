@@ -51,6 +51,13 @@ def problem_of(result, status=1):
     return lines[0].removeprefix("streamlake: ")
 
 
+def wipe(disk):
+    """Empties a pool's folder. The label goes first, so that a running server adds nothing."""
+    for pattern in ("label.*", "*"):
+        for file in disk.glob(pattern):
+            file.unlink(missing_ok=True)
+
+
 class Server:
     """One server process. It keeps its ports when it is started again."""
 

@@ -9,7 +9,7 @@ import pytest
 import requests
 from confluent_kafka import KafkaError
 
-from harness import FREE_PORTS, problem_of, run, set_flags, wait_until
+from harness import FREE_PORTS, problem_of, run, set_flags, wait_until, wipe
 from holdings import BUCKET, Holdings, disk_bytes, pool, tolerance
 
 
@@ -20,11 +20,6 @@ def disks(tmp_path):
 
 def listing(disks):
     return {"pool.hot.disks": ",".join(map(str, disks))}
-
-
-def wipe(disk):
-    for file in disk.iterdir():
-        file.unlink()
 
 
 def refusal(folder, settings):
@@ -44,6 +39,7 @@ def test_two_disks_and_the_data_dir_are_lost_and_then_two_more(start_server, dis
     holdings.add(server)
 
     wipe(disks[0])
+    wipe(disks[3])
     shutil.rmtree(disks[3])
     holdings.add(server)
     wait_until(lambda: tolerance(server) == 0, "the loss to be noticed")
