@@ -13,6 +13,7 @@ dependencies:
   - openssl=3
   - libedit=3.1
   - lmdb=0.9
+  - libpq=18
   - isa-l=2.32
   - xxhash=0.8
   - zlib=1.3
@@ -25,6 +26,7 @@ dependencies:
   - libunistring=0.9
   - libarrow=25
   - libparquet=25
+  - libprotobuf=7
   - libduckdb=1.5.1
   - duckdb-extension-httpfs=1.5.1
   - libadbc-driver-manager=1.10

@@ -5,7 +5,7 @@ dependencies:
   - pytest=9
   - pytest-xdist=3
   - pyiceberg=0.11
-  - pyarrow=25
+  - pyarrow=24
   - python-confluent-kafka=2.14
   - kafka-python=2.3
   - boto3=1
@@ -16,3 +16,13 @@ dependencies:
   - requests=2
   - seaweedfs=4.18
   - rclone=1.73
+  - postgresql=18
+  # What Confluent's serializers need.
+  - attrs=26
+  - authlib=1
+  - fastavro=1
+  - googleapis-common-protos=1
+  - httpx=0.28
+  - jsonschema=4
+  - orjson=3
+  - protobuf=6
