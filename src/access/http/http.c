@@ -208,7 +208,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     struct http_request *request = *state;
     if (request == NULL) {
         request = *state = mem_zeroed(sizeof *request);
-        *request = (struct http_request){.method = method, .connection = connection};
+        *request = (struct http_request){.method = method, .path = url, .connection = connection};
         if (!find_route(server, url, request)) {
             request->status = MHD_HTTP_BAD_REQUEST;
             return send_reply(request);

@@ -1,6 +1,7 @@
 /* An HTTP server with a table of routes. Each connection has a thread, so handlers may block. */
 #pragma once
 
+#include "access/auth/rights.h"
 #include "base/arena.h"
 #include "base/json.h"
 #include "object/blob.h"
@@ -20,6 +21,8 @@ struct http_receiver {
 struct http_request {
     void *service;
     const char *method;
+    const char *path;      /* as it was sent */
+    struct caller *caller; /* NULL while authentication is off */
     /* What the route's wildcards matched, percent-decoded, each with a NUL after it. */
     struct view parts[HTTP_WILDCARDS_MAX];
     struct buf body;
@@ -40,12 +43,32 @@ struct http_request {
     uint64_t dropped_bytes;
 };
 
+enum http_audience {
+    FOR_ADMINS,
+    FOR_HOLDERS, /* of the route's right */
+    FOR_USERS,
+    FOR_ANYONE,
+};
+
+struct http_need {
+    enum http_audience audience;
+    enum right right;
+    enum resource resource;
+};
+
+/* A right on what the first wildcard names, or for a table the first two: NEEDS(READ, TABLE). */
+#define NEEDS(right, resource) .need = {FOR_HOLDERS, RIGHT_##right, RESOURCE_##resource}
+/* Any user gets to the handler, which asks for rights itself; see guard.h. */
+#define NEEDS_LOGIN .need = {FOR_USERS}
+#define NEEDS_NOTHING .need = {FOR_ANYONE}
+
 struct http_route {
     const char *method; /* NULL for any. HEAD falls back on GET. */
     const char *path;   /* `*` stands for one segment, and `**` for all the rest */
     enum status (*handle)(struct http_request *request, struct error *err);
     /* Optional. Runs before the body arrives, and may set a receiver. */
     enum status (*begin)(struct http_request *request, struct error *err);
+    struct http_need need; /* a route that states none is for administrators */
 };
 
 struct http_routes {
