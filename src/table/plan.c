@@ -2,6 +2,7 @@
 
 #include "base/hex.h"
 #include "table/fresher.h"
+#include "table/query_log.h"
 #include "table/updates.h"
 
 #include <inttypes.h>
@@ -242,8 +243,8 @@ static enum status check_not_expired(const struct plan *plan, struct error *err)
                : error_set(err, ERR_CONFLICT, "the snapshot expired while it was planned");
 }
 
-enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, task_visit *visit,
-                     void *context, struct error *err)
+static enum status find_files(struct plan *plan, const json_t *filter, bool ignore_case,
+                              task_visit *visit, void *context, struct error *err)
 {
     OWNED(schema_free) struct schema schema = {0};
     TRY(table_load_schema(&plan->reading, &plan->table, plan->schema_id, &schema, err));
@@ -267,4 +268,32 @@ enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, 
     return plan->after_snapshot_id == NO_SNAPSHOT
                ? scan_snapshot(&scan, plan->state.snapshot_id, err)
                : scan_appends(&scan, err);
+}
+
+struct noting {
+    task_visit *visit;
+    void *context;
+    struct scan_note note;
+};
+
+static bool visit_and_note(void *context, const struct scan_task *task)
+{
+    struct noting *noting = context;
+    bool is_taken = noting->visit(noting->context, task);
+    if (is_taken)
+        scan_note_file(&noting->note, task->file);
+    return is_taken;
+}
+
+enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, task_visit *visit,
+                     void *context, struct error *err)
+{
+    struct noting noting = {visit, context};
+    enum status status = find_files(plan, filter, ignore_case, visit_and_note, &noting, err);
+    /* A reader of increments would not gain from any layout. */
+    if (status == OK && plan->after_snapshot_id == NO_SNAPSHOT)
+        query_log_record(plan->tables->queries, plan->table.id, filter,
+                         plan->position.size > 0 ? -1 : plan->state.size_bytes, &noting.note);
+    scan_note_free(&noting.note);
+    return status;
 }

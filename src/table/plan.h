@@ -28,6 +28,7 @@ struct plan {
 MUST_USE enum status plan_open(struct plan *plan, struct tables *tables, const struct table *table,
                                const json_t *choice, struct error *err);
 void plan_free(struct plan *plan);
+/* The filter, and what it finds, go to the table's query log. */
 MUST_USE enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case,
                               task_visit *visit, void *context, struct error *err);
 /* Any schema that the plan or one of its files names. */
