@@ -1,41 +1,8 @@
 #include "format/filter.h"
 
 #include "base/cursor.h"
+#include "format/filter_tree.h"
 #include "format/timestamp.h"
-
-/* Each of a pair is the other's negation. */
-enum operation {
-    OP_AND,
-    OP_OR,
-    OP_TRUE,
-    OP_FALSE,
-    OP_IS_NULL,
-    OP_NOT_NULL,
-    OP_IS_NAN,
-    OP_NOT_NAN,
-    OP_LT,
-    OP_GT_EQ,
-    OP_GT,
-    OP_LT_EQ,
-    OP_EQ,
-    OP_NOT_EQ,
-    OP_IN,
-    OP_NOT_IN,
-    OP_STARTS_WITH,
-    OP_NOT_STARTS_WITH,
-    OP_UNKNOWN,
-};
-
-/* With its columns looked up and no NOT left. Its depth is bounded by jansson's. */
-struct filter {
-    enum operation operation;
-    const struct filter *left;
-    const struct filter *right;
-    int32_t field_id;
-    enum field_type type;
-    struct view *items; /* the literals */
-    size_t count;
-};
 
 struct binding {
     const struct schema *schema;
@@ -55,14 +22,28 @@ static bool bind_literal(const struct field *field, const json_t *json, struct a
     return value_is_ordered(field->type, *out);
 }
 
-static bool bind_predicate(const struct binding *binding, const json_t *json, struct filter *filter)
+static const struct field *bind_term(const struct binding *binding, const json_t *term)
 {
-    const json_t *term = json_object_get(json, "term");
     if (json_text_is(term, "type", "reference"))
         term = json_object_get(term, "term");
     const struct field *field = schema_find(binding->schema, json_view(term));
     if (field == NULL && binding->ignore_case)
         field = schema_find_ignoring_case(binding->schema, json_view(term));
+    return field;
+}
+
+static bool bind_other_column(const struct field *other, struct filter *filter)
+{
+    if (other == NULL || other->type != filter->type || !type_is_integer(filter->type) ||
+        filter->operation > OP_EQ)
+        return false;
+    filter->other_id = other->id;
+    return true;
+}
+
+static bool bind_predicate(const struct binding *binding, const json_t *json, struct filter *filter)
+{
+    const struct field *field = bind_term(binding, json_object_get(json, "term"));
     if (field == NULL || type_is_nested(field->type) ||
         (filter->operation >= OP_STARTS_WITH && field->type != TYPE_STRING))
         return false;
@@ -70,6 +51,8 @@ static bool bind_predicate(const struct binding *binding, const json_t *json, st
     filter->type = field->type;
     if (filter->operation < OP_LT)
         return true;
+    if (json_object_get(json, "other-term") != NULL)
+        return bind_other_column(bind_term(binding, json_object_get(json, "other-term")), filter);
     const json_t *values = json_object_get(json, "values");
     bool is_set = filter->operation == OP_IN || filter->operation == OP_NOT_IN;
     arena_array(binding->arena, filter, is_set ? json_array_size(values) : 1);
@@ -201,10 +184,40 @@ static bool rules_out_bucket(const struct filter *filter, const struct partition
     return true;
 }
 
+unsigned operation_orderings(enum operation operation)
+{
+    enum operation first = operation & ~1U;
+    unsigned set = first == OP_LT ? ORDER_LESS : first == OP_GT ? ORDER_GREATER : ORDER_EQUAL;
+    return first == operation ? set : ORDER_ANY & ~set;
+}
+
+/* Those that are left if no value of `low` is above any of `high`. */
+static unsigned orderings_by_bounds(enum field_type type, const struct column_stats *low,
+                                    const struct column_stats *high)
+{
+    if (low == NULL || high == NULL || !value_is_ordered(type, low->upper) ||
+        !value_is_ordered(type, high->lower))
+        return ORDER_ANY;
+    int order = value_compare(type, low->upper, high->lower);
+    return order < 0 ? ORDER_LESS : order == 0 ? ORDER_LESS | ORDER_EQUAL : ORDER_ANY;
+}
+
+static enum verdict judge_pair(const struct filter *filter, const struct data_file *file)
+{
+    const struct column_stats *left = data_file_stats(file, filter->field_id);
+    const struct column_stats *right = data_file_stats(file, filter->other_id);
+    unsigned possible = laid_out_orderings(file, filter->field_id, filter->other_id) &
+                        orderings_by_bounds(filter->type, left, right) &
+                        orderings_mirror(orderings_by_bounds(filter->type, right, left));
+    return possible & operation_orderings(filter->operation) ? SOME_ROWS : NO_ROWS;
+}
+
 static enum verdict judge_predicate(const struct filter *filter,
                                     const struct partition_facts *facts,
                                     const struct data_file *file)
 {
+    if (filter->other_id != 0)
+        return file ? judge_pair(filter, file) : SOME_ROWS;
     for (size_t i = 0; i < facts->spec->count; i++) {
         const struct partition_field *field = &facts->spec->items[i];
         if (field->source_id != filter->field_id)

@@ -2,6 +2,8 @@
  *
  * SQL and Iceberg disagree on NULL and NaN in comparisons, so a verdict holds under both. What is
  * not understood may match, and covers nothing.
+ *
+ * Beyond Iceberg, a comparison may have an "other-term" for its value, which names a second column.
  */
 #pragma once
 
