@@ -135,7 +135,8 @@ void projection_rewind(struct projection *projection)
         route->level = route->value = 0;
 }
 
-static void copy_values(const struct column *from, size_t first, size_t count, struct column *to)
+static inline void copy_values(const struct column *from, size_t first, size_t count,
+                               struct column *to)
 {
     vec_reserve(&to->values, count);
     for (size_t i = first; i < first + count; i++) {
@@ -184,17 +185,56 @@ static bool follow(struct route *route, const struct column *from, size_t rows, 
     return true;
 }
 
+static enum status copy_leaf(struct route *route, const struct columns *from, size_t rows,
+                             struct column *to, size_t to_rows, struct error *err)
+{
+    for (size_t row = 0; route->kind == ROUTE_NULLS && to != NULL && row < rows; row++)
+        put_level(to, to_rows + row, 0, 0);
+    if (route->kind <= ROUTE_LEVELS &&
+        !follow(route, &from->items[route->source], rows, to, to_rows))
+        return error_set(err, ERR_UNSUPPORTED, "a file has NULL in a required field");
+    return OK;
+}
+
 enum status projection_copy(struct projection *projection, const struct columns *from, size_t rows,
                             struct columns *to, size_t to_rows, struct error *err)
 {
+    for (size_t i = 0; i < projection->routes.count; i++)
+        TRY(copy_leaf(&projection->routes.items[i], from, rows, to ? &to->items[i] : NULL, to_rows,
+                      err));
+    projection->row += rows;
+    return OK;
+}
+
+/* The usual column has a value in every row, and so no levels to copy. */
+static bool scatter_dense(struct route *route, const struct columns *from, size_t leaf, size_t rows,
+                          struct projection_target *const *targets)
+{
+    const struct column *source = route->kind == ROUTE_VALUES ? &from->items[route->source] : NULL;
+    if (source == NULL || source->max_repetition > 0 || source->definitions.count > route->level)
+        return false;
+    for (size_t row = 0; row < rows; row++)
+        if (targets[row] != NULL)
+            copy_values(source, route->value + row, 1, &targets[row]->columns->items[leaf]);
+    route->level += rows;
+    route->value += rows;
+    return true;
+}
+
+enum status projection_scatter(struct projection *projection, const struct columns *from,
+                               size_t rows, struct projection_target *const *targets,
+                               struct error *err)
+{
+    OWNED(mem_release) size_t *places = mem_zeroed((rows + 1) * sizeof *places);
+    for (size_t row = 0; row < rows; row++)
+        places[row] = targets[row] ? targets[row]->rows++ : 0;
     for (size_t i = 0; i < projection->routes.count; i++) {
         struct route *route = &projection->routes.items[i];
-        struct column *target = to ? &to->items[i] : NULL;
-        for (size_t row = 0; route->kind == ROUTE_NULLS && target != NULL && row < rows; row++)
-            put_level(target, to_rows + row, 0, 0);
-        if (route->kind <= ROUTE_LEVELS &&
-            !follow(route, &from->items[route->source], rows, target, to_rows))
-            return error_set(err, ERR_UNSUPPORTED, "a file has NULL in a required field");
+        if (scatter_dense(route, from, i, rows, targets))
+            continue;
+        for (size_t row = 0; row < rows; row++)
+            TRY(copy_leaf(route, from, 1, targets[row] ? &targets[row]->columns->items[i] : NULL,
+                          places[row], err));
     }
     projection->row += rows;
     return OK;

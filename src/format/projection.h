@@ -24,6 +24,16 @@ void projection_free(struct projection *projection);
 void projection_leave_out(struct projection *projection, size_t leaf);
 /* Call it each time the source's columns have new rows. */
 void projection_rewind(struct projection *projection);
+/* Where some rows go, and how many are there. */
+struct projection_target {
+    struct columns *columns;
+    size_t rows;
+};
+
+/* Appends each of the source's next rows to its own target, or skips it if that is NULL. */
+MUST_USE enum status projection_scatter(struct projection *projection, const struct columns *from,
+                                        size_t rows, struct projection_target *const *targets,
+                                        struct error *err);
 /* Appends the source's next rows to `to`, which has `to_rows` so far. With no `to`, skips them. */
 MUST_USE enum status projection_copy(struct projection *projection, const struct columns *from,
                                      size_t rows, struct columns *to, size_t to_rows,
