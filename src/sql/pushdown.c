@@ -83,7 +83,7 @@ static json_t *constant(const json_t *json)
     return NULL;
 }
 
-static json_t *comparison(const json_t *filter, const char *term)
+static const char *comparison_name(const json_t *node, const char *key)
 {
     static const char *const names[][2] = {
         {"COMPARE_EQUAL", "eq"},
@@ -93,11 +93,18 @@ static json_t *comparison(const json_t *filter, const char *term)
         {"COMPARE_LESSTHANOREQUALTO", "lt-eq"},
         {"COMPARE_GREATERTHANOREQUALTO", "gt-eq"},
     };
-    json_auto_t *value = constant(json_object_get(filter, "constant"));
-    for (size_t i = 0; value != NULL && i < COUNT_OF(names); i++)
-        if (json_text_is(filter, "comparison_type", names[i][0]))
-            return json_pack("{ss ss sO}", "type", names[i][1], "term", term, "value", value);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (json_text_is(node, key, names[i][0]))
+            return names[i][1];
     return NULL;
+}
+
+static json_t *comparison(const json_t *filter, const char *term)
+{
+    json_auto_t *value = constant(json_object_get(filter, "constant"));
+    const char *name = comparison_name(filter, "comparison_type");
+    return value && name ? json_pack("{ss ss sO}", "type", name, "term", term, "value", value)
+                         : NULL;
 }
 
 static json_t *membership(const json_t *filter, const char *term)
@@ -188,11 +195,49 @@ static json_t *scan_filter(const json_t *scan, bool *is_exact)
     return result;
 }
 
+/* The name of the whole column that an expression just above a scan refers to, or NULL. */
+static const char *column_above(const json_t *scan, const json_t *expression)
+{
+    const json_t *projected = json_object_get(scan, "projection_ids");
+    const json_t *at = json_object_get(expression, "index");
+    if (json_is_integer(at) && json_array_size(projected) > 0)
+        at = json_array_get(projected, (size_t)json_integer_value(at));
+    if (!json_text_is(expression, "type", "BOUND_REF") || !json_is_integer(at))
+        return NULL;
+    const json_t *column =
+        json_array_get(json_object_get(scan, "column_indexes"), (size_t)json_integer_value(at));
+    at = json_object_get(column, "index");
+    if (!json_is_integer(at) || json_array_size(json_object_get(column, "child_indexes")) > 0)
+        return NULL;
+    return json_string_value(
+        json_array_get(json_object_get(scan, "names"), (size_t)json_integer_value(at)));
+}
+
+/* DuckDB leaves comparisons of two columns in a filter above the scan. */
+static json_t *column_comparisons(const json_t *above, const json_t *scan)
+{
+    json_t *result = NULL;
+    if (above == NULL || json_array_get(json_object_get(above, "children"), 0) != scan)
+        return NULL;
+    size_t i;
+    json_t *test;
+    json_array_foreach(json_object_get(above, "expressions"), i, test) {
+        const char *name = comparison_name(test, "type");
+        const char *left = column_above(scan, json_object_get(test, "left"));
+        const char *right = column_above(scan, json_object_get(test, "right"));
+        if (name != NULL && left != NULL && right != NULL && i < TERMS_MAX)
+            result = both(result,
+                          json_pack("{ss ss ss}", "type", name, "term", left, "other-term", right));
+    }
+    return result;
+}
+
 struct search {
     const char *space;
     const char *table;
     const json_t *top; /* the node that gives the query's rows */
     size_t scans;
+    const json_t *last_filter; /* a node is visited before its children */
     struct pushdown found;
 };
 
@@ -208,6 +253,8 @@ static void visit_node(void *context, const json_t *node)
     const json_t *source = json_object_get(node, "function_data");
     const char *space = json_get_text(source, "schema");
     const char *table = json_get_text(source, "table");
+    if (json_text_is(node, "type", "LOGICAL_FILTER"))
+        search->last_filter = node;
     if (!json_text_is(node, "type", "LOGICAL_GET") || space == NULL || table == NULL ||
         strcasecmp(space, search->space) != 0 || strcasecmp(table, search->table) != 0)
         return;
@@ -215,6 +262,7 @@ static void visit_node(void *context, const json_t *node)
     json_each_object(json_object_get(node, "table_filters"), find_misread, &found->is_misread);
     found->is_exact = node == search->top;
     json_t *filter = search->scans < TERMS_MAX ? scan_filter(node, &found->is_exact) : NULL;
+    filter = both(filter, column_comparisons(search->last_filter, node));
     found->filter = search->scans++ == 0 ? filter : either(found->filter, filter);
 }
 

@@ -236,6 +236,22 @@ static enum status run_until_committed(struct session *session, struct view stat
     }
 }
 
+enum status session_inspect(struct session *session, struct view query, session_inspector *inspect,
+                            void *context, struct error *err)
+{
+    OWNED(job_free) struct job job = {session, .kept = json_array()};
+    job.parser = (struct parser){query, &job.arena};
+    enum status status = job_execute(&job, "BEGIN", err);
+    if (status == OK)
+        status = rewrite_tables(&job, err);
+    if (status == OK)
+        status = sources_find_filters(&job, arena_text(&job.arena, job.parser.rest), err);
+    for (size_t i = 0; status == OK && i < job.sources.count; i++)
+        inspect(context, job.sources.items[i]);
+    restore(session, false);
+    return status;
+}
+
 enum status session_run(struct session *session, struct view statement,
                         const struct session_output *output, struct error *err)
 {

@@ -30,3 +30,9 @@ MUST_USE enum status session_use(struct session *session, const char *space, str
 /* A statement that loses a race to commit is run again. duckdb_cancel stops it. */
 MUST_USE enum status session_run(struct session *session, struct view statement,
                                  const struct session_output *output, struct error *err);
+
+struct source;
+typedef void session_inspector(void *context, const struct source *source);
+/* Shows each table that a query would read, with its filter. Nothing is read or planned. */
+MUST_USE enum status session_inspect(struct session *session, struct view query,
+                                     session_inspector *inspect, void *context, struct error *err);

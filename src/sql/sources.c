@@ -183,7 +183,7 @@ static enum status replace_with_view(struct job *job, struct source *source, str
     return job_execute(job, buf_text(&sql), err);
 }
 
-enum status sources_bind(struct job *job, const char *query, struct error *err)
+enum status sources_find_filters(struct job *job, const char *query, struct error *err)
 {
     TRY(sources_declare(job, query, NULL, err));
     if (job->sources.count == 0)
@@ -197,9 +197,16 @@ enum status sources_bind(struct job *job, const char *query, struct error *err)
         struct source *source = *item;
         source->pushdown = pushdown_find(query_plan, source->space, source->name);
         job_keep(job, source->pushdown.filter);
-        if (!source->pushdown.is_unused)
-            TRY(replace_with_view(job, source, err));
     }
+    return OK;
+}
+
+enum status sources_bind(struct job *job, const char *query, struct error *err)
+{
+    TRY(sources_find_filters(job, query, err));
+    vec_each(source, &job->sources)
+        if (!(*source)->pushdown.is_unused)
+            TRY(replace_with_view(job, *source, err));
     return OK;
 }
 

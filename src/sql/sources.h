@@ -31,6 +31,8 @@ MUST_USE enum status sources_add(struct job *job, struct table_ref table, json_t
 /* Declares the tables that a query names. `tree` gets its syntax tree, and may be NULL. */
 MUST_USE enum status sources_declare(struct job *job, const char *query, const json_t **tree,
                                      struct error *err);
+/* Declares them and sets their `pushdown`, but asks for no plan. */
+MUST_USE enum status sources_find_filters(struct job *job, const char *query, struct error *err);
 /* Declares them and gives them their rows, which are only enough for this query. Once for a job. */
 MUST_USE enum status sources_bind(struct job *job, const char *query, struct error *err);
 /* Appends a query over some files of a bound source. */
