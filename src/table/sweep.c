@@ -397,6 +397,9 @@ enum status sweep_everything(struct tables *tables, const struct table *table, s
     TRY(spare_what_is_listed(&sweep, err));
     if (table_owns_prefix(table) && !sweep.shares_folder)
         TRY(sweep_folder(&sweep, INT64_MAX, err));
+    query_log_drop(tables->queries, table->id);
+    batch_delete(&sweep.batch, key_of_uuid(KEY_QUERY_LOG, table->id));
+    batch_delete(&sweep.batch, key_of_uuid(KEY_QUERY_TREE, table->id));
     batch_delete(&sweep.batch, key_of_uuid(KEY_DEFINITION, table->id));
     batch_delete(&sweep.batch, key_of_uuid(KEY_TABLE, table->id));
     return commit(&sweep, err);

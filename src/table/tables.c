@@ -1,5 +1,7 @@
 #include "table/tables.h"
 
+#include "table/query_log.h"
+
 #define YIELD_MS (4 * SECOND_MS) /* less than a load waits for conversion */
 
 /* It lasts while anyone is in it, or it is yielding. */
@@ -27,6 +29,7 @@ struct tables *tables_new(struct meta *meta, struct blobs *blobs, const struct c
 {
     struct tables *tables = mem_zeroed(sizeof *tables);
     *tables = (struct tables){.meta = meta, .blobs = blobs, .clock = clock};
+    tables->queries = query_log_new(meta, clock);
     pthread_mutex_init(&tables->lock, NULL);
     pthread_cond_init(&tables->moved, NULL);
     return tables;
@@ -38,6 +41,7 @@ void tables_free(struct tables *tables)
         return;
     map_free_with(&tables->queues, free);
     map_free_with(&tables->orphan_hunts, free);
+    query_log_free(tables->queries);
     free(tables);
 }
 

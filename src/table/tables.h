@@ -16,6 +16,7 @@ struct tables {
     struct meta *meta;
     struct blobs *blobs;
     const struct clock *clock;
+    struct query_log *queries;
 
     pthread_mutex_t lock; /* guards the queues */
     pthread_cond_t moved;
