@@ -169,6 +169,7 @@ enum status edit_import(struct table_edit *edit, const char *path, struct error 
 {
     OWNED(buf_free) struct buf bytes = {0};
     OWNED(buf_free) struct buf unpacked = {0};
+    TRY(edit_admit(edit, view_text(path), err));
     TRY(object_load(edit->tables, view_text(path), &bytes, err));
     bool is_gzip =
         decompress(CODEC_GZIP, buf_view(&bytes), METADATA_MAX_BYTES, &unpacked, err) == OK;

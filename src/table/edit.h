@@ -4,9 +4,19 @@
 
 #include "table/objects.h"
 
+struct table_edit;
+
+/* Decides which of the store's objects a client may bring into a table. */
+struct edit_guard {
+    /* With a null `path`, it is asked about the table's location alone. */
+    enum status (*admit)(struct edit_guard *guard, struct table_edit *edit, struct view path,
+                         struct error *err);
+};
+
 struct table_edit {
     struct tables *tables;
     struct meta_batch *batch;
+    struct edit_guard *guard; /* may be NULL */
     int64_t now_ms;
     bool creating;
     struct table before;
@@ -22,6 +32,13 @@ struct table_edit {
     struct map removed_snapshots; /* by id */
     struct arena arena;
 };
+
+/* Every path that comes from a client passes here before it is opened or held. */
+MUST_USE static inline enum status edit_admit(struct table_edit *edit, struct view path,
+                                              struct error *err)
+{
+    return edit->guard ? edit->guard->admit(edit->guard, edit, path, err) : OK;
+}
 
 /* Both take a zeroed edit with its tables and batch. Free it even on failure. */
 MUST_USE enum status edit_open(struct table_edit *edit, struct uuid id, struct error *err);

@@ -96,6 +96,7 @@ static enum status add_if_new(void *context, const struct data_file *file, struc
     if (file->sequence > diff->edit->table.sequence)
         return error_set(err, ERR_INVALID, "%.*s has a sequence number that is yet to come",
                          VIEW_ARGS(file->path));
+    TRY(edit_admit(diff->edit, file->path, err));
     struct data_file checked = *file;
     TRY(inspector_check(&diff->inspector, &checked, err));
     return diff->held ? hold(diff, file->path, err)
@@ -132,6 +133,8 @@ static enum status read_only_in(struct diff *diff, const struct listing *listing
         if (is_same(manifest, map_remove(&others, manifest->path)))
             continue;
         diff->live_files = 0;
+        if (listing == &diff->to)
+            TRY(edit_admit(diff->edit, manifest->path, err));
         TRY(object_require(diff->edit->tables, diff->edit->batch, manifest->path, err));
         TRY(manifest_load(diff->edit->tables, &diff->specs, manifest, visit, diff, err));
         /* Engines skip a manifest whose counts say that it is empty. */

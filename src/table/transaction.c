@@ -60,6 +60,7 @@ static enum status add_file(struct table_edit *edit, struct file_change *files, 
         return error_set(err, ERR_INVALID, "a file's partition does not suit its spec");
     struct data_file file = {view_text(json_get_text(json, "path")), .spec_id = spec->id,
                              .partition = buf_view(&partition)};
+    TRY(edit_admit(edit, file.path, err));
     TRY(inspector_describe(&files->inspector, &file, err));
     if (file.rows > 0)
         vec_push(&files->change.added, file);
@@ -157,7 +158,7 @@ static enum status open_member(struct attempt *attempt, struct member *member, s
 {
     struct table_edit *edit = &member->edit;
     const struct table_request *request = member->request;
-    *edit = (struct table_edit){attempt->tables, &attempt->batch};
+    *edit = (struct table_edit){attempt->tables, &attempt->batch, attempt->transaction->guard};
     if (request->overwrite)
         TRY(stage_drop(attempt, &request->name, err));
     if (is_new(member))
@@ -232,8 +233,10 @@ static enum status stage_all(struct attempt *attempt, struct error *err)
                               &member->request->name);
         TRY(status);
     }
-    vec_each(member, &attempt->members)
+    vec_each(member, &attempt->members) {
         TRY(stage_member(attempt, member, err));
+        TRY(edit_admit(&member->edit, (struct view){0}, err));
+    }
     return OK;
 }
 

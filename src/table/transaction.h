@@ -31,6 +31,7 @@ struct transaction {
     enum status (*review)(void *context, struct table_edit *edit, struct error *err);
     void *context;
     struct metadata_file *result; /* if set, it gets the first table's */
+    struct edit_guard *guard;     /* may be NULL */
 };
 
 /* ERR_UNKNOWN_OUTCOME is the only failure after which it may have been applied. */

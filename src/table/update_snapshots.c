@@ -37,6 +37,7 @@ enum status add_snapshot(struct table_edit *edit, const json_t *update, struct e
     struct table *table = &edit->table;
     const json_t *json = json_object_get(update, "snapshot");
     TRY(check_snapshot(json, err));
+    TRY(edit_admit(edit, view_text(json_get_text(json, "manifest-list")), err));
     int64_t id = json_get_integer(json, "snapshot-id");
     enum status status =
         snapshot_get(edit->batch, table, id, &edit->arena, &(struct snapshot){0}, err);

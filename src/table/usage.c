@@ -68,6 +68,22 @@ enum status table_check_delete(struct meta_batch *batch, struct view name, struc
     return check(batch, name, true, err);
 }
 
+enum status usage_list_tables(struct meta_batch *batch, struct view name, struct table_list *out,
+                              struct error *err)
+{
+    OWNED(vec_free) struct users users = {0};
+    TRY(get_users(batch, name, &users, err));
+    vec_each(user, &users) {
+        struct table table;
+        enum status status = table_read(batch->meta, user->table, &table, err);
+        if (status == OK)
+            vec_push(out, table);
+        else if (status != ERR_NOT_FOUND)
+            return status;
+    }
+    return OK;
+}
+
 enum status usage_is_held(struct meta_batch *batch, struct view name, bool *out, struct error *err)
 {
     return batch_find(batch, usage_key(name), NULL, out, err);

@@ -16,6 +16,10 @@ MUST_USE enum status table_check_overwrite(struct meta_batch *batch, struct view
 MUST_USE enum status table_check_delete(struct meta_batch *batch, struct view name,
                                         struct error *err);
 
+/* Appends the tables that hold the object. */
+MUST_USE enum status usage_list_tables(struct meta_batch *batch, struct view name,
+                                       struct table_list *out, struct error *err);
+
 struct usage {
     int64_t holds;
     int64_t current;
