@@ -3,7 +3,7 @@
  * 1. The new file has every column of every input, dropped ones too, as shapes may name them.
  * 2. Each block that is read passes its checksum, and each that is written is first rebuilt and
  *    compared with the records that went in.
- * 3. One block of each input is in memory at a time.
+ * 3. One block of each input is in memory at a time, and one of each output.
  */
 #include "convert/block_index.h"
 #include "convert/rebuild.h"
@@ -28,17 +28,23 @@ struct source {
     size_t own[OWN_COLUMNS];
     struct rebuilt_rows block; /* without its bytes */
     VEC(uint64_t) checksums;   /* of each row by itself */
+    const uint16_t *routes;    /* from the next row on, or NULL */
 };
 
-struct merge {
-    struct rewrite *rewrite;
-    VEC(struct source) sources;
-    size_t own[OWN_COLUMNS];
+struct target {
+    struct rewrite *output;
     struct block_index index;
     struct block block; /* the one being filled */
     struct map codes;   /* of its shapes, by text */
     struct arena arena; /* for those */
     VEC(uint64_t) checksums;
+};
+
+struct merge {
+    struct rewrite *rewrite;
+    VEC(struct source) sources;
+    VEC(struct target) targets;
+    size_t own[OWN_COLUMNS];
     struct rebuilt_rows rebuilt;
 };
 
@@ -57,10 +63,13 @@ static void merge_free(struct merge *merge)
     vec_each(source, &merge->sources)
         source_free(source);
     vec_free(&merge->sources);
-    vec_free(&merge->index);
-    map_free(&merge->codes);
-    arena_free(&merge->arena);
-    vec_free(&merge->checksums);
+    vec_each(target, &merge->targets) {
+        vec_free(&target->index);
+        map_free(&target->codes);
+        arena_free(&target->arena);
+        vec_free(&target->checksums);
+    }
+    vec_free(&merge->targets);
     rebuilt_rows_free(&merge->rebuilt);
 }
 
@@ -79,9 +88,10 @@ static enum status open_sources(struct merge *merge, struct error *err)
     size_t bytes = 0;
     size_t holds = 0;
     vec_each(input, &rewrite->inputs) {
-        if (merge->sources.count >= 2 && (bytes > INPUTS_MAX_BYTES || holds > HOLDS_MAX))
+        if (merge->sources.count >= 2 && rewrite->parts.count == 0 &&
+            (bytes > INPUTS_MAX_BYTES || holds > HOLDS_MAX))
             break;
-        vec_push(&merge->sources, (struct source){0});
+        vec_push(&merge->sources, (struct source){.routes = (*input)->routes});
         struct source *source = vec_last(&merge->sources);
         TRY(table_file_open(rewrite, &(*input)->file, &source->open, err));
         if (!view_equal(MAP_KEY(source->open.id), MAP_KEY((*input)->blob)))
@@ -139,8 +149,11 @@ static enum status unite_schemas(struct merge *merge, struct error *err)
     if (has_dropped)
         rewrite->physical = type_to_json(rewrite->schema.root);
     layout_add_hidden(&rewrite->schema);
-    columns_for_schema(&rewrite->schema, &rewrite->columns);
-    if (!layout_find(&rewrite->columns, merge->own))
+    rewrite_prepare_outputs(rewrite);
+    struct rewrites outputs = rewrite_outputs(rewrite);
+    vec_each(output, &outputs)
+        vec_push(&merge->targets, (struct target){output, .block.last_partition = -1});
+    if (!layout_find(&outputs.items[0].columns, merge->own))
         return error_set(err, ERR_UNSUPPORTED, "the table no longer has a topic's columns");
     vec_each(source, &merge->sources) {
         TRY(projection_init(&source->projection, &source->open.schema, &rewrite->schema, err));
@@ -184,42 +197,43 @@ static enum status advance(struct source *source, struct error *err)
     return OK;
 }
 
-static enum status end_block(struct merge *merge, struct error *err)
+static enum status end_block(struct merge *merge, struct target *target, struct error *err)
 {
-    struct rewrite *rewrite = merge->rewrite;
+    struct rewrite *rewrite = target->output;
     if (rewrite->buffered_rows == 0)
         return OK;
     bool same = rebuild_rows(&rewrite->columns, rewrite->buffered_rows, &merge->rebuilt,
-                             &merge->block.checksum);
-    for (size_t i = 0; same && i < merge->checksums.count; i++)
+                             &target->block.checksum);
+    for (size_t i = 0; same && i < target->checksums.count; i++)
         same = row_checksum(&merge->rebuilt.rows.items[i], &merge->rebuilt.bytes) ==
-               merge->checksums.items[i];
+               target->checksums.items[i];
     if (!same)
         return error_set(err, ERR_CORRUPT, "a record does not survive compaction");
-    merge->block.rows = (int64_t)rewrite->buffered_rows;
-    vec_push(&merge->index, merge->block);
-    merge->block.bytes = 0;
-    merge->checksums.count = 0;
-    map_free(&merge->codes);
-    arena_free(&merge->arena);
-    TRY(rewrite_check_running(rewrite, err));
+    target->block.rows = (int64_t)rewrite->buffered_rows;
+    vec_push(&target->index, target->block);
+    target->block.bytes = 0;
+    target->checksums.count = 0;
+    map_free(&target->codes);
+    arena_free(&target->arena);
+    TRY(rewrite_check_running(merge->rewrite, err));
     return rewrite_flush(rewrite, err);
 }
 
 /* Shapes are numbered within a block, so the row gets the new block's number for its shape. */
-static void put_shape(struct merge *merge, const struct source *source, size_t row, size_t to_row)
+static void put_shape(struct merge *merge, struct target *target, const struct source *source,
+                      size_t row, size_t to_row)
 {
-    struct column *columns = merge->rewrite->columns.items;
+    struct column *columns = target->output->columns.items;
     int64_t code = source->columns.items[source->own[COLUMN_SHAPE]].values.items[row];
     struct view new_text = {0};
     if (code >= VALUE_FIRST_SHAPE) {
         struct view text = column_bytes(&source->columns.items[source->own[COLUMN_SHAPE_TEXT]],
                                         (size_t)(code - VALUE_FIRST_SHAPE));
-        int64_t *known = map_get(&merge->codes, text);
+        int64_t *known = map_get(&target->codes, text);
         if (known == NULL) {
-            known = arena_alloc(&merge->arena, sizeof *known);
-            *known = VALUE_FIRST_SHAPE + (int64_t)merge->codes.count;
-            map_put(&merge->codes, text, known);
+            known = arena_alloc(&target->arena, sizeof *known);
+            *known = VALUE_FIRST_SHAPE + (int64_t)target->codes.count;
+            map_put(&target->codes, text, known);
             new_text = text;
         }
         code = *known;
@@ -237,27 +251,32 @@ static bool comes_before(const struct row *a, const struct row *b)
            (a->partition != b->partition ? a->partition < b->partition : a->offset < b->offset);
 }
 
-static bool block_is_full(const struct merge *merge)
+static bool block_is_full(const struct target *target)
 {
-    return merge->checksums.count == PARQUET_PAGE_ROWS ||
-           (size_t)merge->block.bytes >= BLOCK_MAX_BYTES;
+    size_t rows = rewrite_page_rows(target->output);
+    return target->checksums.count == rows ||
+           (size_t)target->block.bytes >= BLOCK_MAX_BYTES / PARQUET_PAGE_ROWS * rows;
 }
 
 /* Copies the source's rows that come before `limit`, as far as both blocks reach. */
 static enum status copy_run(struct merge *merge, struct source *source, const struct row *limit,
                             struct error *err)
 {
-    struct rewrite *rewrite = merge->rewrite;
-    struct block *block = &merge->block;
+    const uint16_t *routes = source->routes;
+    struct target *target = &merge->targets.items[routes ? routes[0] : 0];
+    struct rewrite *rewrite = target->output;
+    struct block *block = &target->block;
     size_t rows = 0;
     for (const struct row *row = row_ahead(source, 0);
-         row != NULL && !block_is_full(merge) && comes_before(row, limit);
+         row != NULL && !block_is_full(target) && comes_before(row, limit) &&
+         (routes == NULL || routes[rows] == routes[0]);
          row = row_ahead(source, ++rows)) {
         if (!comes_before(&(struct row){block->last_offset, .partition = block->last_partition},
                           row))
             break;
-        put_shape(merge, source, source->projection.row + rows, rewrite->buffered_rows + rows);
-        vec_push(&merge->checksums, source->checksums.items[source->projection.row + rows]);
+        put_shape(merge, target, source, source->projection.row + rows,
+                  rewrite->buffered_rows + rows);
+        vec_push(&target->checksums, source->checksums.items[source->projection.row + rows]);
         block->bytes += MAX(row->value_size, 0) + MAX(row->key_size, 0) + row->headers_size;
         block->last_partition = row->partition;
         block->last_offset = row->offset;
@@ -267,8 +286,9 @@ static enum status copy_run(struct merge *merge, struct source *source, const st
     TRY(projection_copy(&source->projection, &source->columns, rows, &rewrite->columns,
                         rewrite->buffered_rows, err));
     rewrite->buffered_rows += rows;
-    if (block_is_full(merge))
-        TRY(end_block(merge, err));
+    source->routes = routes ? routes + rows : NULL;
+    if (block_is_full(target))
+        TRY(end_block(merge, target, err));
     return advance(source, err);
 }
 
@@ -292,7 +312,7 @@ static struct source *pick_source(struct merge *merge, const struct row **limit)
 
 enum status rewrite_merge_held(struct rewrite *rewrite, struct error *err)
 {
-    OWNED(merge_free) struct merge merge = {rewrite, .block.last_partition = -1};
+    OWNED(merge_free) struct merge merge = {rewrite};
     TRY(open_sources(&merge, err));
     TRY(unite_schemas(&merge, err));
     vec_each(source, &merge.sources)
@@ -300,13 +320,16 @@ enum status rewrite_merge_held(struct rewrite *rewrite, struct error *err)
     const struct row *limit;
     for (struct source *source; (source = pick_source(&merge, &limit)) != NULL;)
         TRY(copy_run(&merge, source, limit, err));
-    TRY(end_block(&merge, err));
     int64_t rows = 0;
     vec_each(input, &rewrite->inputs)
         rows += (*input)->file.rows;
-    if (rows != rewrite->written.rows)
-        return error_set(err, ERR_CORRUPT, "held files have rows outside their blocks");
-    OWNED(buf_free) struct buf index = {0};
-    block_index_write(&merge.index, &index);
-    return rewrite_finish(rewrite, BLOCK_INDEX_KEY, buf_view(&index), err);
+    vec_each(target, &merge.targets) {
+        TRY(end_block(&merge, target, err));
+        OWNED(buf_free) struct buf index = {0};
+        block_index_write(&target->index, &index);
+        TRY(rewrite_finish(target->output, BLOCK_INDEX_KEY, buf_view(&index), err));
+        rows -= target->output->written.rows;
+    }
+    return rows == 0 ? OK
+                     : error_set(err, ERR_CORRUPT, "held files have rows outside their blocks");
 }

@@ -112,14 +112,33 @@ enum status rewrite_check_input(const struct rewrite *rewrite, const struct rewr
     return OK;
 }
 
+struct rewrites rewrite_outputs(struct rewrite *rewrite)
+{
+    return rewrite->parts.count > 0 ? rewrite->parts : (struct rewrites){rewrite, 1};
+}
+
+void rewrite_prepare_outputs(struct rewrite *rewrite)
+{
+    struct rewrites outputs = rewrite_outputs(rewrite);
+    vec_each(output, &outputs) {
+        output->schema = rewrite->schema;
+        columns_for_schema(&output->schema, &output->columns);
+    }
+}
+
+size_t rewrite_page_rows(const struct rewrite *rewrite)
+{
+    return rewrite->page_rows > 0 ? rewrite->page_rows : PARQUET_PAGE_ROWS;
+}
+
 enum status rewrite_flush(struct rewrite *rewrite, struct error *err)
 {
     if (rewrite->buffered_rows == 0)
         return OK;
     if (rewrite->blob == NULL) {
         rewrite->blob = blob_writer_new(rewrite->options->blobs);
-        TRY(parquet_writer_open(&rewrite->schema, &rewrite->columns, blob_sink(rewrite->blob),
-                                &rewrite->writer, err));
+        struct parquet_sink sink = blob_sink(rewrite->blob);
+        TRY(parquet_writer_open(&rewrite->schema, &rewrite->columns, sink, &rewrite->writer, err));
     }
     TRY(parquet_write(rewrite->writer, &rewrite->columns, err));
     rewrite->written.rows += (int64_t)rewrite->buffered_rows;
@@ -197,6 +216,10 @@ enum status rewrite_concatenate(struct rewrite *rewrite, struct error *err)
 
 void rewrite_free(struct rewrite *rewrite)
 {
+    vec_each(part, &rewrite->parts) {
+        part->schema = (struct schema){0};
+        rewrite_free(part);
+    }
     vec_each(input, &rewrite->inputs)
         (*input)->deleted = NULL;
     vec_free(&rewrite->inputs);

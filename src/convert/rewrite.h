@@ -22,6 +22,12 @@ struct rewrite_input {
     struct topic *holder; /* whose streams hold it, if the rewrite is to keep them served */
     size_t holds;
     uint8_t *deleted; /* a bit for each row, or NULL for none */
+    uint16_t *routes; /* in a split, the part that each row goes to */
+};
+
+struct rewrites {
+    struct rewrite *items;
+    size_t count;
 };
 
 struct rewrite {
@@ -40,9 +46,20 @@ struct rewrite {
     struct parquet_writer *writer;
     struct data_file written; /* with no rows if every row was deleted */
     struct arena arena;
+
+    /* A split writes these files in place of one. Each has no inputs, and borrows the schema. */
+    struct rewrites parts;
+    size_t page_rows;  /* of a part; 0 for the usual number */
+    const char *facts; /* for a part's name: see format/laid_out.h */
 };
 
 /* rewrite.c */
+
+/* The parts, or else the rewrite itself. */
+struct rewrites rewrite_outputs(struct rewrite *rewrite);
+/* Readies the outputs' columns, once the schema is final. */
+void rewrite_prepare_outputs(struct rewrite *rewrite);
+size_t rewrite_page_rows(const struct rewrite *rewrite);
 
 MUST_USE enum status table_file_open(const struct rewrite *rewrite, const struct data_file *file,
                                      struct open_table_file *out, struct error *err);
