@@ -245,7 +245,7 @@ static enum status commit(struct conversion *conversion, bool *more)
         struct hold *hold = &source->hold;
         *more |= hold->last_offset + 1 < source->end;
         if (source->has_rows)
-            hold->blob = blob;
+            hold->files[hold->file_count++] = blob;
         hold->converted_ms = now_ms;
         if (hold->last_offset >= hold->first_offset)
             TRY(hold_stage(source->stream, &conversion->batch, source->converted, hold, err));
