@@ -19,6 +19,11 @@ static enum status read_converted(struct stream *stream, struct meta_batch *batc
     return status == ERR_NOT_FOUND ? OK : status;
 }
 
+static struct view files_of(const struct hold *hold)
+{
+    return view_of(hold->files, hold->file_count * sizeof *hold->files);
+}
+
 static enum status put_hold(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
                             struct error *err)
 {
@@ -27,11 +32,13 @@ static enum status put_hold(struct meta_batch *batch, uint64_t stream, const str
     buf_put_varint(&value, hold->max_timestamp);
     buf_put_varint(&value, hold->last_arrival_ms);
     buf_put_varint(&value, hold->converted_ms);
-    buf_put_uvarint(&value, hold_has_file(hold)); /* the files of this window of offsets */
-    buf_put(&value, &hold->blob, hold_has_file(hold) * sizeof hold->blob);
+    buf_put_uvarint(&value, hold->file_count);
+    buf_put_view(&value, files_of(hold));
     buf_put_uvarint(&value, hold->log_bytes);
     batch_put(batch, hold_key(stream, hold->last_offset), buf_view(&value));
-    return hold_has_file(hold) ? blob_retain(batch, hold->blob, err) : OK;
+    for (size_t i = 0; i < hold->file_count; i++)
+        TRY(blob_retain(batch, hold->files[i], err));
+    return OK;
 }
 
 enum status hold_stage(struct stream *stream, struct meta_batch *batch, int64_t converted_before,
@@ -70,12 +77,13 @@ static bool decode(struct view key, struct view value, struct hold *out)
     out->max_timestamp = cursor_varint(&in);
     out->last_arrival_ms = cursor_varint(&in);
     out->converted_ms = cursor_varint(&in);
-    uint64_t files = cursor_uvarint(&in);
-    if (files == 1)
-        cursor_copy(&in, &out->blob, sizeof out->blob);
+    out->file_count = cursor_uvarint(&in);
+    if (out->file_count > HOLD_FILES_MAX)
+        return false;
+    cursor_copy(&in, out->files, files_of(out).size);
     if (cursor_left(&in) > 0)
         out->log_bytes = cursor_uvarint(&in);
-    return files <= 1 && cursor_done(&in);
+    return cursor_done(&in);
 }
 
 enum status hold_release(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
@@ -88,10 +96,12 @@ enum status hold_release(struct meta_batch *batch, uint64_t stream, const struct
     if (status != OK && status != ERR_NOT_FOUND)
         return status;
     if (status != OK || !decode(key_view(&key), buf_view(&value), &now) ||
-        !view_equal(MAP_KEY(now.blob), MAP_KEY(hold->blob)))
+        !view_equal(files_of(&now), files_of(hold)))
         return error_set(err, ERR_CONFLICT, "a hold has been moved or released meanwhile");
     batch_delete(batch, key);
-    return hold_has_file(hold) ? blob_release(batch, hold->blob, err) : OK;
+    for (size_t i = 0; i < hold->file_count; i++)
+        TRY(blob_release(batch, hold->files[i], err));
+    return OK;
 }
 
 struct scan {
@@ -136,8 +146,32 @@ static void moving_free(struct moving *moving)
 static bool collect_moving(void *context, const struct hold *hold)
 {
     struct moving *moving = context;
-    if (map_get(moving->from, MAP_KEY(hold->blob)) != NULL)
+    bool moves = false;
+    for (size_t i = 0; i < hold->file_count; i++)
+        moves |= map_get(moving->from, MAP_KEY(hold->files[i])) != NULL;
+    if (moves)
         vec_push(&moving->holds, *hold);
+    return true;
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct uuid));
+}
+
+/* Sorts them, so that holds on the same files list them alike. */
+static bool replace_files(struct hold *hold, const struct map *from, const struct uuid *to,
+                          size_t to_count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < hold->file_count; i++)
+        if (map_get(from, MAP_KEY(hold->files[i])) == NULL)
+            hold->files[kept++] = hold->files[i];
+    if (kept + to_count > HOLD_FILES_MAX)
+        return false;
+    memcpy(hold->files + kept, to, to_count * sizeof *to);
+    hold->file_count = kept + to_count;
+    qsort(hold->files, hold->file_count, sizeof *to, compare_files);
     return true;
 }
 
@@ -151,6 +185,7 @@ static bool can_join(struct stream *stream, const struct hold *first, const stru
                              ? JOINED_MAX_BYTES
                              : MIN(JOINED_MAX_BYTES, (uint64_t)options.retention_bytes / 10);
     return first->last_offset + 1 == next->first_offset &&
+           view_equal(files_of(first), files_of(next)) &&
            first->log_bytes + next->log_bytes <= max_bytes &&
            next->last_offset < stream_bounds(stream).log_start &&
            first->last_arrival_ms / window_ms == next->last_arrival_ms / window_ms;
@@ -164,19 +199,38 @@ static struct hold join(const struct hold *first, struct hold next)
     return next;
 }
 
-enum status holds_move(struct stream *stream, struct meta_batch *batch, const struct map *from,
-                       struct uuid to, struct error *err)
+enum status holds_move_to_many(struct stream *stream, struct meta_batch *batch,
+                               const struct map *from, const struct uuid *to, size_t to_count,
+                               struct error *err)
 {
     OWNED(moving_free) struct moving moving = {from};
     TRY(stream_scan_holds(stream, collect_moving, &moving, err));
-    vec_each(hold, &moving.holds)
-        TRY(hold_release(batch, stream->id, hold, err));
+    /* The files that stay must not lose their last reference on the way. */
+    OWNED(vec_free) VEC(struct uuid)
+        pinned = {0};
     vec_each(hold, &moving.holds) {
-        hold->blob = to;
+        for (size_t i = 0; i < hold->file_count; i++) {
+            TRY(blob_retain(batch, hold->files[i], err));
+            vec_push(&pinned, hold->files[i]);
+        }
+        TRY(hold_release(batch, stream->id, hold, err));
+        if (!replace_files(hold, from, to, to_count))
+            return error_set(err, ERR_TOO_LARGE, "a hold would name more than %d files",
+                             HOLD_FILES_MAX);
+    }
+    vec_each(hold, &moving.holds) {
         if (hold != vec_last(&moving.holds) && can_join(stream, hold, hold + 1))
             hold[1] = join(hold, hold[1]);
         else
             TRY(put_hold(batch, stream->id, hold, err));
     }
+    vec_each(file, &pinned)
+        TRY(blob_release(batch, *file, err));
     return OK;
+}
+
+enum status holds_move(struct stream *stream, struct meta_batch *batch, const struct map *from,
+                       struct uuid to, struct error *err)
+{
+    return holds_move_to_many(stream, batch, from, &to, 1, err);
 }

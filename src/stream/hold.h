@@ -1,8 +1,12 @@
-/* A stream's hold on a table's file: the file rebuilds these offsets, and stays until the stream's
+/* A stream's hold on a table's files: they rebuild these offsets, and stay until the stream's
  * retention has passed, whatever happens to the table. */
 #pragma once
 
 #include "stream/dispatcher.h"
+
+enum {
+    HOLD_FILES_MAX = 257 /* which bounds the merge that replays a hold */
+};
 
 struct hold {
     int64_t first_offset;
@@ -10,13 +14,18 @@ struct hold {
     int64_t max_timestamp;
     int64_t last_arrival_ms;
     int64_t converted_ms;
-    struct uuid blob;   /* all zeros if none of the offsets has a committed record */
     uint64_t log_bytes; /* what its records took in the log */
+    size_t file_count;  /* 0 if none of the offsets has a committed record */
+    /* Each record is in one of these blobs. They may have other rows too. */
+    union {
+        struct uuid files[HOLD_FILES_MAX];
+        struct uuid blob; /* the first */
+    };
 };
 
 static inline bool hold_has_file(const struct hold *hold)
 {
-    return !view_equal(MAP_KEY(hold->blob), MAP_KEY((struct uuid){0}));
+    return hold->file_count > 0;
 }
 
 /* Adds the hold and the stream's new converted offset to the table's commit. The commit fails if
@@ -37,7 +46,11 @@ MUST_USE enum status holds_scan(struct meta *meta, uint64_t stream, int64_t offs
                                 hold_visit *visit, void *context, struct error *err);
 MUST_USE enum status stream_scan_holds(struct stream *stream, hold_visit *visit, void *context,
                                        struct error *err);
-/* Moves the holds on the blobs that are the keys of `from` to `to`, which must rebuild all that
- * those did. Neighbours of about the same age become one. */
+/* Moves the holds on the blobs that are the keys of `from` to the blobs `to`, which must rebuild
+ * all that those did. Neighbours of about the same age become one. ERR_TOO_LARGE if a hold would
+ * pass HOLD_FILES_MAX. */
+MUST_USE enum status holds_move_to_many(struct stream *stream, struct meta_batch *batch,
+                                        const struct map *from, const struct uuid *to,
+                                        size_t to_count, struct error *err);
 MUST_USE enum status holds_move(struct stream *stream, struct meta_batch *batch,
                                 const struct map *from, struct uuid to, struct error *err);
