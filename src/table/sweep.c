@@ -2,6 +2,7 @@
 
 #include "object/names.h"
 #include "table/fresher.h"
+#include "table/query_log.h"
 #include "table/usage.h"
 
 enum {
