@@ -27,7 +27,7 @@ CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
 OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
-.PHONY: all run test unit e2e interop compatibility fuzz bench lint format clean sanitized
+.PHONY: all run cluster test unit e2e interop compatibility fuzz bench lint format clean sanitized
 .PRECIOUS: .env/%/.ready build/jars/%/.ready # or make would remove those that only a pattern rule needs
 .NOTPARALLEL: # ninja uses every core, and `make -j bench test` would measure the tests
 
@@ -44,9 +44,12 @@ run: all
 	@echo
 	@exec build/streamlake serve $(ARGS)
 
+cluster: all .env/test/.ready
+	@PATH="$(ENV)/test/bin:$$PATH" exec python tests/cluster.py build/cluster $(ARGS)
+
 test: unit e2e
 
-unit: sanitized
+unit: sanitized .env/test/.ready
 	$(TOOLS) ctest --test-dir build/sanitized --output-on-failure --parallel 2
 
 e2e: all .env/test/.ready

@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import os
-import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,17 +13,10 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from harness import wait_until
+from postgres import free_ports
 
 KEY, SECRET, BUCKET = "test-key", "test-secret", "lake"
 ENVIRONMENT = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for held in sockets:
-            held.bind(("127.0.0.1", 0))
-        return [held.getsockname()[1] for held in sockets]
 
 
 def client(port):
@@ -49,43 +41,73 @@ def takes_writes(s3):
     return True
 
 
-@contextlib.contextmanager
-def run_seaweed(folder):
-    """Gives the S3 port of a SeaweedFS that checks signatures, and has one bucket."""
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin", "Read", "Write", "List"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    names = [
-        f"{part}.port{end}" for part in ("s3", "master", "volume", "filer") for end in ("", ".grpc")
-    ]
-    flags = dict(zip(names, free_ports(len(names)), strict=True)) | {
-        "dir": folder,
-        "ip": "127.0.0.1",
-        "ip.bind": "127.0.0.1",
-        "master.telemetry": "false",
-        "master.peers": "none",
-        "master.volumeSizeLimitMB": 256,
-        "volume.max": 32,
-        "volume.minFreeSpace": "1MiB",
-        "s3": "true",
-        "s3.port.iceberg": 0,
-        "s3.config": folder / "s3.json",
-    }
-    command = ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
-    # A new master pauses for 15 s after the first volume of several, and writes wait for it.
-    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-    with (folder / "weed.log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-    try:
-        s3 = client(flags["s3.port"])
+def disk(prefix, port):
+    """A value for `pool.hot.disks`."""
+    return f"s3://{BUCKET}/{prefix}?endpoint=http://127.0.0.1:{port}&region=us-east-1"
+
+
+class Seaweed:
+    """Checks signatures, and has one bucket. It keeps its ports when it is started again."""
+
+    def __init__(self, folder, ports=None):
+        parts = ("s3", "master", "volume", "filer")
+        names = [f"{part}.port{end}" for part in parts for end in ("", ".grpc")]
+        self.ports = dict(zip(names, ports or free_ports(len(names)), strict=False))
+        self.folder, self.port, self.process = folder, self.ports["s3.port"], None
+
+    def __enter__(self):
+        identity = {
+            "name": "test",
+            "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        flags = self.ports | {
+            "dir": self.folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.peers": "none",
+            "master.volumeSizeLimitMB": 1024,
+            "volume.max": 64,
+            "volume.minFreeSpace": "1MiB",
+            "s3": "true",
+            "s3.port.iceberg": 0,
+            "s3.config": self.folder / "s3.json",
+        }
+        command = ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
+        # A new master pauses for 15 s after the first volume of several, and writes wait for it.
+        environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        with (self.folder / "weed.log").open("a") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdout=log, stderr=log, process_group=0
+            )
+        s3 = client(self.port)
         wait_until(lambda: takes_writes(s3), "SeaweedFS to start", 120)
-        yield flags["s3.port"]
-    finally:
-        process.kill()
-        process.wait()
+        return self
+
+    def kill(self):
+        if self.process is not None:
+            process, self.process = self.process, None
+            process.kill()
+            process.wait()
+
+    def objects(self, prefix):
+        """Their sizes, by key."""
+        listing = client(self.port).get_paginator("list_objects_v2")
+        pages = listing.paginate(Bucket=BUCKET, Prefix=prefix)
+        return {item["Key"]: item["Size"] for page in pages for item in page.get("Contents", [])}
 
 
 class Forwarder(BaseHTTPRequestHandler):

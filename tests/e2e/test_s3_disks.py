@@ -9,12 +9,13 @@ import pytest
 import seaweed
 from harness import FREE_PORTS, problem_of, run, set_flags, wait_until
 from holdings import BUCKET, Holdings, pool
+from seaweed import disk
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    with seaweed.run_seaweed(tmp_path_factory.mktemp("seaweed")) as port:
-        yield port
+    with seaweed.Seaweed(tmp_path_factory.mktemp("seaweed")) as running:
+        yield running.port
 
 
 @pytest.fixture(autouse=True)
@@ -22,11 +23,6 @@ def keys(monkeypatch):
     monkeypatch.delenv("AWS_SESSION_TOKEN", raising=False)
     for name, value in seaweed.ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
-
-
-def disk(prefix, port):
-    endpoint = f"endpoint=http://127.0.0.1:{port}&region=us-east-1"
-    return f"s3://{seaweed.BUCKET}/{prefix}?{endpoint}"
 
 
 def stored_bytes(port, prefix):
