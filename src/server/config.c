@@ -94,6 +94,12 @@ static const struct setting settings[] = {
              "is kept, and wins over this one."},
     {"convert.threads", SETTING_RANGE(1, 256), .initial = "2",
      .help = "How many topics can be converted at once."},
+    {"brain.enable", SETTING_BOOLEAN, "true",
+     .help = "Compact tables and lay them out in the background."},
+    {"brain.cpu.percent", SETTING_RANGE(1, 100), .initial = "10",
+     .help = "The share of one core that this may take."},
+    {"brain.io.bytes.per.second", SETTING_RANGE(1, INT64_MAX / 1024), .initial = "33554432",
+     .help = "What its rewrites may read and write together."},
     {"cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "33554432",
      .help = "Memory for the tails of streams that are being read. Half as much again, and 16 MiB "
              "at least, is used to read ahead."},
