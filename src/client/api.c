@@ -45,6 +45,21 @@ static size_t collect(char *bytes, size_t size, size_t count, void *context)
     return out->size <= REPLY_MAX_BYTES ? size * count : 0;
 }
 
+struct download {
+    CURL *curl;
+    FILE *file;
+    struct buf *failure;
+};
+
+static size_t save(char *bytes, size_t size, size_t count, void *context)
+{
+    struct download *download = context;
+    long code = 0;
+    curl_easy_getinfo(download->curl, CURLINFO_RESPONSE_CODE, &code);
+    return code / 100 == 2 ? fwrite(bytes, 1, size * count, download->file)
+                           : collect(bytes, size, count, download->failure);
+}
+
 static void prepare(struct api *api, const char *method, struct buf *url, struct buf *reply)
 {
     CURL *curl = api->curl;
@@ -128,11 +143,18 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
         curl_easy_setopt(api->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->bytes.size);
         curl_easy_setopt(api->curl, CURLOPT_POSTFIELDS, request->bytes.data);
     }
+    struct download download = {api->curl, request->download, &received};
+    if (request->download != NULL) {
+        curl_easy_setopt(api->curl, CURLOPT_WRITEFUNCTION, save);
+        curl_easy_setopt(api->curl, CURLOPT_WRITEDATA, &download);
+    }
     if (request->is_slow)
         curl_easy_setopt(api->curl, CURLOPT_LOW_SPEED_TIME, 0L);
     long code = 0;
     TRY(transfer(api, buf_text(&api->url), "Content-Type: application/json", &code, err));
 
+    if (code / 100 == 2 && request->download != NULL)
+        return OK;
     json_auto_t *json = code == 204 ? json_object() : json_from_view(buf_view(&received));
     if (code / 100 == 2 && json != NULL) {
         if (reply != NULL)

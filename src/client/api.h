@@ -25,6 +25,7 @@ struct api_request {
     const json_t *body;
     struct view bytes; /* the body, if it is not JSON */
     bool to_catalog;   /* the path is below /v1 */
+    FILE *download;    /* if set, it gets the body of a success, which need not be JSON */
     bool is_slow;      /* wait for the reply however long it takes */
 };
 

@@ -6,6 +6,7 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define DROPPED_MAX_BYTES (KIB * MIB)
 #define CONNECTION_BUFFER_BYTES (128 * KIB)
@@ -188,6 +189,11 @@ static enum MHD_Result send_reply(struct http_request *request)
         request->blob = NULL;
         response = MHD_create_response_from_callback(stream->size, STREAM_STEP_BYTES, stream_blob,
                                                      stream, end_stream);
+    } else if (request->file != NULL && request->failure.code == OK) {
+        int fd = dup(fileno(request->file));
+        if (fd < 0)
+            return MHD_NO;
+        response = MHD_create_response_from_fd64((uint64_t)ftello(request->file), fd);
     } else {
         response = MHD_create_response_from_buffer_copy(request->reply.size, request->reply.data);
     }
@@ -233,6 +239,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         return;
     if (request->receiver != NULL)
         request->receiver->release(request->receiver);
+    if (request->file != NULL)
+        fclose(request->file);
     buf_free(&request->body);
     buf_free(&request->reply);
     arena_free(&request->arena);

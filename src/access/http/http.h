@@ -34,6 +34,7 @@ struct http_request {
     struct blob_reader *blob; /* if set, the reply is a range of it instead */
     uint64_t blob_start;
     uint64_t blob_size;
+    FILE *file; /* if set, the reply is all that was written to it, and the request closes it */
 
     struct MHD_Connection *connection;
     VEC(const char *) headers; /* of the reply: a name, then its value */
