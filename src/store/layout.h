@@ -21,7 +21,7 @@ struct plog_record {
     struct plog_info info;
     uint16_t shard; /* the logical one */
     struct plog_layout layout;
-    int64_t sealed_ms; /* 0 if that is not known */
+    int64_t sealed_ms; /* 0 if that is not known; INT64_MIN if it is cold from the start */
     bool has_hole;     /* some entry is damaged in every replica */
 };
 

@@ -17,6 +17,7 @@ struct plog_writer {
     uint64_t size;         /* where the next group goes */
     struct plog_sink *sink;
     bool failed;
+    bool is_cold; /* set it once it is open: it then leaves for the cold pool when it is sealed */
 };
 
 static inline bool plog_is_open(const struct plog_writer *writer)

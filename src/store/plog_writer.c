@@ -64,7 +64,8 @@ static enum status store_state(struct plog_writer *writer, enum plog_state state
     struct plog_record record = writer->sink->record;
     writer->info.state = state;
     record.info = writer->info;
-    record.sealed_ms = state == PLOG_SEALED ? clock_now_ms(writer->pool->clock) : 0;
+    int64_t sealed_ms = writer->is_cold ? INT64_MIN : clock_now_ms(writer->pool->clock);
+    record.sealed_ms = state == PLOG_SEALED ? sealed_ms : 0;
     return pool_update(writer->pool, &record.layout, &record, err);
 }
 

@@ -19,6 +19,7 @@
 
 enum {
     KEY_ABORTED = 'a',     /* stream, marker's offset */
+    KEY_ARCHIVED = 'W',    /* stream */
     KEY_CLEANING = 'c',    /* stream */
     KEY_FLOOR = 'f',       /* stream */
     KEY_TRANSACTION = 'r', /* first producer id */

@@ -37,7 +37,8 @@ static bool trim_hold(void *context, const struct hold *hold)
 {
     struct trim *trim = context;
     bool needless = hold->first_offset >= trim->unheld_from ||
-                    is_expired(trim, hold->last_offset, hold->last_arrival_ms);
+                    (is_expired(trim, hold->last_offset, hold->last_arrival_ms) &&
+                     hold->last_offset < trim->kept_from);
     if (!needless || !has_room(trim)) {
         trim->first_held = hold->first_offset;
         return false;
@@ -86,6 +87,7 @@ static void apply_floors(struct stream *stream)
 {
     struct stream_bounds *bounds = &stream->bounds;
     bounds->log_start = MAX(stream->first_logged, stream->retained.log_floor);
+    bounds->convertible = MAX(stream->retained.first_stored, stream->retained.log_floor);
     bounds->start = MAX(stream->retained.first_stored, stream->retained.floor);
 }
 
@@ -206,8 +208,8 @@ static enum status erase_stream(struct trim *trim)
 {
     struct meta *meta = trim->batch->meta;
     TRY(run_trim(meta, trim, INT64_MAX));
-    const char spaces[] = {KEY_ABORTED, KEY_STREAM,   KEY_PRODUCER,     KEY_CONVERTED,
-                           KEY_FLOOR,   KEY_CLEANING, KEY_GROUP_OFFSET, KEY_DEAD_STREAM};
+    const char spaces[] = {KEY_ABORTED,  KEY_STREAM,   KEY_PRODUCER,     KEY_CONVERTED,  KEY_FLOOR,
+                           KEY_CLEANING, KEY_ARCHIVED, KEY_GROUP_OFFSET, KEY_DEAD_STREAM};
     for (size_t i = 0; i < COUNT_OF(spaces) && has_room(trim); i++)
         TRY(meta_scan(meta, key_of_u64(spaces[i], trim->stream), delete_key, trim->batch,
                       trim->err));

@@ -21,13 +21,14 @@ struct stream_bounds {
     int64_t end;
     int32_t epoch; /* of its owner; Kafka's leader epoch */
     bool deleted;
+    int64_t convertible; /* before `log_start` while records are archived */
 };
 
 struct stream_bounds stream_bounds(struct stream *stream);
 
 static inline int64_t stream_next_to_convert(struct stream_bounds bounds)
 {
-    return MAX(bounds.converted, bounds.log_start);
+    return MAX(bounds.converted, bounds.convertible);
 }
 
 /* How many offsets conversion could take now. */
