@@ -25,6 +25,7 @@ static const struct member {
     MEMBER("version", version),
     MEMBER("oldest-version", oldest_version),
     MEMBER("rewound-version", rewound_version),
+    MEMBER("erasures", erasures),
     MEMBER("background-sequence", background_sequence),
     MEMBER("revision", revision),
     MEMBER("updated-ms", updated_ms),

@@ -35,6 +35,7 @@ struct table {
     int64_t version;
     int64_t oldest_version;      /* that it still shows, but for those of snapshots */
     int64_t rewound_version;     /* when main last went to other than a child */
+    int64_t erasures;            /* rises when records that a writer has read may be gone */
     int64_t background_sequence; /* of the server's own last commit */
     int64_t revision;            /* rises with every change that engines can see */
     int64_t updated_ms;
