@@ -1,4 +1,5 @@
-/* Any thread may read. A file is used by one thread at a time, so a block is rebuilt only once. */
+/* Any thread may read. A file is used by one thread at a time, so a block is rebuilt only once.
+ * A hold's files are merged by offset, and are locked in the order of their ids. */
 #include "convert/replay.h"
 
 #include "base/thread.h"
@@ -14,9 +15,10 @@
  */
 #define READ_THROUGH_KEPT_BYTES (32 * MIB)
 #define BATCH_TARGET_BYTES (256 * KIB)
+#define FINISHED INT64_MAX
 
 enum {
-    OPEN_FILES_MAX = 128,
+    OPEN_FILES_MAX = 2 * HOLD_FILES_MAX,
     RECORD_OVERHEAD_BYTES = 32, /* at most, in a batch */
 };
 
@@ -36,6 +38,21 @@ struct open_file {
     size_t users;
     size_t cached_bytes;
     int64_t used_ms;
+};
+
+/* Where a read has come to in one file. */
+struct reading {
+    struct open_file *file;
+    size_t block;
+    size_t row;
+    int64_t offset;     /* of that row, or FINISHED */
+    size_t added_bytes; /* to the cache */
+};
+
+struct readings {
+    struct reading *items;
+    size_t count;
+    size_t capacity;
 };
 
 struct replay {
@@ -139,12 +156,32 @@ static struct open_file *acquire(struct replay *replay, struct uuid id)
     return file;
 }
 
-static void release(struct replay *replay, struct open_file *file, size_t added_bytes)
+static int by_id(const void *a, const void *b)
 {
+    return view_compare(MAP_KEY(((const struct reading *)a)->file->id),
+                        MAP_KEY(((const struct reading *)b)->file->id));
+}
+
+static void acquire_all(struct replay *replay, const struct hold *hold, struct readings *out)
+{
+    for (size_t i = 0; i < hold->file_count; i++)
+        vec_push(out, (struct reading){acquire(replay, hold->files[i])});
+    if (out->count > 1)
+        qsort(out->items, out->count, sizeof *out->items, by_id);
+    vec_each(reading, out)
+        pthread_mutex_lock(&reading->file->lock);
+}
+
+static void release_all(struct replay *replay, const struct readings *readings)
+{
+    vec_each(reading, readings)
+        pthread_mutex_unlock(&reading->file->lock);
     LOCKED(&replay->lock);
-    file->users--;
-    file->cached_bytes += added_bytes;
-    file->used_ms = steady_ms();
+    vec_each(reading, readings) {
+        reading->file->users--;
+        reading->file->cached_bytes += reading->added_bytes;
+        reading->file->used_ms = steady_ms();
+    }
     close_files(replay, OPEN_FILES_MAX, INT64_MIN);
     while (evict_if_over(replay))
         continue;
@@ -183,7 +220,6 @@ struct serving {
     int64_t last_offset;
     struct batch_writer writer;
     size_t start;
-    size_t added_bytes; /* to the cache */
     bool full;
 };
 
@@ -201,46 +237,88 @@ static size_t first_wanted_row(const struct rebuilt *block, const struct serving
     return low;
 }
 
-/* Returns whether the next block is wanted too. */
-static bool serve_block(struct rebuilt *block, struct serving *serving)
+/* After compaction, the file's next row need not be the stream's next record. */
+static void note_offset(struct reading *reading, const struct serving *serving)
 {
-    struct batch_writer *writer = &serving->writer;
-    for (size_t i = first_wanted_row(block, serving); i < block->records.rows.count; i++) {
-        const struct row *row = &block->records.rows.items[i];
-        /* After compaction, the file's next row need not be the stream's next record. */
-        if (row->partition != serving->partition || row->offset > serving->last_offset)
-            return false;
-        struct record record = row_record(row, &block->records.bytes);
-        size_t served = writer->out->size - serving->start;
-        size_t size = BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES + record.key.size +
-                      record.value.size + record.headers.size;
-        serving->full = served + size > serving->wanted.max_bytes &&
-                        (served > 0 || !serving->wanted.at_least_one);
-        if (serving->full)
-            return false;
-        batch_writer_add(writer, &record);
-        if (writer->out->size - writer->start >= BATCH_TARGET_BYTES)
-            batch_writer_flush(writer);
-        serving->wanted.offset = row->offset + 1;
-        block->rows_served++;
-    }
-    return serving->wanted.offset <= serving->last_offset;
+    const struct row *row = &reading->file->blocks[reading->block].records.rows.items[reading->row];
+    bool is_wanted = row->partition == serving->partition && row->offset <= serving->last_offset;
+    reading->offset = is_wanted ? row->offset : FINISHED;
 }
 
-static enum status serve_file(struct replay *replay, struct open_file *file,
-                              struct serving *serving, struct error *err)
+/* Finds the file's first row from the wanted offset on. */
+static enum status seek(struct replay *replay, struct reading *reading,
+                        const struct serving *serving, struct error *err)
 {
-    LOCKED(&file->lock);
+    struct open_file *file = reading->file;
     TRY(file_load(replay, file, err));
-    size_t at = block_index_find(&file->index, serving->partition, serving->wanted.offset);
-    for (bool more = true; more && at < file->index.count; at++) {
-        struct rebuilt *block = &file->blocks[at];
-        if (block->records.rows.count == 0) {
-            TRY(rebuild_block(file, &file->index.items[at], block, err));
-            serving->added_bytes += rebuilt_bytes(block);
-        }
-        block->used_at = ++replay->turn;
-        more = serve_block(block, serving);
+    reading->offset = FINISHED;
+    reading->block = block_index_find(&file->index, serving->partition, serving->wanted.offset);
+    if (reading->block == file->index.count)
+        return OK;
+    struct rebuilt *block = &file->blocks[reading->block];
+    if (block->records.rows.count == 0) {
+        TRY(rebuild_block(file, &file->index.items[reading->block], block, err));
+        reading->added_bytes += rebuilt_bytes(block);
+    }
+    block->used_at = ++replay->turn;
+    reading->row = first_wanted_row(block, serving);
+    if (reading->row == block->records.rows.count)
+        return error_set(err, ERR_CORRUPT, "blob %s has a block that ends before it should",
+                         uuid_format(file->id).text);
+    note_offset(reading, serving);
+    return OK;
+}
+
+/* Returns whether there was room for it. */
+static bool serve_row(struct rebuilt *block, const struct row *row, struct serving *serving)
+{
+    struct batch_writer *writer = &serving->writer;
+    struct record record = row_record(row, &block->records.bytes);
+    size_t served = writer->out->size - serving->start;
+    size_t size = BATCH_HEADER_BYTES + RECORD_OVERHEAD_BYTES + record.key.size + record.value.size +
+                  record.headers.size;
+    serving->full =
+        served + size > serving->wanted.max_bytes && (served > 0 || !serving->wanted.at_least_one);
+    if (serving->full)
+        return false;
+    batch_writer_add(writer, &record);
+    if (writer->out->size - writer->start >= BATCH_TARGET_BYTES)
+        batch_writer_flush(writer);
+    serving->wanted.offset = row->offset + 1;
+    block->rows_served++;
+    return true;
+}
+
+/* No other file can have a row before one that follows the last without a gap. */
+static struct reading *pick_next(const struct readings *readings, struct reading *last,
+                                 const struct serving *serving)
+{
+    if (last->offset == serving->wanted.offset)
+        return last;
+    vec_each(reading, readings)
+        last = reading->offset < last->offset ? reading : last;
+    return last;
+}
+
+static enum status serve_files(struct replay *replay, const struct readings *readings,
+                               struct serving *serving, struct error *err)
+{
+    vec_each(reading, readings)
+        TRY(seek(replay, reading, serving, err));
+    for (struct reading *next = readings->items; next != NULL;) {
+        next = pick_next(readings, next, serving);
+        if (next->offset == FINISHED)
+            break;
+        struct rebuilt *block = &next->file->blocks[next->block];
+        if (next->offset < serving->wanted.offset)
+            return error_set(err, ERR_CORRUPT, "held files repeat offset %" PRId64, next->offset);
+        if (!serve_row(block, &block->records.rows.items[next->row], serving) ||
+            serving->wanted.offset > serving->last_offset)
+            break;
+        if (++next->row < block->records.rows.count)
+            note_offset(next, serving);
+        else
+            TRY(seek(replay, next, serving, err));
     }
     return OK;
 }
@@ -255,9 +333,10 @@ static enum status replay_read(struct held_reader *reader, const struct hold *ho
     struct serving serving = {partition, wanted, hold->last_offset, {out, epoch}, out->size};
     serving.writer.log_append_time = wanted.log_append_time;
     buf_reserve(out, MIN(wanted.max_bytes, MIB));
-    struct open_file *file = acquire(replay, hold->blob);
-    enum status status = serve_file(replay, file, &serving, err);
-    release(replay, file, serving.added_bytes);
+    OWNED(vec_free) struct readings readings = {0};
+    acquire_all(replay, hold, &readings);
+    enum status status = serve_files(replay, &readings, &serving, err);
+    release_all(replay, &readings);
     batch_writer_flush(&serving.writer);
     /* Markers and aborted records have no rows, but a consumer must get past their offsets. */
     bool has_room = out->size == serving.start ||
