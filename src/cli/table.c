@@ -1,18 +1,12 @@
-/* The table commands. */
+#include "cli/table.h"
+
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "format/table_name.h"
 #include "format/timestamp.h"
-#include "sql/lookup.h"
 #include "sql/partition.h"
 
-struct found {
-    json_t *listing;
-    struct arena arena;
-    struct table_ref table;
-};
-
-static void found_free(struct found *found)
+void found_free(struct found *found)
 {
     json_decref(found->listing);
     arena_free(&found->arena);
@@ -26,8 +20,8 @@ static enum status list(struct invocation *call, bool dropped, json_t **out, str
 
 /* The argument is NAMESPACE.TABLE, a table in the default namespace, or its topic. Any dot may be
  * part of a name. */
-static enum status find(struct invocation *call, bool dropped, struct found *found,
-                        struct error *err)
+enum status find_named_table(struct invocation *call, bool dropped, struct found *found,
+                             struct error *err)
 {
     const char *text = call->arguments.items[0];
     TRY(list(call, dropped, &found->listing, err));
@@ -43,7 +37,7 @@ static enum status find(struct invocation *call, bool dropped, struct found *fou
     return OK;
 }
 
-static void set_time(json_t *object, const char *key, int64_t ms)
+void json_set_time(json_t *object, const char *key, int64_t ms)
 {
     uint8_t text[TIMESTAMP_MAX_BYTES];
     if (ms < TIMESTAMP_MIN_MICROS / 1000 || ms > TIMESTAMP_MAX_MICROS / 1000)
@@ -64,7 +58,7 @@ enum status run_table_list(struct invocation *call, struct error *err)
         json_set_text(table, "namespace",
                       lookup_dotted(&found.arena, json_get_text(table, "namespace")));
         if (dropped)
-            set_time(table, "dropped", json_get_integer(table, "dropped-ms"));
+            json_set_time(table, "dropped", json_get_integer(table, "dropped-ms"));
         json_object_del(table, "dropped-ms");
     }
     print_objects(call->format, tables,
@@ -116,7 +110,7 @@ enum status run_table_describe(struct invocation *call, struct error *err)
     OWNED(schema_free) struct schema schema = {0};
     OWNED(buf_free) struct buf partitioning = {0};
     json_auto_t *about = NULL;
-    TRY(find(call, false, &found, err));
+    TRY(find_named_table(call, false, &found, err));
     TRY(api_call(&call->api, "GET", API_PATH("tables", found.table.space, found.table.name), NULL,
                  &about, err));
     TRY(schema_from_json(json_object_get(about, "schema"), &schema, err));
@@ -141,7 +135,7 @@ enum status run_table_history(struct invocation *call, struct error *err)
 {
     OWNED(found_free) struct found found = {0};
     json_auto_t *history = NULL;
-    TRY(find(call, false, &found, err));
+    TRY(find_named_table(call, false, &found, err));
     TRY(api_call(&call->api, "GET",
                  API_PATH("tables", found.table.space, found.table.name, "history"), NULL, &history,
                  err));
@@ -151,7 +145,7 @@ enum status run_table_history(struct invocation *call, struct error *err)
     json_array_foreach(json_object_get(history, "snapshots"), i, snapshot) {
         json_t *row = json_object();
         copy_members(row, snapshot, NAMES("snapshot_id", "parent_snapshot_id", "current", "refs"));
-        set_time(row, "time", json_get_integer(snapshot, "timestamp-ms"));
+        json_set_time(row, "time", json_get_integer(snapshot, "timestamp-ms"));
         copy_members(row, json_object_get(snapshot, "summary"),
                      NAMES("operation", "added_records", "deleted_records", "total_records",
                            "added_data_files", "deleted_data_files"));
@@ -166,7 +160,7 @@ enum status run_table_history(struct invocation *call, struct error *err)
 enum status run_table_undrop(struct invocation *call, struct error *err)
 {
     OWNED(found_free) struct found found = {0};
-    TRY(find(call, true, &found, err));
+    TRY(find_named_table(call, true, &found, err));
     const char *name = flag_value(call, "as");
     json_auto_t *body = json_object();
     if (name != NULL)
@@ -187,7 +181,7 @@ enum status run_table_optimize(struct invocation *call, struct error *err)
     OWNED(progress_stop) struct progress progress = {.activity = "optimizing"};
     json_auto_t *body = json_object();
     json_auto_t *reply = NULL;
-    TRY(find(call, false, &found, err));
+    TRY(find_named_table(call, false, &found, err));
     progress_start(&progress);
     TRY(api_send(&call->api,
                  &(struct api_request){
