@@ -55,8 +55,8 @@ static void set_threshold(struct rig *rig, const char *files)
 
 static enum status optimize(struct rig *rig, struct error *err)
 {
-    return compact_table(rig->lake.compactor, table_of(rig).id, &(struct compaction_report){0},
-                         err);
+    return compact_table(rig->lake.compactor, table_of(rig).id, false,
+                         &(struct compaction_report){0}, err);
 }
 
 struct holdings {
@@ -138,11 +138,11 @@ static void the_background_waits_for_enough_small_files(void **state)
     assert_ok(append_samples(stream_at(rig, 0), (struct series){0}, 9000, &err));
     add_file(rig, 1);
     for (int files = 4; files < 7; files++) {
-        assert_ok(compactor_run(rig->lake.compactor, &err));
+        assert_ok(brain_run(rig->lake.brain, &err));
         assert_int_equal(table_of(rig).files, files);
         add_file(rig, 1);
     }
-    assert_ok(compactor_run(rig->lake.compactor, &err));
+    assert_ok(brain_run(rig->lake.brain, &err));
     assert_ok(rig_maintain(rig, 0, &err));
     assert_int_equal(expect_whole(rig), 2);
 }
@@ -155,15 +155,15 @@ static void the_background_waits_for_engines_but_not_for_ever(void **state)
     for (int minutes = 0; minutes <= 60; minutes += 4) {
         assert_int_equal(table_of(rig).files, 5);
         compactor_note_engine(rig->lake.compactor, table_of(rig).id);
-        assert_ok(compactor_run(rig->lake.compactor, &err));
+        assert_ok(brain_run(rig->lake.brain, &err));
         rig->now_ms += 4 * MINUTE_MS;
     }
     for (int i = 0; i < 5; i++)
         add_file(rig, 1);
-    assert_ok(compactor_run(rig->lake.compactor, &err));
+    assert_ok(brain_run(rig->lake.brain, &err));
     assert_int_equal(table_of(rig).files, 6);
     rig->now_ms += MINUTE_MS;
-    assert_ok(compactor_run(rig->lake.compactor, &err));
+    assert_ok(brain_run(rig->lake.brain, &err));
     assert_int_equal(expect_whole(rig), 1);
 }
 

@@ -1,6 +1,15 @@
-/* The admin API's route that compacts a table, and answers when that is done. */
+/* The admin API's routes for LakeBrain. Each answers when its work is done. */
 #pragma once
 
-#include "access/admin/admin.h"
+#include "access/http/http.h"
+#include "brain/brain.h"
+#include "convert/converter.h"
 
+struct brain_service {
+    struct brain *brain;
+    struct converter *converter;
+    struct meta *meta;
+};
+
+struct http_routes brain_routes(struct brain_service *service);
 enum status admin_optimize_table(struct http_request *request, struct error *err);

@@ -1,0 +1,29 @@
+/* What the background may spend: processor time, and bytes that rewrites read and write. Each
+ * accrues at a fixed rate, up to a minute's worth. A rewrite that has begun is finished, and what
+ * it overdraws is paid back before the next. One thread at a time uses a budget. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct allowance {
+    double per_ms; /* 0 for no limit */
+    double left;
+};
+
+struct budget {
+    struct allowance cpu_ms;
+    struct allowance bytes;
+    int64_t accrued_ms;
+};
+
+/* It starts full. A rate of 0 is no limit. */
+struct budget budget_of(int64_t cpu_percent, int64_t bytes_per_second, int64_t now_ms);
+void budget_accrue(struct budget *budget, int64_t now_ms);
+void budget_spend(struct budget *budget, int64_t cpu_ms, int64_t bytes);
+bool budget_is_spent(const struct budget *budget);
+/* Whether over half is left. Work that can wait needs that, so that the rest is there for the
+ * guard.
+ */
+bool budget_is_ample(const struct budget *budget);
+int64_t budget_bytes_left(const struct budget *budget);
