@@ -38,6 +38,10 @@ else()
         src/format/parquet_reader.cc src/format/parquet_writer.cc PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
+# Training gives the same weights on every machine only if no multiplication and addition are fused.
+set_source_files_properties(src/brain/activity.c src/brain/agent.c src/brain/network.c
+    src/brain/simulator.c src/brain/training.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c src/*.cc)
 list(FILTER SOURCES EXCLUDE REGEX "src/cli/main.c$")
 add_library(lake STATIC ${SOURCES})

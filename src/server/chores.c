@@ -22,9 +22,9 @@ static enum status expire_uploads(struct lake *lake, struct error *err)
     return uploads_expire(lake->meta, &system_clock, err);
 }
 
-static enum status compact_tables(struct lake *lake, struct error *err)
+static enum status optimize_tables(struct lake *lake, struct error *err)
 {
-    return compactor_run(lake->compactor, err);
+    return brain_run(lake->brain, err);
 }
 
 static enum status watch_disks(struct lake *lake, struct error *err)
@@ -46,7 +46,7 @@ static const struct chore table[] = {
     {"maintenance", lake_maintain, SECOND_MS},
     {"MetaFresher", maintain_tables, SECOND_MS},
     {"upload expiry", expire_uploads, MINUTE_MS},
-    {"compaction", compact_tables, 5 * SECOND_MS},
+    {"LakeBrain", optimize_tables, BRAIN_ROUND_MS, .paces_itself = true},
     {"disk watch", watch_disks, SECOND_MS},
     {"pool upkeep", tend_pool, 200, .paces_itself = true},
 };

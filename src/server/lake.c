@@ -45,6 +45,7 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
     };
     TRY(streams_open(&streams, &lake->streams, err));
     lake->compactor = compactor_new(&lake->conversion, lake->streams);
+    lake->brain = brain_new(&options->brain, &lake->conversion, lake->streams, lake->compactor);
     return OK;
 }
 
@@ -59,6 +60,7 @@ enum status lake_maintain(struct lake *lake, struct error *err)
 
 void lake_close(struct lake *lake)
 {
+    brain_free(lake->brain);
     compactor_free(lake->compactor);
     streams_close(lake->streams);
     tables_free(lake->tables);

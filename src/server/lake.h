@@ -2,13 +2,14 @@
  * the simulations both run this. */
 #pragma once
 
-#include "convert/compaction.h"
+#include "brain/brain.h"
 #include "disk/members.h"
 #include "store/keeper.h"
 
 struct lake_options {
     struct members_options disks;
     struct keeper_options keeper;
+    struct brain_options brain;
     const struct clock *clock;
     const char *index_path;
     const char *journal_mark_path; /* may be NULL */
@@ -33,6 +34,7 @@ struct lake {
     struct tables *tables;
     struct conversion_options conversion;
     struct compactor *compactor;
+    struct brain *brain;
 };
 
 /* `lake` must stay where it is. Close it even after a failure. */

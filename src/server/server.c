@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "access/admin/admin.h"
+#include "access/admin/optimize.h"
 #include "access/admin/pool.h"
 #include "access/iceberg/rest.h"
 #include "access/s3/s3.h"
@@ -37,6 +38,7 @@ struct server {
     struct rest_service rest;
     struct admin_service admin;
     struct pool_service pool;
+    struct brain_service brain;
     struct s3_service s3;
     struct kafka_server *kafka_server;
     struct http_server *http_server;
@@ -83,6 +85,9 @@ static enum status open_storage(struct server *server, const char *data_dir, str
     struct lake_options options = {
         .disks = pools_disk_options(config, data_dir, &server->arena),
         .keeper = pools_keeper_options(config),
+        .brain = {config_integer(config, "brain.enable") == 0,
+                  config_integer(config, "brain.cpu.percent"),
+                  config_integer(config, "brain.io.bytes.per.second")},
         .journal_mark_path = arena_printf(&server->arena, "%s/journal-mark", data_dir),
         .clock = &system_clock,
         .index_path = arena_printf(&server->arena, "%s/index", data_dir),
@@ -133,18 +138,18 @@ static enum status start_http(struct server *server, struct error *err)
         .tables = lake->tables,
         .streams = lake->streams,
         .converter = server->converter,
-        .compactor = lake->compactor,
         .default_partitions = (int32_t)config_integer(server->config, "num.partitions"),
         .identity = server->identity,
         .list_problems = list_problems,
         .context = server->chores,
     };
     server->pool = (struct pool_service){&lake->pool, lake->keeper};
+    server->brain = (struct brain_service){lake->brain, server->converter, lake->meta};
     server->s3 = (struct s3_service){lake->meta, lake->blobs};
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(server->s3_listeners.items[0].socket, &s3, 1, &server->s3_server, err));
     struct http_routes http[] = {rest_routes(&server->rest), pool_routes(&server->pool),
-                                 admin_routes(&server->admin)};
+                                 brain_routes(&server->brain), admin_routes(&server->admin)};
     return http_server_start(server->http_listeners.items[0].socket, http, COUNT_OF(http),
                              &server->http_server, err);
 }
