@@ -241,8 +241,8 @@ static bool count_slice(void *log_bytes, const struct slice *slice)
 
 static bool count_hold(void *held_files, const struct hold *hold)
 {
-    if (hold_has_file(hold))
-        map_put(held_files, MAP_KEY(hold->blob), held_files);
+    for (size_t i = 0; i < hold->file_count; i++)
+        map_put(held_files, MAP_KEY(hold->files[i]), held_files);
     return true;
 }
 
