@@ -224,6 +224,33 @@ static void seal(struct buf *out, size_t start, struct batch_header *header, int
     store_u32(out->data + start + CRC_AT, header->crc = batch_crc(out->data + start, header->size));
 }
 
+enum status batch_filter(struct view batch, bool (*keeps)(void *context, int64_t offset),
+                         void *context, struct buf *out, struct error *err)
+{
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    OWNED(buf_free) struct buf kept = {0};
+    TRY(batch_reader_open(&reader, batch, err));
+    struct batch_header header = reader.header;
+    const uint8_t *start = reader.records.at;
+    for (struct record record; batch_reader_next(&reader, &record); start = reader.records.at) {
+        if (keeps(context, record.offset))
+            buf_put(&kept, start, (size_t)(reader.records.at - start));
+        else
+            header.count--;
+    }
+    if (reader.records.failed)
+        return error_set(err, ERR_CORRUPT, "a stored batch is malformed");
+    out->size = 0;
+    buf_extend(out, BATCH_HEADER_BYTES);
+    if (header.count > 0)
+        compress_into((struct compression){batch_codec(&header)}, buf_view(&kept), out);
+    else
+        header.attributes &= ~CODEC_MASK;
+    struct cursor epoch = cursor_of(view_from(batch, LEADER_EPOCH_AT));
+    seal(out, 0, &header, (int32_t)cursor_u32(&epoch));
+    return OK;
+}
+
 enum status batch_recompress(struct view batch, struct compression how, struct batch_header *header,
                              struct buf *out, struct error *err)
 {

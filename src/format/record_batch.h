@@ -71,6 +71,9 @@ void batch_set_append_time(uint8_t *batch, struct batch_header *header, int64_t 
 MUST_USE enum status batch_recompress(struct view batch, struct compression how,
                                       struct batch_header *header, struct buf *out,
                                       struct error *err);
+/* The same, but with only the records that `keeps` passes. Its offsets and its producer stay. */
+MUST_USE enum status batch_filter(struct view batch, bool (*keeps)(void *context, int64_t offset),
+                                  void *context, struct buf *out, struct error *err);
 /* Gives a batch its place in a stream. The CRC does not cover these. */
 void batch_stamp(uint8_t *batch, int64_t first_offset, int32_t leader_epoch);
 

@@ -177,6 +177,8 @@ MUST_USE enum status frame_parse(struct view payload, struct frame *out, struct 
 /* read_ahead.c */
 struct read_ahead *read_ahead_new(void);
 void read_ahead_drop_unclaimed(struct read_ahead *ahead);
+/* Drops all that was read ahead, as records have been erased. */
+void read_ahead_forget(struct read_ahead *ahead);
 void read_ahead_free(struct read_ahead *ahead);
 
 /* dispatcher.c */

@@ -26,7 +26,7 @@ struct reading {
     struct task task;
     struct stream *stream; /* it holds a reference to the topic */
     struct stream_read wanted;
-    int64_t began_ms;
+    int64_t began_ms; /* 0 once it must not be served */
     enum {
         QUEUED,
         CANCELLED,
@@ -93,6 +93,13 @@ void read_ahead_drop_unclaimed(struct read_ahead *ahead)
         if (reading->state == DONE && steady_ms() - reading->began_ms > UNCLAIMED_MAX_MS)
             reading_free(withdraw(ahead, walk.key));
     }
+}
+
+void read_ahead_forget(struct read_ahead *ahead)
+{
+    LOCKED(&ahead->lock);
+    for (struct map_walk walk = {0}; map_next(&ahead->readings, &walk);)
+        ((struct reading *)walk.value)->began_ms = 0;
 }
 
 static int64_t offset_after(struct view rest, int64_t offset)
@@ -171,7 +178,7 @@ static bool take_reading(struct read_ahead *ahead, struct stream *stream, struct
     struct place place = {stream->id, wanted.offset};
     LOCKED(&ahead->lock);
     struct reading *reading = map_get(&ahead->readings, MAP_KEY(place));
-    if (reading == NULL || reading->wanted.max_bytes > wanted.max_bytes)
+    if (reading == NULL || reading->began_ms == 0 || reading->wanted.max_bytes > wanted.max_bytes)
         return false;
     withdraw(ahead, MAP_KEY(place));
     /* It may be queued behind other consumers' slow reads. */
