@@ -36,10 +36,12 @@ struct holder_search {
 static bool note_hold(void *context, const struct hold *hold)
 {
     struct holder_search *search = context;
-    struct rewrite_input *input = map_get(&search->inputs, MAP_KEY(hold->blob));
-    if (input != NULL) {
-        input->holder = search->topic;
-        input->holds++;
+    for (size_t i = 0; i < hold->file_count; i++) {
+        struct rewrite_input *input = map_get(&search->inputs, MAP_KEY(hold->files[i]));
+        if (input != NULL) {
+            input->holder = search->topic;
+            input->holds++;
+        }
     }
     return true;
 }

@@ -70,7 +70,8 @@ static bool count_hold(void *context, const struct hold *hold)
     struct holdings *found = context;
     if (found->holds++ == 0)
         found->first = *hold;
-    map_put(&found->blobs, MAP_KEY(hold->blob), found);
+    for (size_t i = 0; i < hold->file_count; i++)
+        map_put(&found->blobs, MAP_KEY(hold->files[i]), found);
     return true;
 }
 
@@ -241,7 +242,7 @@ static bool survives(enum sim_fault fault, unsigned nth)
     rig_restart(rig);
     assert_int_equal(expect_whole(rig), 1);
     OWNED(blob_close) struct blob_reader *reader = NULL;
-    assert_status(blob_open(rig->lake.blobs, old.blob, &reader, &err), ERR_NOT_FOUND);
+    assert_status(blob_open(rig->lake.blobs, old.files[0], &reader, &err), ERR_NOT_FOUND);
     return true;
 }
 
