@@ -40,6 +40,8 @@ enum residue_kind {
     RESIDUE_HOLE_ZEROS = 5,
     RESIDUE_HOLE_ESCAPES = 6,
     RESIDUE_HOLE_TIME_STYLE = 7,
+    RESIDUE_HOLE_SPELLING = 8,
+    RESIDUE_HOLE_ENTRIES = 9,
 };
 
 enum {

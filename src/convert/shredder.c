@@ -252,6 +252,8 @@ enum shred_outcome shredder_add(struct shredder *shredder, int32_t partition,
 
     shredder->rows++;
     shredder->cost_bytes += record->key.size + record->value.size + record->headers.size;
+    if (shredder->unchecked)
+        return SHRED_DONE;
     shredder->checksum = record_checksum(shredder->checksum, partition, record);
     return comes_back(shredder, partition, record) ? SHRED_DONE : SHRED_MISMATCH;
 }

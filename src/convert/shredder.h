@@ -13,7 +13,8 @@ enum {
 struct shredder {
     struct inference *inference; /* its schema has the hidden columns */
     enum table_format format;
-    bool verbatim; /* keep every value whole in the residue as well */
+    bool verbatim;  /* keep every value whole in the residue as well */
+    bool unchecked; /* its rows are only looked at, so they need not be rebuilt */
 
     struct columns columns;
     size_t own[OWN_COLUMNS];
