@@ -290,7 +290,7 @@ enum status s3_disk_open(const char *url, struct disk **out, struct error *err)
     bucket->references = 1;
     pthread_mutex_init(&bucket->lock, NULL);
     if (s3_client_new(url, &bucket->client, err) != OK ||
-        s3_list(bucket->client, note_object, bucket, err) != OK) {
+        s3_list_after(bucket->client, "", note_object, bucket, err) != OK) {
         release(&bucket->disk);
         return err->code;
     }

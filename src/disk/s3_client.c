@@ -273,8 +273,8 @@ static void put_escaped(struct buf *url, const char *name, const char *value)
 }
 
 /* Leaves in `token` where the next page starts, or nothing after the last. */
-static enum status list_page(struct s3_client *client, struct buf *token, disk_visit *visit,
-                             void *context, struct error *err)
+static enum status list_page(struct s3_client *client, const char *after, struct buf *token,
+                             disk_visit *visit, void *context, struct error *err)
 {
     OWNED(buf_free) struct buf reply = {0};
     OWNED(arena_free) struct arena arena = {0};
@@ -283,6 +283,8 @@ static enum status list_page(struct s3_client *client, struct buf *token, disk_v
     put_escaped(&call.url, "prefix", client->prefix);
     if (token->size > 0)
         put_escaped(&call.url, "continuation-token", buf_text(token));
+    else if (after[0] != 0)
+        put_escaped(&call.url, "start-after", arena_printf(&arena, "%s%s", client->prefix, after));
     if (perform(client, &call, err) != OK)
         return err->code = ERR_UNAVAILABLE;
     const struct xml_node *page = xml_parse(&arena, buf_view(&reply), "ListBucketResult");
@@ -302,11 +304,12 @@ static enum status list_page(struct s3_client *client, struct buf *token, disk_v
     return OK;
 }
 
-enum status s3_list(struct s3_client *client, disk_visit *visit, void *context, struct error *err)
+enum status s3_list_after(struct s3_client *client, const char *after, disk_visit *visit,
+                          void *context, struct error *err)
 {
     OWNED(buf_free) struct buf token = {0};
     do
-        TRY(list_page(client, &token, visit, context, err));
+        TRY(list_page(client, after, &token, visit, context, err));
     while (token.size > 0);
     return OK;
 }

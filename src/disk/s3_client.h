@@ -17,6 +17,6 @@ MUST_USE enum status s3_put(struct s3_client *client, const char *key, struct vi
 MUST_USE enum status s3_get(struct s3_client *client, const char *key, uint64_t position,
                             size_t size, struct buf *out, struct error *err);
 MUST_USE enum status s3_delete(struct s3_client *client, const char *key, struct error *err);
-/* Visits the keys under the prefix, less the prefix, in order. */
-MUST_USE enum status s3_list(struct s3_client *client, disk_visit *visit, void *context,
-                             struct error *err);
+/* Visits the keys under the prefix, less the prefix, in order. `after` may be empty. */
+MUST_USE enum status s3_list_after(struct s3_client *client, const char *after, disk_visit *visit,
+                                   void *context, struct error *err);
