@@ -12,6 +12,7 @@ enum {
 struct parquet_sink {
     enum status (*write)(void *context, struct view bytes, struct error *err);
     void *context;
+    size_t page_rows; /* 0 for PARQUET_PAGE_ROWS */
 };
 
 struct parquet_writer;

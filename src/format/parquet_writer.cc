@@ -75,8 +75,8 @@ bool repeats_enough(const column *column)
 }
 
 // Only plain and dictionary pages: older releases of Iceberg's vectorised reader refuse the rest.
-std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root,
-                                                             const columns *sample)
+std::shared_ptr<parquet::WriterProperties>
+choose_properties(const NodePtr &root, const columns *sample, int64_t page_rows)
 {
     parquet::SchemaDescriptor descriptor;
     descriptor.Init(root);
@@ -84,9 +84,9 @@ std::shared_ptr<parquet::WriterProperties> choose_properties(const NodePtr &root
     builder.memory_pool(memory_pool())
         ->compression(parquet::Compression::ZSTD)
         ->compression_level(zstd_level)
-        ->write_batch_size(PARQUET_PAGE_ROWS)
+        ->write_batch_size(page_rows)
         ->dictionary_pagesize_limit(dictionary_max_bytes)
-        ->max_rows_per_page(PARQUET_PAGE_ROWS)
+        ->max_rows_per_page(page_rows)
         ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
         ->enable_write_page_index();
     for (int i = 0; i < descriptor.num_columns(); i++) {
@@ -214,9 +214,11 @@ enum status parquet_writer_open(const struct schema *schema, const struct column
     return writer->failure.guard(ERR_IO, err, [&] {
         NodePtr root = parquet_node_of(schema->root);
         writer->stream = std::make_shared<sink_stream>(sink, &writer->failure);
+        auto page_rows =
+            static_cast<int64_t>(sink.page_rows ? sink.page_rows : size_t{PARQUET_PAGE_ROWS});
         writer->file = parquet::ParquetFileWriter::Open(writer->stream,
                                                         std::static_pointer_cast<GroupNode>(root),
-                                                        choose_properties(root, sample));
+                                                        choose_properties(root, sample, page_rows));
         writer->stats.resize(sample->count);
         writer->group = writer->file->AppendBufferedRowGroup();
     });
