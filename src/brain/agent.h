@@ -15,7 +15,7 @@ enum {
     GUARD_FILES = 32,
     GUARD_GROWTH = 4,
     /* The costs of a rewritten byte that it is trained for, in hundredths of the usual one. */
-    COST_PERCENT_MIN = 2,
+    COST_PERCENT_MIN = 6,
     COST_PERCENT_MAX = 1600,
     OFFERS_MAX = 6,
 };
