@@ -2,17 +2,24 @@
 
 #include "brain/budget.h"
 #include "brain/decisions.h"
+#include "brain/layout.h"
 #include "brain/orders.h"
 #include "convert/compaction_turn.h"
 
+enum {
+    LAYOUT_EVERY_ROUNDS = 12
+};
+
 struct tended {
     struct survey survey;
+    int64_t layout_round; /* the last in which layout had its turn */
 };
 
 struct brain {
     struct brain_options options;
     const struct conversion_options *conversion;
     struct compactor *compactor;
+    struct layouts *layouts;
 
     pthread_mutex_t turn; /* held for a table's round; whoever has it may read all that follows */
     size_t next_table;    /* where the budget last ran out; for the chore alone */
@@ -23,9 +30,12 @@ struct brain {
 
 struct round {
     struct brain *brain;
-    const struct table *table;
-    struct tended *tended;
     json_t *decisions;
+    int64_t *charged_cpu_ms; /* the thread's processor time, as far as the budget has paid for it */
+    bool was_asked_for;
+
+    struct table table;
+    struct tended *tended;
     bool has_rewritten;
     bool is_cut_short;
 };
@@ -56,13 +66,25 @@ static json_t *add_decision(const struct brain *brain, json_t *decisions, const 
     return decision;
 }
 
+/* Its tree and its other reasons can quote values, and are left out. */
+static void add_layout_decision(const struct brain *brain, json_t *decisions, const char *by,
+                                const json_t *report)
+{
+    if (!json_text_is(report, "action", "relayout"))
+        return;
+    json_t *decision = add_decision(brain, decisions, "relayout", &(struct compaction_report){0});
+    json_object_update_existing(decision, (json_t *)report);
+    json_set_text(decision, "by", by);
+    json_object_set(decision, "reason", json_object_get(report, "reason"));
+}
+
 static enum status carry_out(struct round *round, struct order *order, int64_t *bytes,
                              struct error *err)
 {
     struct brain *brain = round->brain;
     struct compaction_report report;
     enum status status =
-        compact_partition(brain->compactor, round->table, &order->packing, &report, err);
+        compact_partition(brain->compactor, &round->table, &order->packing, &report, err);
     *bytes = report.bytes_moved;
     round->has_rewritten |= report.files_removed > 0;
     if (report.files_removed > 0 || status == ERR_CONFLICT)
@@ -76,11 +98,11 @@ static enum status carry_out(struct round *round, struct order *order, int64_t *
 }
 
 /* One partition's failure does not stop the others. */
-static enum status compact(struct round *round, int64_t *cpu_ms, struct error *err)
+static enum status compact(struct round *round, struct error *err)
 {
     OWNED(orders_free) struct orders orders = {0};
     orders_make(&round->tended->survey, &orders);
-    struct budget budget = spend(round->brain, cpu_ms, 0);
+    struct budget budget = spend(round->brain, round->charged_cpu_ms, 0);
     enum status status = OK;
     vec_each(order, &orders.list) {
         round->is_cut_short = order->by != BY_AGENT && budget_is_spent(&budget);
@@ -90,49 +112,69 @@ static enum status compact(struct round *round, int64_t *cpu_ms, struct error *e
         struct error failure;
         int64_t bytes;
         status = error_keep_first(status, carry_out(round, order, &bytes, &failure), &failure, err);
-        budget = spend(round->brain, cpu_ms, bytes);
+        budget = spend(round->brain, round->charged_cpu_ms, bytes);
     }
     return status;
+}
+
+static enum status lay_out(struct round *round, struct error *err)
+{
+    struct brain *brain = round->brain;
+    struct tended *tended = round->tended;
+    struct budget budget = spend(brain, round->charged_cpu_ms, 0);
+    if (!budget_is_ample(&budget) ||
+        (!round->was_asked_for &&
+         tended->survey.activity.rounds - tended->layout_round < LAYOUT_EVERY_ROUNDS))
+        return OK;
+    tended->layout_round = tended->survey.activity.rounds;
+    json_auto_t *report = NULL;
+    TRY(table_read(brain->conversion->meta, round->table.id, &round->table, err));
+    enum status status = layout_table(brain->layouts, &round->table,
+                                      &(struct layout_request){.background = true}, &report, err);
+    spend(brain, round->charged_cpu_ms, json_get_integer(report, "bytes_moved"));
+    add_layout_decision(brain, round->decisions, "layout", report);
+    round->has_rewritten |= json_get_integer(report, "files_removed") > 0;
+    return status == ERR_CONFLICT ? OK : status;
 }
 
 static enum status look(struct round *round, struct error *err)
 {
     struct brain *brain = round->brain;
     LOCKED(&brain->lock);
-    round->tended = map_get(&brain->tables, MAP_KEY(round->table->id));
+    round->tended = map_get(&brain->tables, MAP_KEY(round->table.id));
     if (round->tended == NULL)
-        map_put(&brain->tables, MAP_KEY(round->table->id),
+        map_put(&brain->tables, MAP_KEY(round->table.id),
                 round->tended = mem_zeroed(sizeof *round->tended));
-    return survey_round(&round->tended->survey, brain->conversion->tables, round->table, err);
+    return survey_round(&round->tended->survey, brain->conversion->tables, &round->table, err);
 }
 
-static enum status run_round(struct brain *brain, struct uuid id, json_t *decisions,
-                             int64_t *cpu_ms, struct error *err)
+static enum status run_round(struct round *round, struct uuid id, struct error *err)
 {
-    LOCKED(&brain->turn);
-    struct table table;
-    TRY(table_read(brain->conversion->meta, id, &table, err));
-    if (table.dropped_ms != 0 || table.format_version < 2)
-        return OK;
-    struct round round = {brain, &table, .decisions = decisions};
+    struct brain *brain = round->brain;
+    struct meta *meta = brain->conversion->meta;
     struct engine_watch *engines = compactor_engines(brain->compactor);
-    TRY(look(&round, err));
-    if (!round.tended->survey.properties.enable ||
+    LOCKED(&brain->turn);
+    TRY(table_read(meta, id, &round->table, err));
+    if (round->table.dropped_ms != 0 || round->table.format_version < 2)
+        return OK;
+    TRY(look(round, err));
+    if (!round->tended->survey.properties.enable ||
         engine_watch_holds_back(engines, id, now_ms(brain)))
         return OK;
-    enum status status = compact(&round, cpu_ms, err);
-    if (round.has_rewritten && !round.is_cut_short)
-        engine_watch_renew(engines, id, now_ms(brain));
     struct error failure;
-    return error_keep_first(status, decisions_add(brain->conversion->meta, id, decisions, &failure),
-                            &failure, err);
+    enum status status = compact(round, err);
+    status = error_keep_first(status, lay_out(round, &failure), &failure, err);
+    if (round->has_rewritten && !round->is_cut_short)
+        engine_watch_renew(engines, id, now_ms(brain));
+    return error_keep_first(status, decisions_add(meta, id, round->decisions, &failure), &failure,
+                            err);
 }
 
 enum status brain_run_table(struct brain *brain, struct uuid table, json_t *decisions,
                             struct error *err)
 {
     int64_t cpu_ms = thread_cpu_ms();
-    enum status status = run_round(brain, table, decisions, &cpu_ms, err);
+    enum status status = run_round(&(struct round){brain, decisions, &cpu_ms, true}, table, err);
     spend(brain, &cpu_ms, 0);
     return status;
 }
@@ -177,7 +219,8 @@ enum status brain_run(struct brain *brain, struct error *err)
         const struct table *table = &tables.items[brain->next_table++ % tables.count];
         json_auto_t *decisions = json_array();
         struct error failure;
-        enum status outcome = run_round(brain, table->id, decisions, &cpu_ms, &failure);
+        enum status outcome =
+            run_round(&(struct round){brain, decisions, &cpu_ms}, table->id, &failure);
         if (compactor_is_stopping(brain->compactor))
             return OK;
         if (outcome != OK && outcome != ERR_NOT_FOUND)
@@ -189,17 +232,32 @@ enum status brain_run(struct brain *brain, struct error *err)
     return status;
 }
 
+/* Bin-pack comes first, as it folds in deletes and gives layout few, large files. */
+static enum status optimize(struct brain *brain, struct uuid id, struct optimization *job,
+                            struct error *err)
+{
+    struct table table;
+    TRY(compact_table(brain->compactor, id, job->dry_run, &job->compaction, err));
+    TRY(table_read(brain->conversion->meta, id, &table, err));
+    return layout_table(brain->layouts, &table,
+                        &(struct layout_request){job->workload, job->dry_run}, &job->layout, err);
+}
+
 enum status brain_optimize(struct brain *brain, const struct table *table, struct optimization *job,
                            struct error *err)
 {
-    json_auto_t *decisions = json_array();
-    TRY(compact_table(brain->compactor, table->id, job->dry_run, &job->compaction, err));
+    enum status status = optimize(brain, table->id, job, err);
     if (job->dry_run)
-        return OK;
+        return status;
+    json_auto_t *decisions = json_array();
     if (job->compaction.files_removed > 0)
         json_object_update_new(add_decision(brain, decisions, "compact", &job->compaction),
                                json_pack("{ss ss}", "by", "user", "reason", "table optimize"));
-    return decisions_add(brain->conversion->meta, table->id, decisions, err);
+    add_layout_decision(brain, decisions, "user", job->layout);
+    struct error failure;
+    return error_keep_first(status,
+                            decisions_add(brain->conversion->meta, table->id, decisions, &failure),
+                            &failure, err);
 }
 
 static const char *state_of(struct brain *brain, const struct table *table,
@@ -225,6 +283,9 @@ enum status brain_explain(struct brain *brain, const struct table *table, json_t
     json_t *decisions = NULL;
     TRY(decisions_get(brain->conversion->meta, table->id, &decisions, err));
     json_object_set_new(out, "decisions", decisions);
+    json_t *layout = NULL;
+    TRY(layout_explain(brain->layouts, table, &layout, err));
+    json_object_set_new(out, "layout", layout);
     LOCKED(&brain->lock);
     budget_accrue(&brain->budget, now_ms(brain));
     const struct tended *tended = map_get(&brain->tables, MAP_KEY(table->id));
@@ -242,9 +303,9 @@ struct brain *brain_new(const struct brain_options *options,
                         const struct conversion_options *conversion, struct streams *streams,
                         struct compactor *compactor)
 {
-    (void)streams;
     struct brain *brain = mem_zeroed(sizeof *brain);
-    *brain = (struct brain){*options, conversion, compactor};
+    *brain = (struct brain){*options, conversion, compactor,
+                            layouts_new(conversion, streams, compactor)};
     pthread_mutex_init(&brain->turn, NULL);
     pthread_mutex_init(&brain->lock, NULL);
     brain->budget = budget_of(options->cpu_percent, options->io_bytes_per_second, now_ms(brain));
@@ -256,5 +317,6 @@ void brain_free(struct brain *brain)
     if (brain == NULL)
         return;
     map_free_with(&brain->tables, tended_free);
+    layouts_free(brain->layouts);
     free(brain);
 }
