@@ -1,6 +1,5 @@
 #include "access/admin/broker.h"
 #include "access/admin/groups.h"
-#include "access/admin/optimize.h"
 #include "access/admin/tables.h"
 #include "access/admin/topics.h"
 
@@ -66,7 +65,6 @@ struct http_routes admin_routes(struct admin_service *service)
         {"GET", "/admin/v1/tables/*/*/history", admin_table_history},
         {"POST", "/admin/v1/tables/*/*/plan", admin_plan_scan},
         {"POST", "/admin/v1/tables/*/*/commit", admin_commit_files},
-        {"POST", "/admin/v1/tables/*/*/optimize", admin_optimize_table},
         {"POST", "/admin/v1/tables/*/*/undrop", admin_undrop_table},
         {"POST", "/admin/v1/tables/*/*/purge", admin_purge_table},
         {NULL, "**", no_route},

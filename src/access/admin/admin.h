@@ -9,7 +9,6 @@ struct admin_service {
     struct tables *tables;
     struct streams *streams;
     struct converter *converter;
-    struct compactor *compactor;
     int32_t default_partitions;
     const json_t *identity; /* version, addresses and the like, which the status repeats */
     /* Appends a sentence to a JSON array for each background job that is failing. */
