@@ -22,10 +22,10 @@ LAYERS = [
     ["cli"],
 ]
 RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
-# These reach a server only through its protocols. The one exception is the file that starts it.
+# These reach a server only through its protocols. Two files run the server's code instead.
 CLIENT_SIDE = {"client", "sql", "cli"}
 SHARED = {"base", "format"}
-STARTS_SERVER = "cli/serve.c"
+RUN_SERVER_CODE = {"cli/serve.c", "cli/train.c"}
 
 
 def fault(source: str, header: str) -> str | None:
@@ -39,7 +39,7 @@ def fault(source: str, header: str) -> str | None:
         return "is not in a lower layer"
     if header.endswith("internal.h"):
         return "is private to its folder"
-    if here in CLIENT_SIDE and there not in CLIENT_SIDE | SHARED and source != STARTS_SERVER:
+    if here in CLIENT_SIDE and there not in CLIENT_SIDE | SHARED and source not in RUN_SERVER_CODE:
         return "belongs to the server"
     return None
 

@@ -1,3 +1,4 @@
+#include "cli/brain.h"
 #include "cli/commands.h"
 #include "cli/group.h"
 #include "cli/pool.h"
@@ -57,7 +58,18 @@ static const struct command commands[] = {
      run_table_history},
     {"table undrop", "TABLE", 1, 1, "Bring back the table of that name that was dropped last.",
      FLAGS({"as", "NAME", "another name for it, in the same namespace"}), run_table_undrop},
-    {"table optimize", "TABLE", 1, 1, "Merge a table's small files.", NULL, run_table_optimize},
+    {"table optimize", "TABLE", 1, 1,
+     "Merge a table's small files, and lay it out for its queries.",
+     FLAGS({"workload", "FILE", "SQL queries to lay it out for, beside those that were recorded"},
+           {"dry-run", NULL, "only show what would be done"}),
+     run_brain_optimize},
+    {"brain explain", "TABLE", 1, 1,
+     "Show a table's query tree, and LakeBrain's decisions with their reasons.", NULL,
+     run_brain_explain},
+    {"brain train", "", 0, 0, "Train the compaction agent in its simulator, and print its weights.",
+     FLAGS({"seed", "N", "by default 1, which gives the weights that are built in"},
+           {"server", "URL", "ignored, as training needs no server"}),
+     run_brain_train, .is_server = true},
     {"produce", "TOPIC [FILE]...", 1, SIZE_MAX,
      "Send each line of the files, or of standard input. A missing topic is made, with a table.",
      FLAGS({"input", "lines", "send lines unchanged, whatever a file's name ends in"}),
@@ -95,7 +107,6 @@ static const struct command commands[] = {
     {"acl"},
     {"volume"},
     {"mount"},
-    {"brain"},
 };
 
 int main(int argc, char **argv)
