@@ -88,8 +88,7 @@ static enum status route_rows(void *context, const struct points *points, size_t
     const struct rewrite_input *input = routing->reading.input;
     for (size_t i = 0; i < points->count; i++) {
         input->routes[first_row + i] = NOWHERE;
-        size_t row = first_row + i;
-        if (input->deleted != NULL && (input->deleted[row / 8] >> row % 8 & 1))
+        if (is_deleted(input, first_row + i))
             continue;
         size_t leaf = query_tree_route(routing->tree, points, i);
         if (split->leaf_rows[leaf]++ % routing->file_max_rows == 0) {
