@@ -162,11 +162,6 @@ enum status rewrite_finish(struct rewrite *rewrite, const char *footer_key,
     return OK;
 }
 
-static bool is_deleted(const struct rewrite_input *input, size_t row)
-{
-    return input->deleted != NULL && (input->deleted[row / 8] >> row % 8 & 1);
-}
-
 static enum status copy_live_rows(struct rewrite *rewrite, const struct rewrite_input *input,
                                   struct projection *projection, const struct columns *from,
                                   size_t first, size_t end, struct error *err)

@@ -25,6 +25,11 @@ struct rewrite_input {
     uint16_t *routes; /* in a split, the part that each row goes to */
 };
 
+static inline bool is_deleted(const struct rewrite_input *input, size_t row)
+{
+    return input->deleted != NULL && (input->deleted[row / 8] >> row % 8 & 1);
+}
+
 struct rewrites {
     struct rewrite *items;
     size_t count;

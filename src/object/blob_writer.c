@@ -127,6 +127,9 @@ enum status blob_finish(struct blob_writer *writer, struct error *err)
 {
     if (writer->failure.code == OK && write_rest(writer, err) != OK)
         writer->failure = *err;
+    /* One commit may wait for hundreds of finished blobs. */
+    buf_free(&writer->chunk);
+    plog_group_free(&writer->group);
     return outcome(writer, err);
 }
 
