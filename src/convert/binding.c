@@ -2,6 +2,7 @@
 
 #include "convert/layout.h"
 #include "stream/stream.h"
+#include "table/updates.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -122,7 +123,7 @@ static enum status bind(struct table_edit *edit, struct topic *topic, struct err
     TRY(status);
     OWNED(table_turn_end) struct table_turn *turn = table_turn_take(edit->tables, table.id, WRITER_USER);
     TRY(edit_open(edit, table.id, err));
-    TRY(binding_check(edit->batch, &edit->table, &(enum transform){0}, err));
+    TRY(binding_check(edit->batch, &edit->table, err));
     return stage_binding(edit, topic, &unbound, err);
 }
 
@@ -194,38 +195,33 @@ static enum status check_schema(struct meta_batch *batch, const struct table *ta
     return check_other_fields(schema.root, err);
 }
 
-static enum status find_unit(struct meta_batch *batch, const struct table *table,
-                             enum transform *unit, struct error *err)
-{
-    json_auto_t *definition = NULL;
-    OWNED(arena_free) struct arena arena = {0};
-    struct specs specs;
-    const struct partition_spec *spec;
-    TRY(batch_get_json(batch, key_of_uuid(KEY_DEFINITION, table->id), &definition, err));
-    TRY(specs_load(definition, &arena, &specs, err));
-    TRY(specs_find(&specs, table->spec_id, &spec, err));
-    *unit = spec->count ? spec->items[0].transform : TRANSFORM_VOID;
-    if (spec->count == 0 ||
-        (spec->count == 1 && transform_is_time(*unit) &&
-         spec->items[0].source_id == INGESTED_FIELD_ID &&
-         view_starts_with(view_text(spec->items[0].name), view_text("_ingested_"))))
-        return OK;
-    return error_set(
-        err, ERR_INVALID,
-        "it can only be partitioned by one of the year, month, day or hour of _ingested");
-}
-
-enum status binding_check(struct meta_batch *batch, const struct table *table, enum transform *unit,
-                          struct error *err)
+enum status binding_check(struct meta_batch *batch, const struct table *table, struct error *err)
 {
     if (table->dropped_ms != 0)
         return error_set(err, ERR_FENCED,
                          "table %s has been dropped; `table undrop` resumes conversion",
                          name_dotted(&table->name).text);
-    if (check_schema(batch, table, err) != OK || find_unit(batch, table, unit, err) != OK)
+    if (check_schema(batch, table, err) != OK)
         return error_prefix(err, "a topic could not be converted into table %s",
                             name_dotted(&table->name).text);
     return OK;
+}
+
+enum status binding_add_catch_all(struct tables *tables, struct uuid table, int32_t *spec_id,
+                                  struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = tables->meta};
+    OWNED(edit_free) struct table_edit edit = {tables, &batch};
+    TRY(edit_open(&edit, table, err));
+    const json_t *specs = json_object_get(edit.definition, "partition-specs");
+    size_t before = json_array_size(specs);
+    TRY(edit_apply_new(&edit, json_pack("{ss s{s[]}}", "action", "add-spec", "spec", "fields"),
+                       err));
+    *spec_id = (int32_t)edit.last_added[ADDED_SPEC];
+    if (json_array_size(specs) == before)
+        return OK;
+    TRY(edit_finish(&edit, err));
+    return batch_commit(&batch, err);
 }
 
 static void keep_keys(const struct field *parent, const struct schema *before, json_t *sources)
@@ -243,7 +239,7 @@ static void keep_keys(const struct field *parent, const struct schema *before, j
 enum status binding_review(struct table_edit *edit, struct error *err)
 {
     const struct table *table = &edit->table;
-    TRY(binding_check(edit->batch, table, &(enum transform){0}, err));
+    TRY(binding_check(edit->batch, table, err));
     OWNED(schema_free) struct schema before = {0};
     OWNED(schema_free) struct schema after = {0};
     TRY(table_load_schema(edit->batch, table, edit->before.schema_id, &before, err));

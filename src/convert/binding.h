@@ -15,10 +15,12 @@ MUST_USE enum status binding_ensure(struct tables *tables, struct topic *topic, 
 /* Whether the topic's retention settings differ between the two. No `a` stands for the defaults. */
 bool binding_settings_differ(const struct topic_options *a, const struct topic_options *b);
 
-/* Checks that conversion can append to the table, and gives the unit of its partitions, or
- * TRANSFORM_VOID if it has none. ERR_FENCED means that it has been dropped. */
+/* Checks that conversion can append to the table. ERR_FENCED means that it has been dropped. */
 MUST_USE enum status binding_check(struct meta_batch *batch, const struct table *table,
-                                   enum transform *unit, struct error *err);
+                                   struct error *err);
+/* Finds or adds a spec with no fields, for a file of many partitions. Needs the table's turn. */
+MUST_USE enum status binding_add_catch_all(struct tables *tables, struct uuid table,
+                                           int32_t *spec_id, struct error *err);
 /* Refuses an edit that would stop conversion, and has a renamed column keep its JSON key. */
 MUST_USE enum status binding_review(struct table_edit *edit, struct error *err);
 

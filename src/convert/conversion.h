@@ -1,7 +1,7 @@
-/* One step of conversion: some of a topic's records become one file and one commit.
+/* One step of conversion: some of a topic's records become files of its table, in one commit.
  *
- * 1. The file, the converted offsets and the streams' holds on the file are one transaction.
- * 2. Every record in the file was rebuilt from its columns, and compared, before that.
+ * 1. The files, the converted offsets and the streams' holds on the files are one transaction.
+ * 2. Every record in the files was rebuilt from its columns, and compared, before that.
  */
 #pragma once
 

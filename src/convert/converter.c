@@ -393,8 +393,15 @@ enum status converter_warnings(struct converter *converter, const struct table *
     if (topic == NULL)
         return OK;
     OWNED(batch_free) struct meta_batch reading = {.meta = meta};
-    enum transform unit;
-    if (binding_check(&reading, table, &unit, err) != OK)
+    json_auto_t *definition = NULL;
+    OWNED(arena_free) struct arena arena = {0};
+    struct specs specs;
+    const struct partition_spec *spec;
+    TRY(table_get_definition(meta, table, &definition, err));
+    TRY(specs_load(definition, &arena, &specs, err));
+    TRY(specs_find(&specs, table->spec_id, &spec, err));
+    enum transform unit = spec->count ? spec->items[0].transform : TRANSFORM_VOID;
+    if (binding_check(&reading, table, err) != OK)
         json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
     else if (topic_options(topic).table_partition_by != unit)
         json_append_text(

@@ -488,6 +488,12 @@ enum field_type inference_sibling_type(struct inference *inference, const struct
     return accepts(primary->type, need) ? primary->type : need.type;
 }
 
+void inference_note_crowded_spec(struct inference *inference, int32_t spec_id)
+{
+    json_set_integer(inference->sources, "crowded_spec", spec_id);
+    inference->sources_changed = true;
+}
+
 /* With no `sibling`, they are in `_extra`. */
 static void warn_of_misfits(const struct field *primary, const struct field *sibling,
                             json_t *warnings)

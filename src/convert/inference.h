@@ -46,6 +46,8 @@ void inference_place(struct inference *inference, const struct json_tree *tree);
 /* The type of column that a scalar's text would be sent to, by a key with this primary. */
 enum field_type inference_sibling_type(struct inference *inference, const struct field *primary,
                                        const struct json_node *scalar);
+/* Notes that a spec gave too many partitions for each to get a file. */
+void inference_note_crowded_spec(struct inference *inference, int32_t spec_id);
 /* Appends a sentence to a JSON array for each place that a primary's misfits went to. */
 void inference_warn(const struct inference *inference, json_t *warnings);
 

@@ -33,13 +33,6 @@ static enum status check_partitioning(const char *value, struct error *err)
     return parse_partitioning(value, &(enum transform){0}, err);
 }
 
-static enum status check_format(const char *value, struct error *err)
-{
-    if (strcasecmp(value, "avro") == 0 || strcasecmp(value, "protobuf") == 0)
-        return error_set(err, ERR_UNSUPPORTED, "is not supported in this version");
-    return OK;
-}
-
 static enum status parse_policy(const char *value, bool *compact, bool *deletes, struct error *err)
 {
     *compact = *deletes = false;
@@ -117,9 +110,9 @@ static const struct setting settings[] = {
      .help = "`NAMESPACE.TABLE`; by default `default.<topic>`, with `.` and `-` as `_`. One live "
              "topic for each table. It is fixed once the table exists."},
     {"table.format", SETTING_CHOICE, "auto", .choices = "auto|json|text|raw|avro|protobuf",
-     .check = check_format,
-     .help = "`auto` makes columns of JSON objects, and puts other text in `_text`. `json` puts "
-             "all but objects in `_raw`. `text` and `raw` make no columns."},
+     .help = "`auto` makes columns of JSON objects and of records in the schema registry's wire "
+             "format, and puts other text in `_text`. `json`, `avro` and `protobuf` put all else "
+             "in `_raw`. `text` and `raw` make no columns."},
     {"table.columns.max", SETTING_RANGE(0, 10000), .initial = "1000",
      .help = "The most columns made from values' fields. Further fields go to `_extra`."},
     {"table.partition.by", .initial = "day(_ingested)", .check = check_partitioning,

@@ -13,6 +13,8 @@ enum table_format {
     TABLE_FORMAT_JSON,
     TABLE_FORMAT_TEXT,
     TABLE_FORMAT_RAW,
+    TABLE_FORMAT_AVRO,
+    TABLE_FORMAT_PROTOBUF,
 };
 
 enum sync_on_read {
