@@ -1,5 +1,6 @@
 #include "convert/binding.h"
 
+#include "convert/declarations.h"
 #include "convert/layout.h"
 #include "stream/stream.h"
 #include "table/updates.h"
@@ -13,6 +14,7 @@ static const char *const setting_names[] = {"table.retention.ms", "table.snapsho
 struct binding {
     struct uuid table;
     int64_t settings[COUNT_OF(setting_names)]; /* as they were last copied to it */
+    uint64_t columns;                          /* the hash of what was last declared */
 };
 
 static const struct binding unbound = {.settings = {-1, DAY_MS, 7 * DAY_MS}};
@@ -21,14 +23,20 @@ static struct binding binding_of(struct uuid table, const struct topic_options *
 {
     return (struct binding){table,
                             {options->table_retention_ms, options->table_snapshot_retention_ms,
-                             options->table_drop_retention_ms}};
+                             options->table_drop_retention_ms},
+                            options->table_columns};
+}
+
+static bool differ(const struct binding *a, const struct binding *b)
+{
+    return memcmp(a->settings, b->settings, sizeof a->settings) != 0 || a->columns != b->columns;
 }
 
 bool binding_settings_differ(const struct topic_options *a, const struct topic_options *b)
 {
     struct binding left = a ? binding_of(unbound.table, a) : unbound;
     struct binding right = binding_of(unbound.table, b);
-    return memcmp(left.settings, right.settings, sizeof left.settings) != 0;
+    return differ(&left, &right);
 }
 
 static struct key binding_key(const struct topic *topic)
@@ -43,6 +51,7 @@ static struct binding decode(const struct buf *value)
     cursor_copy(&in, &binding.table, sizeof binding.table);
     for (size_t i = 0; i < COUNT_OF(setting_names) && cursor_left(&in) > 0; i++)
         binding.settings[i] = cursor_varint(&in);
+    binding.columns = cursor_uvarint(&in);
     return binding;
 }
 
@@ -61,21 +70,20 @@ bool binding_is(struct meta *meta, const struct topic *topic, struct uuid table)
            view_starts_with(buf_view(&value), MAP_KEY(table));
 }
 
-static enum status stage_new_table(struct table_edit *edit, const struct topic_options *options,
-                                   struct error *err)
+static enum status stage_new_table(struct table_edit *edit, struct topic *topic, struct error *err)
 {
+    struct topic_options options = topic_options(topic);
     OWNED(schema_free) struct schema schema = {0};
     layout_new_schema(&schema);
-    const char *unit = transform_name(options->table_partition_by);
-    json_auto_t *updates = json_pack(
-        "[{ss so} {ss si} {ss s{s[{so ss si}]}} {ss si} {ss so}]", "action", "add-schema", "schema",
-        schema_to_json(&schema, 0), "action", "set-current-schema", "schema-id", -1, "action",
-        "add-spec", "spec", "fields", "name", json_sprintf("_ingested_%s", unit), "transform", unit,
-        "source-id", INGESTED_FIELD_ID, "action", "set-default-spec", "spec-id", -1, "action",
-        "set-properties", "updates", topic_table_properties());
-    TRY(namespace_stage(edit->batch, options->table_name.space, err));
-    TRY(edit_create(edit, &options->table_name, err));
-    return edit_apply(edit, updates, err);
+    json_auto_t *own = schema_to_json(&schema, 0);
+    OWNED(inference_free) struct inference inference = {0};
+    TRY(inference_init(&inference, own, NULL, schema.last_id, SIZE_MAX, err));
+    TRY(namespace_stage(edit->batch, options.table_name.space, err));
+    TRY(edit_create(edit, &options.table_name, err));
+    TRY(edit_apply_new(
+        edit, json_pack("{ss so}", "action", "set-properties", "updates", topic_table_properties()),
+        err));
+    return declarations_apply(edit, topic, &inference, err);
 }
 
 /* A table's own properties stand until the topic's setting changes. */
@@ -94,6 +102,12 @@ static enum status stage_binding(struct table_edit *edit, struct topic *topic,
                                          setting_names[i],
                                          json_sprintf("%" PRId64, binding.settings[i])),
                                err));
+    }
+    buf_put_uvarint(&value, binding.columns);
+    if (!edit->creating && binding.columns != old->columns) {
+        OWNED(inference_free) struct inference inference = {0};
+        TRY(binding_load_inference(edit->batch->meta, &edit->table, SIZE_MAX, &inference, err));
+        TRY(declarations_apply(edit, topic, &inference, err));
     }
     batch_put(edit->batch, binding_key(topic), buf_view(&value));
     TRY(topic_require(topic, edit->batch, err));
@@ -117,7 +131,7 @@ static enum status bind(struct table_edit *edit, struct topic *topic, struct err
     struct table table;
     enum status status = table_find(edit->tables->meta, &options.table_name, &table, err);
     if (status == ERR_NOT_FOUND) {
-        TRY(stage_new_table(edit, &options, err));
+        TRY(stage_new_table(edit, topic, err));
         return stage_binding(edit, topic, &unbound, err);
     }
     TRY(status);
@@ -140,7 +154,7 @@ enum status binding_ensure(struct tables *tables, struct topic *topic, struct er
         return !bound || has_records_waiting(topic) ? bind(&edit, topic, err) : OK;
     struct topic_options options = topic_options(topic);
     struct binding wanted = binding_of(old.table, &options);
-    if (status != OK || memcmp(wanted.settings, old.settings, sizeof old.settings) == 0)
+    if (status != OK || !differ(&wanted, &old))
         return status;
     OWNED(table_turn_end) struct table_turn *turn = table_turn_take(tables, old.table, WRITER_USER);
     TRY(edit_open(&edit, old.table, err));
@@ -251,6 +265,8 @@ enum status binding_review(struct table_edit *edit, struct error *err)
     if (sources == NULL)
         return meta_damaged(err, "a table's sources");
     keep_keys(after.root, &before, sources);
+    if (table->spec_id != edit->before.spec_id)
+        declarations_stop_waiting(sources);
     batch_put_json(edit->batch, key_of_uuid(KEY_SOURCES, table->id), sources);
     return OK;
 }
@@ -264,22 +280,54 @@ enum status binding_load_inference(struct meta *meta, const struct table *table,
     enum status status = meta_get_json(meta, key_of_uuid(KEY_SOURCES, table->id), &sources, err);
     if (status != OK && status != ERR_NOT_FOUND)
         return status;
-    return inference_init(out, schema, sources, table->last_column_id, columns_max, err);
+    TRY(inference_init(out, schema, sources, table->last_column_id, columns_max, err));
+    struct specs specs;
+    const struct partition_spec *spec;
+    TRY(table_get_definition(meta, table, &out->definition, err));
+    TRY(specs_load(out->definition, &out->arena, &specs, err));
+    TRY(specs_find(&specs, table->spec_id, &spec, err));
+    inference_set_spec(out, spec);
+    return OK;
 }
 
 /* No field of a topic's table is required, so it has no identifier fields to keep. */
+static json_t *visible_schema(const struct inference *inference)
+{
+    struct field root = *inference->schema.root;
+    while (layout_hides((*vec_last(&root.children))->id))
+        root.children.count--;
+    return type_to_json(&root);
+}
+
 void binding_stage_schema(struct meta_batch *batch, struct table *table,
                           struct inference *inference)
 {
-    struct schema *schema = &inference->schema;
-    bool grew = schema->last_id != table->last_column_id;
+    bool grew = inference->schema.last_id != table->last_column_id || inference->promoted;
     if (grew || inference->sources_changed)
         batch_put_json(batch, key_of_uuid(KEY_SOURCES, table->id), inference->sources);
     if (!grew)
         return;
-    struct field visible_root = *schema->root;
-    visible_root.children.count -= OWN_COLUMNS - COLUMN_SHAPE;
-    json_auto_t *json = type_to_json(&visible_root);
+    json_auto_t *json = visible_schema(inference);
     table->schema_id = table_stage_schema(batch, table, json);
-    table->last_column_id = schema->last_id;
+    table->last_column_id = inference->schema.last_id;
+}
+
+enum status binding_edit_schema(struct table_edit *edit, const struct inference *inference,
+                                struct error *err)
+{
+    batch_put_json(edit->batch, key_of_uuid(KEY_SOURCES, edit->table.id), inference->sources);
+    json_auto_t *updates =
+        json_pack("[{ss so si} {ss si}]", "action", "add-schema", "schema",
+                  visible_schema(inference), "last-column-id", inference->schema.last_id, "action",
+                  "set-current-schema", "schema-id", -1);
+    return edit_apply(edit, updates, err);
+}
+
+enum status binding_require_same(const struct table *table, const struct table *began,
+                                 struct error *err)
+{
+    if (table->schema_id != began->schema_id || table->last_column_id != began->last_column_id ||
+        table->spec_id != began->spec_id || table->erasures != began->erasures)
+        return error_set(err, ERR_CONFLICT, "the table's schema or partitioning has changed");
+    return OK;
 }

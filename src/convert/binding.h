@@ -10,9 +10,10 @@ MUST_USE enum status binding_get(struct meta_batch *batch, const struct topic *t
                                  struct table *out, struct error *err);
 MUST_USE bool binding_is(struct meta *meta, const struct topic *topic, struct uuid table);
 /* Binds the topic to the table of its name, which is created if need be; after a purge, only once
- * there are records for it. Also copies the retention settings that have changed to the table. */
+ * there are records for it. Also gives the table the retention and the columns that have changed.
+ */
 MUST_USE enum status binding_ensure(struct tables *tables, struct topic *topic, struct error *err);
-/* Whether the topic's retention settings differ between the two. No `a` stands for the defaults. */
+/* Whether those settings differ between the two. No `a` stands for the defaults. */
 bool binding_settings_differ(const struct topic_options *a, const struct topic_options *b);
 
 /* Checks that conversion can append to the table. ERR_FENCED means that it has been dropped. */
@@ -31,3 +32,9 @@ MUST_USE enum status binding_load_inference(struct meta *meta, const struct tabl
 /* Stores the schema without its hidden columns, if it has grown, and the fields' sources. */
 void binding_stage_schema(struct meta_batch *batch, struct table *table,
                           struct inference *inference);
+/* The same, as a part of an edit. */
+MUST_USE enum status binding_edit_schema(struct table_edit *edit, const struct inference *inference,
+                                         struct error *err);
+/* ERR_CONFLICT if files that were begun for the second no longer suit the first. */
+MUST_USE enum status binding_require_same(const struct table *table, const struct table *began,
+                                          struct error *err);

@@ -1,6 +1,7 @@
 #include "convert/conversion.h"
 
 #include "convert/binding.h"
+#include "convert/declarations.h"
 #include "convert/layout.h"
 #include "convert/step.h"
 #include "disk/scheduler.h"
@@ -13,7 +14,6 @@ struct conversion {
     struct step step;
     struct meta_batch batch;
     struct table table; /* as it was when the files were begun */
-    json_t *definition;
     int32_t catch_all_spec_id;
     struct arena arena;
 };
@@ -22,7 +22,6 @@ static void conversion_free(struct conversion *conversion)
 {
     step_free(&conversion->step);
     batch_free(&conversion->batch);
-    json_decref(conversion->definition);
     arena_free(&conversion->arena);
 }
 
@@ -37,15 +36,16 @@ static enum status begin(struct conversion *conversion, struct error *err)
     /* This thread is better spent on other topics than on waiting for its turn. */
     if (table_is_yielding(step->options->tables, table->id))
         return error_set(err, ERR_CONFLICT, "another writer goes first");
-    struct specs specs;
-    TRY(table_get_definition(meta, table, &conversion->definition, err));
-    TRY(specs_load(conversion->definition, &conversion->arena, &specs, err));
-    TRY(specs_find(&specs, table->spec_id, &step->spec, err));
+    /* A declaration may change the sources and leave the schema, so the commit depends on them. */
+    OWNED(buf_free) struct buf sources = {0};
+    TRY(batch_find(&conversion->batch, key_of_uuid(KEY_SOURCES, table->id), &sources, &(bool){0},
+                   err));
     struct topic_options settings = topic_options(step->topic);
     step->format = settings.table_format;
     TRY(binding_load_inference(meta, table, (size_t)settings.table_columns_max, &step->inference,
                                err));
     layout_add_hidden(&step->inference.schema);
+    step->spec = step->inference.spec;
     return OK;
 }
 
@@ -70,12 +70,9 @@ static enum status stage_files(struct conversion *conversion, int64_t now_ms, st
 {
     struct step *step = &conversion->step;
     struct meta_batch *batch = &conversion->batch;
-    const struct table *began = &conversion->table;
     struct table table;
-    TRY(table_get(batch, began->id, &table, err));
-    if (table.schema_id != began->schema_id || table.last_column_id != began->last_column_id ||
-        table.spec_id != began->spec_id)
-        return error_set(err, ERR_CONFLICT, "the table's schema or partitioning has changed");
+    TRY(table_get(batch, conversion->table.id, &table, err));
+    TRY(binding_require_same(&table, &conversion->table, err));
     binding_stage_schema(batch, &table, &step->inference);
     step_stage_blobs(step, batch);
     OWNED(vec_free) struct data_files added = {0};
@@ -97,12 +94,26 @@ static enum status commit(struct conversion *conversion, struct error *err)
             continue;
         TRY(binding_add_catch_all(step->options->tables, conversion->table.id,
                                   &conversion->catch_all_spec_id, err));
-        inference_note_crowded_spec(&step->inference, conversion->table.spec_id);
+        inference_note_crowded_spec(&step->inference);
     }
     int64_t now_ms = clock_now_ms(step->options->clock);
     if (step->files.count > 0)
         TRY(stage_files(conversion, now_ms, err));
     TRY(step_stage_holds(step, &conversion->batch, now_ms, err));
+    return batch_commit(&conversion->batch, err);
+}
+
+/* Commits only what the step has learnt. The next writes its records again, in their partitions. */
+static enum status repartition(struct conversion *conversion, struct error *err)
+{
+    struct tables *tables = conversion->step.options->tables;
+    OWNED(table_turn_end) struct table_turn *turn =
+        table_turn_take(tables, conversion->table.id, WRITER_BACKGROUND);
+    OWNED(edit_free) struct table_edit edit = {tables, &conversion->batch};
+    TRY(edit_open(&edit, conversion->table.id, err));
+    TRY(binding_require_same(&edit.table, &conversion->table, err));
+    TRY(declarations_partition(&edit, &conversion->step.inference, err));
+    TRY(edit_finish(&edit, err));
     return batch_commit(&conversion->batch, err);
 }
 
@@ -119,6 +130,9 @@ enum status convert_step(const struct conversion_options *options, struct topic 
         return OK;
     TRY(begin(&conversion, err));
     TRY(step_write_files(step, err));
+    *more = true;
+    if (declarations_can_partition(&step->inference))
+        return repartition(&conversion, err);
     *more = step_has_moved(step) && step_left_more(step);
     return step_conclude(step, step_has_moved(step) ? commit(&conversion, err) : OK, err);
 }

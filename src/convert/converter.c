@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "convert/binding.h"
+#include "convert/declarations.h"
 #include "stream/stream.h"
 
 #include <inttypes.h>
@@ -393,20 +394,8 @@ enum status converter_warnings(struct converter *converter, const struct table *
     if (topic == NULL)
         return OK;
     OWNED(batch_free) struct meta_batch reading = {.meta = meta};
-    json_auto_t *definition = NULL;
-    OWNED(arena_free) struct arena arena = {0};
-    struct specs specs;
-    const struct partition_spec *spec;
-    TRY(table_get_definition(meta, table, &definition, err));
-    TRY(specs_load(definition, &arena, &specs, err));
-    TRY(specs_find(&specs, table->spec_id, &spec, err));
-    enum transform unit = spec->count ? spec->items[0].transform : TRANSFORM_VOID;
-    if (binding_check(&reading, table, err) != OK)
-        json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
-    else if (topic_options(topic).table_partition_by != unit)
-        json_append_text(
-            warnings,
-            "table.partition.by has no effect, as the table was made earlier with another unit",
-            transform_name(unit));
+    if (binding_check(&reading, table, err) == OK)
+        return declarations_warn(topic, &inference, warnings, err);
+    json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
     return OK;
 }

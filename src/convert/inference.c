@@ -1,56 +1,10 @@
-#include "convert/inference.h"
-
+/* Keeps a table's columns by their keys, and adds, names and removes them. */
+#include "convert/inference_internal.h"
 #include "convert/layout.h"
-#include "format/json_token.h"
-#include "format/timestamp.h"
+#include "format/schema_rules.h"
 
-#include <stdio.h>
+#include <ctype.h>
 #include <unicase.h>
-
-#define IN_EXTRA "in_extra"
-
-enum {
-    COLUMN_DEPTH_MAX = 32,
-    COLUMN_LISTS_MAX = 12, /* DuckDB takes twice as long to read each further level */
-    KEY_MAX_NAME_BYTES = 1024,
-    COLUMN_PATH_MAX_BYTES = 2048,
-};
-
-/* What kind of column a value needs: `lists` levels of list around `type`. */
-struct need {
-    enum {
-        NEEDS_NOTHING, /* null, or lists with nothing in them */
-        NEEDS_TYPE,
-        NEEDS_EXTRA, /* no column can hold it */
-    } kind;
-    enum field_type type;
-    unsigned lists;
-    bool beyond_double;
-};
-
-struct primary {
-    struct field *field;
-    VEC(struct field *) siblings;
-    uint64_t object; /* the last in which its key was met, and where */
-    size_t node;
-    bool by_alias;
-};
-
-/* How far below the root a node is. */
-struct reach {
-    unsigned depth;
-    unsigned lists;
-    size_t path_bytes;
-};
-
-struct placing {
-    struct inference *inference;
-    const struct json_node *nodes;
-};
-
-struct id_text {
-    char text[12];
-};
 
 static void primary_free(void *value)
 {
@@ -60,41 +14,7 @@ static void primary_free(void *value)
     free(primary);
 }
 
-static struct reach reach_of(const struct json_node *node, struct reach parent)
-{
-    return (struct reach){parent.depth + 1, parent.lists + (node->key.data == NULL),
-                          parent.path_bytes + node->key.size};
-}
-
-static struct id_text id_text(int32_t id)
-{
-    struct id_text out;
-    snprintf(out.text, sizeof out.text, "%d", id);
-    return out;
-}
-
-static const char *source_of(const struct inference *inference, const struct field *field)
-{
-    const char *source = json_get_text(inference->sources, id_text(field->id).text);
-    return source ? source : field->name;
-}
-
-/* A map key of a parent's id and a JSON key, with a NUL after it. */
-struct lookup {
-    size_t size;
-    struct {
-        int32_t parent;
-        char key[KEY_MAX_NAME_BYTES + 1];
-    } bytes;
-};
-
-static struct view lookup_view(const struct lookup *lookup)
-{
-    return view_of(&lookup->bytes, sizeof(int32_t) + lookup->size);
-}
-
-/* False for a key that cannot name a column. */
-static bool lookup_set(struct lookup *lookup, int32_t parent, struct view key)
+bool lookup_set(struct lookup *lookup, int32_t parent, struct view key)
 {
     if (key.size == 0 || key.size > KEY_MAX_NAME_BYTES || memchr(key.data, 0, key.size) != NULL)
         return false;
@@ -104,60 +24,114 @@ static bool lookup_set(struct lookup *lookup, int32_t parent, struct view key)
     return true;
 }
 
-static bool lookup_member(struct inference *inference, int32_t parent,
-                          const struct json_node *member, struct lookup *out)
-{
-    inference->scratch.size = 0;
-    return json_unescape(member->key, &inference->scratch, &(unsigned){0}) &&
-           lookup_set(out, parent, buf_view(&inference->scratch));
-}
-
-static struct primary *primary_of(const struct inference *inference, const struct field *field,
-                                  struct lookup *lookup)
+struct primary *primary_of(const struct inference *inference, const struct field *field,
+                           struct lookup *lookup)
 {
     bool named = lookup_set(lookup, field->parent->id, view_text(source_of(inference, field)));
     return named ? map_get(&inference->primaries, lookup_view(lookup)) : NULL;
 }
 
-/* Engines know a field in a list both with and without the word "element" in its path. */
+static struct view lower_case(struct lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->size; i++)
+        lookup->bytes.key[i] = (char)tolower((unsigned char)lookup->bytes.key[i]);
+    return lookup_view(lookup);
+}
+
+struct primary *primary_find(const struct inference *inference, const struct lookup *lookup,
+                             bool *by_alias)
+{
+    struct primary *primary = map_get(&inference->primaries, lookup_view(lookup));
+    *by_alias = primary == NULL;
+    if (primary == NULL && inference->aliases.count > 0)
+        primary = map_get(&inference->aliases, lookup_view(lookup));
+    if (primary == NULL && inference->declared.count > 0) {
+        struct lookup lower = *lookup;
+        primary = map_get(&inference->declared, lower_case(&lower));
+    }
+    *by_alias &= primary != NULL;
+    return primary;
+}
+
+/* Engines know a field in a list or a map both with and without the word "element" or "value" in
+ * its path. */
 static void put_path(const struct field *field, bool with_elements, struct buf *out)
 {
     if (field->parent == NULL)
         return;
     put_path(field->parent, with_elements, out);
-    if (with_elements || field->parent->type != TYPE_LIST)
+    if (with_elements || field->parent->type == TYPE_STRUCT)
         buf_printf(out, "%s%s", out->size ? "." : "", field->name);
 }
 
-/* With `claim`, notes the path as taken. Returns whether it was already. */
-static bool is_taken(struct inference *inference, const struct buf *path, bool claim)
+enum path_use {
+    PATH_LOOK,
+    PATH_CLAIM,
+    PATH_RELEASE,
+};
+
+/* Returns whether the path was taken. */
+static bool use_path(struct inference *inference, struct view path, enum path_use use)
 {
     size_t size;
-    OWNED(mem_release) uint8_t *lower = u8_tolower(path->data, path->size, NULL, NULL, NULL, &size);
+    OWNED(mem_release) uint8_t *lower = u8_tolower(path.data, path.size, NULL, NULL, NULL, &size);
     ASSERT(lower != NULL);
     struct view key = view_of(lower, size);
-    if (claim)
+    if (use == PATH_CLAIM)
         return map_put(&inference->taken_paths, key, inference) != NULL;
+    if (use == PATH_RELEASE)
+        return map_remove(&inference->taken_paths, key) != NULL;
     return map_get(&inference->taken_paths, key) != NULL || layout_reserves(key);
 }
 
+static void use_paths(struct inference *inference, const struct field *field, enum path_use use)
+{
+    OWNED(buf_free) struct buf path = {0};
+    for (int with_elements = field->parent->type != TYPE_STRUCT; with_elements < 2;
+         with_elements++) {
+        path.size = 0;
+        put_path(field, with_elements, &path);
+        use_path(inference, buf_view(&path), use);
+    }
+}
+
+void inference_set_spec(struct inference *inference, const struct partition_spec *spec)
+{
+    inference->spec = spec;
+    vec_each(field, spec)
+        use_path(inference, view_text(field->name), PATH_CLAIM);
+}
+
+static const char *part_name(const struct field *holder, size_t position)
+{
+    return holder->type == TYPE_LIST ? "element" : position == 0 ? "key" : "value";
+}
+
+static bool parts_clash(struct inference *inference, const struct field *model, struct buf *path)
+{
+    size_t size = path->size;
+    for (size_t i = 0; model->type != TYPE_STRUCT && i < model->children.count; i++) {
+        path->size = size;
+        buf_printf(path, ".%s", part_name(model, i));
+        if (use_path(inference, buf_view(path), PATH_LOOK) ||
+            parts_clash(inference, model->children.items[i], path))
+            return true;
+    }
+    return false;
+}
+
 static bool clashes(struct inference *inference, const struct field *parent, const char *name,
-                    unsigned lists)
+                    const struct field *model)
 {
     OWNED(buf_free) struct buf path = {0};
     for (int with_elements = 0; with_elements < 2; with_elements++) {
         path.size = 0;
         put_path(parent, with_elements, &path);
         buf_printf(&path, "%s%s", path.size ? "." : "", name);
-        if (is_taken(inference, &path, false))
+        if (use_path(inference, buf_view(&path), PATH_LOOK))
             return true;
     }
-    for (; lists > 0; lists--) {
-        buf_put_text(&path, ".element");
-        if (is_taken(inference, &path, false))
-            return true;
-    }
-    return false;
+    return parts_clash(inference, model, &path);
 }
 
 /* A name that we would have made from `key`. */
@@ -194,19 +168,24 @@ static void adopt_member(struct inference *inference, struct field *field)
     }
 }
 
+/* A map counts as one column. */
+static bool counts_as_column(const struct field *field)
+{
+    return !type_is_nested(field->type) &&
+           (field->parent->type != TYPE_MAP || field != field->parent->children.items[0]);
+}
+
 static void adopt(struct inference *inference, struct field *field)
 {
-    OWNED(buf_free) struct buf path = {0};
-    for (int with_elements = 0; with_elements < 2; with_elements++) {
-        path.size = 0;
-        put_path(field, with_elements, &path);
-        is_taken(inference, &path, true);
-    }
+    use_paths(inference, field, PATH_CLAIM);
     vec_each(child, &field->children)
         adopt(inference, *child);
     if (layout_owns(field->id))
         return;
-    if (!type_is_nested(field->type) && inference->columns_left > 0)
+    int64_t form = note_get(inference, NOTE_FORM, field);
+    if (form >= 0 && form <= FORM_JSON)
+        field->form = (enum json_form)form;
+    if (counts_as_column(field) && inference->columns_left > 0)
         inference->columns_left--;
     if (field->parent->type == TYPE_STRUCT)
         adopt_member(inference, field);
@@ -220,6 +199,8 @@ static void find_aliases(struct inference *inference)
         if (!is_named_for(field, source_of(inference, field)) &&
             lookup_set(&lookup, field->parent->id, view_text(field->name)))
             map_put(&inference->aliases, lookup_view(&lookup), walk.value);
+        if (inference_is_declared(inference, field) && primary_of(inference, field, &lookup))
+            map_put(&inference->declared, lower_case(&lookup), walk.value);
     }
 }
 
@@ -228,6 +209,7 @@ enum status inference_init(struct inference *inference, const json_t *schema, co
 {
     *inference = (struct inference){.sources = sources ? json_deep_copy(sources) : json_object(),
                                     .first_new_id = last_column_id + 1,
+                                    .columns_max = columns_max,
                                     .columns_left = columns_max};
     TRY(schema_from_json(schema, &inference->schema, err));
     inference->schema.last_id = last_column_id;
@@ -241,128 +223,69 @@ void inference_free(struct inference *inference)
 {
     schema_free(&inference->schema);
     json_decref(inference->sources);
+    json_decref(inference->definition);
+    arena_free(&inference->arena);
     vec_free(&inference->placements);
     map_free_with(&inference->primaries, primary_free);
     map_free(&inference->aliases);
+    map_free(&inference->declared);
     map_free(&inference->taken_paths);
     buf_free(&inference->scratch);
 }
 
-static struct need scalar_need(struct inference *inference, const struct json_node *node)
+struct field *inference_column(struct inference *inference, const struct field *parent,
+                               const char *key, size_t nth)
 {
-    struct need need = {.kind = NEEDS_TYPE, .type = TYPE_BOOLEAN};
-    struct view text = node->text;
-    if (node->kind == NODE_NUMBER) {
-        static const enum field_type types[] = {TYPE_LONG, TYPE_DOUBLE, TYPE_STRING};
-        struct json_number number;
-        json_number_scan(text.data, text.data + text.size, &number);
-        need.type = types[number.kind];
-        need.beyond_double = need.type == TYPE_LONG && !long_fits_double(number.integer);
-    } else if (node->kind == NODE_STRING) {
-        text = view_of(text.data + 1, text.size - 2);
-        bool is_time = timestamp_parse(text, &(int64_t){0}, &(struct time_style){0}, &(bool){0});
-        need.type = is_time ? TYPE_TIMESTAMPTZ : TYPE_STRING;
-        inference->scratch.size = 0;
-        if (memchr(text.data, '\\', text.size) != NULL &&
-            !json_unescape(text, &inference->scratch, &(unsigned){0}))
-            need.kind = NEEDS_EXTRA;
+    struct lookup lookup;
+    const struct primary *primary = lookup_set(&lookup, parent->id, view_text(key))
+                                        ? primary_find(inference, &lookup, &(bool){0})
+                                        : NULL;
+    if (primary == NULL || nth > primary->siblings.count)
+        return NULL;
+    return nth == 0 ? primary->field : primary->siblings.items[nth - 1];
+}
+
+const char *inference_key_of(const struct inference *inference, const struct field *field)
+{
+    return source_of(inference, field);
+}
+
+static void take_type(struct inference *inference, struct field *field, const struct field *model)
+{
+    field->type = model->type;
+    field->precision = model->precision;
+    field->scale = model->scale;
+    field->form = model->form;
+    if (model->form != FORM_USUAL)
+        note_set(inference, NOTE_FORM, field, model->form);
+    for (size_t i = 0; model->type != TYPE_STRUCT && i < model->children.count; i++) {
+        struct field *part =
+            schema_add(field, i, ++inference->schema.last_id, part_name(model, i), 0);
+        part->required = model->type == TYPE_MAP && i == 0;
+        take_type(inference, part, model->children.items[i]);
     }
-    return need;
 }
 
-static bool accepts(enum field_type type, struct need need)
+static struct field *add_field(struct inference *inference, struct field *parent, size_t position,
+                               const char *name, const char *key, const struct field *model)
 {
-    return type == need.type ||
-           (type == TYPE_DOUBLE && need.type == TYPE_LONG && !need.beyond_double) ||
-           (type == TYPE_STRING && need.type == TYPE_TIMESTAMPTZ);
+    struct field *field = schema_add(parent, position, ++inference->schema.last_id, name, 0);
+    take_type(inference, field, model);
+    source_set(inference, field, key);
+    adopt(inference, field);
+    inference->changed = true;
+    return field;
 }
 
-static struct need merge_needs(struct need a, struct need b)
+struct field *inference_add(struct inference *inference, struct field *parent, const char *key,
+                            const struct field *model)
 {
-    struct need impossible = {.kind = NEEDS_EXTRA};
-    if (a.kind == NEEDS_EXTRA || b.kind == NEEDS_EXTRA)
-        return impossible;
-    if (a.kind == NEEDS_NOTHING && (b.kind == NEEDS_TYPE || a.lists <= b.lists))
-        return a.lists <= b.lists ? b : impossible;
-    if (b.kind == NEEDS_NOTHING)
-        return b.lists <= a.lists ? a : impossible;
-    struct need wider = accepts(a.type, b) ? a : b;
-    wider.beyond_double = a.beyond_double || b.beyond_double;
-    return a.lists == b.lists && accepts(wider.type, a) && accepts(wider.type, b) ? wider
-                                                                                  : impossible;
-}
-
-static struct need need_of(struct inference *inference, const struct json_node *node)
-{
-    struct need need = {.kind = NEEDS_NOTHING};
-    if (node->kind == NODE_OBJECT)
-        return (struct need){.kind = NEEDS_TYPE, .type = TYPE_STRUCT};
-    if (node->kind != NODE_ARRAY)
-        return node->kind == NODE_NULL ? need : scalar_need(inference, node);
-    json_each_child(element, node)
-        need = merge_needs(need, need_of(inference, element));
-    need.lists++;
-    return need;
-}
-
-/* Whether a new column for `node` would get a leaf, as Parquet has no empty groups. */
-static bool makes_a_leaf(struct inference *inference, const struct json_node *node,
-                         struct reach reach)
-{
-    struct need need = need_of(inference, node);
-    if (need.kind != NEEDS_TYPE || reach.depth + need.lists > COLUMN_DEPTH_MAX ||
-        reach.lists + need.lists > COLUMN_LISTS_MAX || reach.path_bytes > COLUMN_PATH_MAX_BYTES)
-        return false;
-    json_each_child(child, node)
-        if ((node->kind == NODE_ARRAY || lookup_member(inference, 0, child, &(struct lookup){0})) &&
-            makes_a_leaf(inference, child, reach_of(child, reach)))
-            return true;
-    return need.type != TYPE_STRUCT;
-}
-
-static bool holds_data(const struct json_node *node)
-{
-    for (const struct json_node *below = node; below < node + node->nodes; below++)
-        if (below->kind != NODE_NULL && below->kind < NODE_ARRAY)
-            return true;
-    return false;
-}
-
-static bool fits(struct inference *inference, struct field *field, struct need need, bool may_widen)
-{
-    unsigned lists = 0;
-    for (; field->type == TYPE_LIST; lists++)
-        field = field->children.items[0];
-    if (need.kind != NEEDS_TYPE)
-        return need.kind == NEEDS_NOTHING && need.lists <= lists;
-    if (need.lists != lists)
-        return false;
-    if (may_widen && field->id >= inference->first_new_id && field->type != need.type &&
-        accepts(need.type, (struct need){.type = field->type})) {
-        field->type = need.type;
-        inference->changed = true;
-    }
-    return accepts(field->type, need);
-}
-
-static struct field *find_sibling(struct inference *inference, const struct primary *primary,
-                                  struct need need)
-{
-    vec_each(sibling, &primary->siblings)
-        if (((*sibling)->type == TYPE_LIST || (*sibling)->type == need.type) &&
-            fits(inference, *sibling, need, false))
-            return *sibling;
-    return NULL;
-}
-
-static struct field *add_column(struct inference *inference, struct field *parent, const char *key,
-                                struct need need, bool is_sibling)
-{
-    enum field_type type = need.lists > 0 ? TYPE_LIST : need.type;
+    const struct field *primary = inference_column(inference, parent, key, 0);
+    key = primary ? source_of(inference, primary) : key;
     OWNED(buf_free) struct buf name = {0};
-    buf_printf(&name, "%s%s%s", key, is_sibling ? "__" : "", is_sibling ? type_name(type) : "");
+    buf_printf(&name, "%s%s%s", key, primary ? "__" : "", primary ? type_name(model->type) : "");
     size_t stem = name.size;
-    for (int suffix = 2; clashes(inference, parent, buf_text(&name), need.lists); suffix++) {
+    for (int suffix = 2; clashes(inference, parent, buf_text(&name), model); suffix++) {
         name.size = stem;
         buf_printf(&name, "__%d", suffix);
     }
@@ -370,165 +293,101 @@ static struct field *add_column(struct inference *inference, struct field *paren
     size_t position = parent->children.count;
     while (position > 0 && layout_owns(parent->children.items[position - 1]->id))
         position--;
-    int32_t *last_id = &inference->schema.last_id;
-    struct field *field = schema_add(parent, position, ++*last_id, buf_text(&name), type);
-    struct field *inner = field;
-    for (unsigned left = need.lists; left > 0; left--)
-        inner = schema_add(inner, 0, ++*last_id, "element", left > 1 ? TYPE_LIST : need.type);
-    if (strcmp(field->name, key) != 0)
-        json_set_text(inference->sources, id_text(field->id).text, key);
-    adopt(inference, field);
-    inference->changed = true;
-    return field;
+    return add_field(inference, parent, position, buf_text(&name), key, model);
 }
 
-static bool has_values_in_extra(const struct inference *inference, const struct field *primary)
+static bool is_partition_source(const struct inference *inference, const struct field *field)
 {
-    return json_object_get(json_object_get(inference->sources, IN_EXTRA),
-                           id_text(primary->id).text) != NULL;
+    if (inference->spec != NULL)
+        vec_each(part, inference->spec)
+            if (part->source_id == field->id)
+                return true;
+    return false;
 }
 
-static void note_value_in_extra(struct inference *inference, const struct field *primary)
+bool inference_may_retype(const struct inference *inference, const struct field *field)
 {
-    if (has_values_in_extra(inference, primary))
-        return;
-    if (json_object_get(inference->sources, IN_EXTRA) == NULL)
-        json_object_set_new(inference->sources, IN_EXTRA, json_object());
-    json_object_set_new(json_object_get(inference->sources, IN_EXTRA), id_text(primary->id).text,
-                        json_true());
-    inference->sources_changed = true;
+    return !inference_is_declared(inference, field) && !is_partition_source(inference, field);
 }
 
-static struct placement choose_column(struct inference *inference, struct field *parent,
-                                      const struct json_node *member, const struct lookup *lookup,
-                                      const struct primary *primary, struct reach reach)
+bool inference_promote(struct inference *inference, struct field *field, const struct field *model)
 {
-    struct need need = need_of(inference, member);
-    const char *key = primary ? source_of(inference, primary->field) : lookup->bytes.key;
-    if (primary != NULL && fits(inference, primary->field, need, true))
-        return (struct placement){.field = primary->field};
-    struct field *field =
-        primary && need.kind == NEEDS_TYPE ? find_sibling(inference, primary, need) : NULL;
-    if (field == NULL && inference->columns_left > 0 && makes_a_leaf(inference, member, reach))
-        field = add_column(inference, parent, key, need, primary != NULL);
-    if (field != NULL)
-        return (struct placement){field, primary ? primary->field : NULL};
-    if (primary != NULL)
-        note_value_in_extra(inference, primary->field);
-    /* Beside a column of another type, even `{}` or `[]` would be taken for a null. */
-    return (struct placement){.extra = primary != NULL || holds_data(member)};
+    if (type_is_nested(field->type) || !type_promotes(field, model) ||
+        !inference_may_retype(inference, field))
+        return false;
+    bool differs = field->type != model->type || field->precision != model->precision;
+    field->type = model->type;
+    field->precision = model->precision;
+    inference->changed |= differs;
+    inference->promoted |= differs;
+    return true;
 }
 
-static void place_below(struct placing *placing, const struct json_node *node, struct reach reach);
-
-static void place_member(struct placing *placing, struct field *parent, uint64_t object,
-                         const struct json_node *member, struct reach reach)
+static void unlist(struct map *map, const struct primary *primary)
 {
-    struct inference *inference = placing->inference;
-    size_t index = (size_t)(member - placing->nodes);
-    struct placement *placements = inference->placements.items;
+    for (struct map_walk walk = {0}; map_next(map, &walk);)
+        if (walk.value == primary)
+            map_remove(map, walk.key);
+}
+
+static void disown(struct inference *inference, const struct field *field)
+{
+    vec_each(child, &field->children)
+        disown(inference, *child);
     struct lookup lookup;
-    if (!lookup_member(inference, parent->id, member, &lookup)) {
-        placements[index].extra = holds_data(member);
-        return;
+    struct primary *primary = primary_of(inference, field, &lookup);
+    for (size_t i = 0; primary != NULL && i < primary->siblings.count; i++)
+        if (primary->siblings.items[i] == field)
+            vec_remove(&primary->siblings, i, 1);
+    if (primary != NULL && primary->field == field) {
+        unlist(&inference->aliases, primary);
+        unlist(&inference->declared, primary);
+        primary_free(map_remove(&inference->primaries, lookup_view(&lookup)));
     }
-    struct primary *primary = map_get(&inference->primaries, lookup_view(&lookup));
-    bool by_alias = primary == NULL && inference->aliases.count > 0 &&
-                    (primary = map_get(&inference->aliases, lookup_view(&lookup))) != NULL;
-    /* A record with a column's old key and its new one has two values for it. */
-    if (primary != NULL && primary->object == object && primary->by_alias != by_alias) {
-        note_value_in_extra(inference, primary->field);
-        placements[index].extra = true;
-        return;
-    }
-    placements[index] = choose_column(inference, parent, member, &lookup, primary, reach);
-    if (primary == NULL)
-        primary = map_get(&inference->primaries, lookup_view(&lookup));
-    if (primary != NULL) {
-        /* Of duplicate keys the last counts, as in most parsers. */
-        if (primary->object == object)
-            placements[primary->node] = (struct placement){0};
-        primary->object = object;
-        primary->node = index;
-        primary->by_alias = by_alias;
-    }
-    if (placements[index].field != NULL)
-        place_below(placing, member, reach);
+    use_paths(inference, field, PATH_RELEASE);
+    notes_forget(inference, field);
+    inference->columns_left += counts_as_column(field);
 }
 
-static void place_below(struct placing *placing, const struct json_node *node, struct reach reach)
+static size_t position_of(const struct field *field)
 {
-    struct inference *inference = placing->inference;
-    struct placement placement = inference->placements.items[node - placing->nodes];
-    uint64_t object = ++inference->objects_seen;
-    json_each_child(child, node) {
-        if (node->kind == NODE_OBJECT) {
-            place_member(placing, placement.field, object, child, reach_of(child, reach));
-            continue;
-        }
-        inference->placements.items[child - placing->nodes].field =
-            placement.field->children.items[0];
-        place_below(placing, child, reach_of(child, reach));
-    }
+    size_t position = 0;
+    while (field->parent->children.items[position] != field)
+        position++;
+    return position;
 }
 
-void inference_place(struct inference *inference, const struct json_tree *tree)
+void inference_remove(struct inference *inference, struct field *field)
 {
-    inference->placements.count = 0;
-    for (size_t i = 0; i < tree->count; i++)
-        vec_push(&inference->placements,
-                 (struct placement){i == 0 ? inference->schema.root : NULL});
-    place_below(&(struct placing){inference, tree->items}, tree->items, (struct reach){0});
+    disown(inference, field);
+    vec_remove(&field->parent->children, position_of(field), 1);
+    schema_free(&(struct schema){field});
+    inference->changed = true;
 }
 
-enum field_type inference_sibling_type(struct inference *inference, const struct field *primary,
-                                       const struct json_node *scalar)
+struct field *inference_replace(struct inference *inference, struct field *field,
+                                const struct field *model)
 {
-    struct need need = scalar_need(inference, scalar);
-    return accepts(primary->type, need) ? primary->type : need.type;
+    struct field *parent = field->parent;
+    size_t position = position_of(field);
+    OWNED(mem_release) char *name = mem_text(field->name);
+    OWNED(mem_release) char *key = mem_text(source_of(inference, field));
+    inference_remove(inference, field);
+    return add_field(inference, parent, position, name, key, model);
 }
 
-void inference_note_crowded_spec(struct inference *inference, int32_t spec_id)
+bool inference_turn_into_map(struct inference *inference, struct field *field,
+                             const struct field *map)
 {
-    json_set_integer(inference->sources, "crowded_spec", spec_id);
-    inference->sources_changed = true;
-}
-
-/* With no `sibling`, they are in `_extra`. */
-static void warn_of_misfits(const struct field *primary, const struct field *sibling,
-                            json_t *warnings)
-{
-    OWNED(buf_free) struct buf text = {0};
-    buf_put_text(&text, "some values of ");
-    field_path(primary, &text);
-    buf_printf(&text, " do not fit its type, %s, and are in ", type_name(primary->type));
-    if (sibling != NULL)
-        field_path(sibling, &text);
-    else
-        buf_put_text(&text, "_extra");
-    json_array_append_new(warnings, json_lossy_string(buf_view(&text)));
-}
-
-static void warn_below(const struct inference *inference, const struct field *parent,
-                       json_t *warnings)
-{
-    vec_each(slot, &parent->children) {
-        const struct field *field = *slot;
-        if (layout_owns(field->id))
-            continue;
-        const struct primary *primary = primary_of(inference, field, &(struct lookup){0});
-        if (primary != NULL && primary->field != field)
-            warn_of_misfits(primary->field, field, warnings);
-        if (has_values_in_extra(inference, field))
-            warn_of_misfits(field, NULL, warnings);
-        warn_below(inference, field, warnings);
-    }
-}
-
-void inference_warn(const struct inference *inference, json_t *warnings)
-{
-    warn_below(inference, inference->schema.root, warnings);
-    if (inference->columns_left == 0)
-        json_array_append_new(warnings, json_string("the table has reached table.columns.max, so "
-                                                    "further fields go to _extra"));
+    OWNED(buf_free) struct buf path = {0};
+    put_path(field, true, &path);
+    if (!inference_column(inference, field, "key", 0) &&
+        !inference_column(inference, field, "value", 0) && parts_clash(inference, map, &path))
+        return false;
+    while (field->children.count > 0)
+        inference_remove(inference, *vec_last(&field->children));
+    take_type(inference, field, map);
+    vec_each(part, &field->children)
+        adopt(inference, *part);
+    return true;
 }

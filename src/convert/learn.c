@@ -8,6 +8,7 @@
 enum {
     RECORD_VALUES_MAX = 1000000,
     RECORD_LEVELS_MAX = 4000000,
+    WIRE_PREFIX_BYTES = 5, /* of the schema registry's format; they stay in the first literal */
 };
 
 struct learning {
@@ -34,36 +35,156 @@ static const struct placement *placement_of(const struct learning *learning,
     return &patterns->inference->placements.items[node - patterns->tree.items];
 }
 
-/* HOLE_NONE for nested types, and for those that only users add and that get only nulls. */
-static enum hole_kind hole_kind_of(const struct field *field)
+/* Of a field that is not nested. With no `node`, the kind that the field's values usually need. */
+static enum hole_kind hole_kind_of(const struct field *field, const struct json_node *node)
 {
     static const enum hole_kind kinds[TYPE_MAP + 1] = {
         [TYPE_BOOLEAN] = HOLE_BOOLEAN,  [TYPE_LONG] = HOLE_LONG,     [TYPE_DOUBLE] = HOLE_DOUBLE,
         [TYPE_TIMESTAMPTZ] = HOLE_TIME, [TYPE_STRING] = HOLE_STRING,
     };
-    return kinds[field->type];
+    if (field->form == FORM_JSON)
+        return HOLE_JSON;
+    /* A column of epochs takes RFC 3339 too. */
+    if (field_is_typed(field))
+        return field->type == TYPE_TIMESTAMPTZ && node &&
+                       json_node_is_time(node, &(struct time_style){0})
+                   ? HOLE_TIME
+                   : HOLE_TYPED;
+    return field->type == TYPE_STRING && node && node->kind == NODE_NUMBER ? HOLE_NUMBER_TEXT
+                                                                           : kinds[field->type];
 }
 
 static bool is_hole(const struct json_node *node, const struct field *field)
 {
-    return hole_kind_of(field) != HOLE_NONE && (node->kind != NODE_NULL || field->repetition == 0);
+    return !type_is_nested(field->type) && (node->kind != NODE_NULL || field->repetition == 0);
+}
+
+static struct view between(const uint8_t *start, const uint8_t *end)
+{
+    return view_of(start, (size_t)(end - start));
+}
+
+static const uint8_t *end_of(struct view text)
+{
+    return text.data + text.size;
+}
+
+/* With its quotes. */
+static struct view key_text(const struct json_node *member)
+{
+    return view_of(member->key.data - 1, member->key.size + 2);
+}
+
+/* The literal before a hole that takes the place of `text`. */
+static struct view take_literal(struct learning *learning, struct view text)
+{
+    struct view literal = between(learning->literal_start, text.data);
+    learning->literal_start = end_of(text);
+    return literal;
+}
+
+/* The sample, which may be NULL, gives the spelling that later values are expected to have. */
+static void put_hole(struct patterns *patterns, struct view literal, const struct field *field,
+                     const struct json_node *sample)
+{
+    enum hole_kind kind = hole_kind_of(field, sample);
+    shape_text_add(&patterns->text, literal, kind, field->id);
+    struct time_style style = {.zone_minutes = ZONE_Z};
+    struct typed_value value = {0};
+    OWNED(buf_free) struct buf room = {0};
+    if (kind == HOLE_TIME && sample != NULL)
+        json_node_is_time(sample, &style);
+    if (kind == HOLE_TYPED && sample != NULL)
+        (void)!typed_parse(field, sample->text, &room, &value);
+    value.spelling.nanos = 0;
+    if (kind == HOLE_TIME)
+        shape_text_add_style(&patterns->text, style);
+    if (kind == HOLE_TYPED)
+        shape_text_add_type(&patterns->text, field, value.spelling);
 }
 
 static void add_hole(struct learning *learning, const struct json_node *node,
                      const struct placement *placement)
 {
-    enum hole_kind kind = hole_kind_of(placement->field);
-    if (kind == HOLE_STRING && node->kind == NODE_NUMBER)
-        kind = HOLE_NUMBER_TEXT;
-    struct time_style style = {.zone_minutes = ZONE_Z};
-    if (kind == HOLE_TIME && node->kind == NODE_STRING)
-        (void)!timestamp_parse(view_of(node->text.data + 1, node->text.size - 2), &(int64_t){0},
-                               &style, &(bool){0});
-    struct view literal =
-        view_of(learning->literal_start, (size_t)(node->text.data - learning->literal_start));
-    shape_text_add(&learning->patterns->text, literal, kind, placement->field->id, style);
-    learning->literal_start = node->text.data + node->text.size;
+    put_hole(learning->patterns, take_literal(learning, node->text), placement->field, node);
     vec_push(&learning->primaries, placement->primary);
+    learning->needs_learning |=
+        placement->primary != NULL && hole_kind_of(placement->field, node) >= HOLE_JSON;
+}
+
+/* What an object does not show is guessed from the spacing of its own member. */
+static struct map_marks find_marks(const struct json_node *object)
+{
+    bool spaced = object->text.data[-1] == ' ';
+    struct map_marks marks = {view_text("{"), view_text(spaced ? ": " : ":"),
+                              view_text(spaced ? ", " : ","), view_text("}")};
+    const struct json_node *last = NULL;
+    json_each_child(member, object) {
+        if (last == NULL)
+            marks.open = between(object->text.data, key_text(member).data);
+        else
+            marks.comma = between(end_of(last->text), key_text(member).data);
+        marks.colon = between(end_of(key_text(member)), member->text.data);
+        marks.close = between(end_of(member->text), end_of(object->text));
+        last = member;
+    }
+    return marks;
+}
+
+static const struct json_node *first_value(const struct json_node *object)
+{
+    json_each_child(member, object)
+        if (member->kind != NODE_NULL)
+            return member;
+    return NULL;
+}
+
+/* Whether one hole can take the whole object. Otherwise each key and value gets its own. */
+static bool is_map_hole(const struct learning *learning, const struct json_node *node,
+                        const struct field *field)
+{
+    if (field->type != TYPE_MAP || field->repetition > 0)
+        return false;
+    const struct field *value = field->children.items[1];
+    if (type_is_nested(value->type) || field->children.items[0]->type != TYPE_STRING)
+        return false;
+    if (node->nodes == 1)
+        return node->kind == NODE_NULL || view_is(node->text, "{}");
+    struct map_marks marks = find_marks(node);
+    enum hole_kind kind = hole_kind_of(value, first_value(node));
+    const uint8_t *at = node->text.data;
+    json_each_child(member, node) {
+        if (placement_of(learning, member)->field == NULL ||
+            (member->kind != NODE_NULL && hole_kind_of(value, member) != kind) ||
+            !view_equal(between(at, key_text(member).data),
+                        member == node + 1 ? marks.open : marks.comma) ||
+            !view_equal(between(end_of(key_text(member)), member->text.data), marks.colon))
+            return false;
+        at = end_of(member->text);
+    }
+    return true;
+}
+
+static void add_map_hole(struct learning *learning, const struct json_node *node,
+                         const struct field *map)
+{
+    struct patterns *patterns = learning->patterns;
+    struct map_marks marks = find_marks(node);
+    shape_text_add(&patterns->text, take_literal(learning, node->text), HOLE_MAP,
+                   map->children.items[0]->id);
+    shape_text_add_marks(&patterns->text, &marks);
+    put_hole(patterns, view_text(""), map->children.items[1], first_value(node));
+    vec_push(&learning->primaries, NULL);
+}
+
+/* Matching does not look for a key that comes twice among such holes. */
+static void add_key_hole(struct learning *learning, const struct json_node *member,
+                         const struct field *map)
+{
+    put_hole(learning->patterns, take_literal(learning, key_text(member)), map->children.items[0],
+             NULL);
+    vec_push(&learning->primaries, NULL);
+    learning->needs_learning = true;
 }
 
 static void add_extra(struct learning *learning, const struct json_node *node)
@@ -87,8 +208,14 @@ static void trace(struct learning *learning, const struct json_node *node)
         add_extra(learning, node);
     if (placement->field == NULL)
         return;
-    if (is_hole(node, placement->field))
+    if (is_map_hole(learning, node, placement->field)) {
+        add_map_hole(learning, node, placement->field);
+        return;
+    }
+    if (is_hole(node, placement->field)) {
         add_hole(learning, node, placement);
+        return;
+    }
     learning->needs_learning |= placement->primary != NULL && node->kind == NODE_ARRAY;
     size_t path_size = learning->path.size;
     int64_t index = 0;
@@ -100,6 +227,8 @@ static void trace(struct learning *learning, const struct json_node *node)
             uint8_t digits[32];
             buf_put(&learning->path, digits, (size_t)(json_long_print(digits, index++) - digits));
         }
+        if (placement->field->type == TYPE_MAP && placement_of(learning, child)->field != NULL)
+            add_key_hole(learning, child, placement->field);
         trace(learning, child);
         learning->path.size = path_size;
     }
@@ -135,14 +264,30 @@ static void add_struct_levels(struct learning *learning, const struct json_node 
             add_absent(learning, *child, repetition, field->definition);
 }
 
+static void add_map_levels(struct learning *learning, const struct json_node *node,
+                           const struct field *map, int16_t repetition)
+{
+    const struct field *key = map->children.items[0];
+    json_each_child(member, node) {
+        if (placement_of(learning, member)->field == NULL)
+            continue;
+        add_absent(learning, key, repetition, key->definition);
+        add_levels(learning, member, repetition);
+        repetition = key->repetition;
+    }
+    if (repetition != key->repetition)
+        add_absent(learning, map, repetition, map->definition);
+}
+
 static void add_levels(struct learning *learning, const struct json_node *node, int16_t repetition)
 {
     const struct field *field = placement_of(learning, node)->field;
-    if (learning->levels.count > RECORD_LEVELS_MAX)
+    if (learning->levels.count > RECORD_LEVELS_MAX || is_map_hole(learning, node, field))
         return;
-    if (node->kind == NODE_OBJECT) {
-        add_struct_levels(learning, node, field, repetition);
-    } else if (node->nodes > 1) {
+    if (node->kind == NODE_OBJECT && type_is_nested(field->type)) {
+        (field->type == TYPE_MAP ? add_map_levels : add_struct_levels)(learning, node, field,
+                                                                       repetition);
+    } else if (node->nodes > 1 && field->type == TYPE_LIST) {
         json_each_child(element, node) {
             add_levels(learning, element, repetition);
             repetition = (int16_t)(field->repetition + 1);
@@ -178,10 +323,6 @@ static enum status make_pattern(struct learning *learning, struct pattern **out,
     pattern->levels.count = learning->levels.count;
     pattern->levels.items =
         keep(arena, learning->levels.items, learning->levels.count * sizeof(struct level));
-    if (patterns->extra.size > 0) {
-        buf_put_u8(&patterns->extra, '}');
-        pattern->extra = arena_copy(arena, buf_view(&patterns->extra));
-    }
     pattern->needs_learning = learning->needs_learning;
     map_put(&patterns->by_text, pattern->text, pattern);
     return OK;
@@ -191,7 +332,8 @@ enum status patterns_learn(struct patterns *patterns, struct view value, struct 
                            struct error *err)
 {
     *out = NULL;
-    TRY(json_tree_parse(value, RECORD_VALUES_MAX, &patterns->tree, err));
+    size_t prefix = value.size > WIRE_PREFIX_BYTES && value.data[0] == 0 ? WIRE_PREFIX_BYTES : 0;
+    TRY(json_tree_parse(view_from(value, prefix), RECORD_VALUES_MAX, &patterns->tree, err));
     inference_place(patterns->inference, &patterns->tree);
     if (patterns->inference->changed)
         return OK;
@@ -201,9 +343,15 @@ enum status patterns_learn(struct patterns *patterns, struct view value, struct 
     if (learning.path_bytes_in_extra > EXTRA_GROWTH_MAX_BYTES)
         return error_set(err, ERR_TOO_LARGE, "the names in _extra would take more than 16 MiB");
     shape_text_add(&patterns->text, view_from(value, (size_t)(learning.literal_start - value.data)),
-                   HOLE_NONE, 0, (struct time_style){0});
+                   HOLE_NONE, 0);
     *out = map_get(&patterns->by_text, buf_view(&patterns->text));
-    return *out ? OK : make_pattern(&learning, out, err);
+    if (*out == NULL)
+        TRY(make_pattern(&learning, out, err));
+    /* Its names may come from a map's keys, which are not in the pattern's text. */
+    buf_put_text(&patterns->extra, patterns->extra.size ? "}" : "");
+    if (!view_equal((*out)->extra, buf_view(&patterns->extra)))
+        (*out)->extra = arena_copy(&patterns->arena, buf_view(&patterns->extra));
+    return OK;
 }
 
 void patterns_reset(struct patterns *patterns)

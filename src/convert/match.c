@@ -1,8 +1,11 @@
 /* The fast path: compares a record with a pattern's literals, and parses only its holes.
  * Each match_ function returns where the hole's text ends, or NULL if it does not belong there. */
+#include "base/random.h"
 #include "convert/layout.h"
 #include "convert/pattern.h"
 #include "format/json_token.h"
+
+#include <xxhash.h>
 
 struct slot {
     struct match *match;
@@ -130,12 +133,55 @@ static const uint8_t *match_word(const uint8_t *at, const uint8_t *end, const ch
     return starts_with(at, end, view_text(word)) ? at + strlen(word) : NULL;
 }
 
-static inline const uint8_t *match_hole(const struct slot *slot, const uint8_t *at,
-                                        const uint8_t *end)
+static const uint8_t *match_json(const struct slot *slot, const uint8_t *at, const uint8_t *end)
+{
+    /* White space belongs to the literals. */
+    const uint8_t *after = *at > ' ' ? json_value_end(at, end) : NULL;
+    if (after != NULL)
+        slot->value->bytes = view_of(at, (size_t)(after - at));
+    return after;
+}
+
+static const uint8_t *match_typed(const struct slot *slot, const uint8_t *at, const uint8_t *end)
+{
+    struct match *match = slot->match;
+    const struct hole_detail *detail = slot->hole->detail;
+    const uint8_t *after = match_json(slot, at, end);
+    struct view text = slot->value->bytes;
+    size_t start = match->unescaped.size;
+    struct typed_value value;
+    if (after == NULL || !typed_parse(&detail->type, text, &match->unescaped, &value))
+        return NULL;
+    *slot->value = (struct hole_value){value.bytes.data ? (int64_t)start : value.number,
+                                       {NULL, value.bytes.size}};
+    match->scratch.size = 0;
+    typed_print(&detail->type, &value, &match->scratch);
+    if (!view_equal(buf_view(&match->scratch), text))
+        keep_text(slot, at, after);
+    else if (spelling_pack(value.spelling) != spelling_pack(detail->spelling))
+        buf_put_uvarint(begin_residue(slot, RESIDUE_HOLE_SPELLING), spelling_pack(value.spelling));
+    return after;
+}
+
+static const uint8_t *match_map(const struct slot *slot, const uint8_t *at, const uint8_t *end);
+
+/* It takes the slot by value, which leaves the fast path's in registers. */
+static __attribute__((noinline)) const uint8_t *match_rare(struct slot slot, const uint8_t *at,
+                                                           const uint8_t *end)
+{
+    enum hole_kind kind = slot.hole->kind;
+    return (kind == HOLE_MAP     ? match_map
+            : kind == HOLE_TYPED ? match_typed
+                                 : match_json)(&slot, at, end);
+}
+
+static inline __attribute__((always_inline)) const uint8_t *
+match_hole(const struct slot *slot, const uint8_t *at, const uint8_t *end)
 {
     slot->value->null = *at == 'n';
     if (slot->value->null)
-        return slot->hole->nullable ? match_word(at, end, "null") : NULL;
+        return slot->hole->nullable || slot->hole->kind == HOLE_MAP ? match_word(at, end, "null")
+                                                                    : NULL;
     switch (slot->hole->kind) {
     case HOLE_STRING:
         return match_string(slot, at, end);
@@ -149,9 +195,78 @@ static inline const uint8_t *match_hole(const struct slot *slot, const uint8_t *
     case HOLE_BOOLEAN:
         slot->value->number = *at == 't';
         return *at == 't' ? match_word(at, end, "true") : match_word(at, end, "false");
-    default:
+    case HOLE_DOUBLE:
+    case HOLE_NUMBER_TEXT:
         return match_number(slot, at, end);
+    default:
+        return match_rare(*slot, at, end);
     }
+}
+
+static struct view bytes_of(const struct match *match, const struct hole_value *value)
+{
+    return value->bytes.data ? value->bytes
+                             : view_of(match->unescaped.data + value->number, value->bytes.size);
+}
+
+/* False also, very rarely, if two keys only have the same hash. */
+static bool has_distinct_keys(struct match *match, const struct hole_value *entries, size_t count)
+{
+    size_t slots = 16;
+    while (slots < 2 * count)
+        slots *= 2;
+    vec_reserve(&match->key_hashes, slots);
+    uint64_t *table = memset(match->key_hashes.items, 0, slots * sizeof *table);
+    match->hash_seed = match->hash_seed ? match->hash_seed : random_u64();
+    for (size_t i = 0; i < count; i++) {
+        struct view key = bytes_of(match, &entries[2 * i]);
+        uint64_t hash = XXH3_64bits_withSeed(key.data, key.size, match->hash_seed) | UINT64_C(1)
+                                                                                         << 63;
+        size_t at = hash & (slots - 1);
+        for (; table[at] != 0; at = (at + 1) & (slots - 1))
+            if (table[at] == hash)
+                return false;
+        table[at] = hash;
+    }
+    return true;
+}
+
+/* Matches a mark, and the key or the value after it. */
+static const uint8_t *match_map_part(const struct slot *map, struct view mark,
+                                     const struct hole *hole, const uint8_t *at, const uint8_t *end)
+{
+    struct match *match = map->match;
+    if (at == NULL || !starts_with_literal(at, end, mark) || at + mark.size == end)
+        return NULL;
+    size_t number = match->entries.count - (size_t)map->value->number;
+    vec_push(&match->entries, (struct hole_value){0});
+    return match_hole(&(struct slot){match, hole, number, vec_last(&match->entries)},
+                      at + mark.size, end);
+}
+
+static const uint8_t *match_map(const struct slot *slot, const uint8_t *at, const uint8_t *end)
+{
+    struct match *match = slot->match;
+    const struct hole_detail *map = slot->hole->detail;
+    *slot->value = (struct hole_value){(int64_t)match->entries.count};
+    if (starts_with(at, end, view_text("{}")))
+        return at + 2;
+    size_t residue_start = match->residue.size;
+    size_t count = 0;
+    do {
+        at = match_map_part(slot, count++ ? map->marks.comma : map->marks.open, &map->key, at, end);
+        at = match_map_part(slot, map->marks.colon, &map->value, at, end);
+    } while (at != NULL && !starts_with_literal(at, end, map->marks.close));
+    if (at == NULL || !has_distinct_keys(match, &match->entries.items[slot->value->number], count))
+        return NULL;
+    slot->value->bytes.size = count;
+    if (match->residue.size > residue_start) {
+        match->scratch.size = 0;
+        buf_put_view(&match->scratch, view_from(buf_view(&match->residue), residue_start));
+        match->residue.size = residue_start;
+        buf_put_sized(begin_residue(slot, RESIDUE_HOLE_ENTRIES), buf_view(&match->scratch));
+    }
+    return at + map->marks.close.size;
 }
 
 /* A sibling's hole could take values that belong in the primary, or in another sibling. */
@@ -164,13 +279,14 @@ static bool belongs_in_sibling(struct inference *inference, const struct field *
         [HOLE_STRING] = TYPE_STRING,   [HOLE_NUMBER_TEXT] = TYPE_STRING,
     };
     struct json_node node = {.kind = text.data[0] == '"' ? NODE_STRING : NODE_NUMBER, .text = text};
-    return kind == HOLE_BOOLEAN || inference_sibling_type(inference, primary, &node) == types[kind];
+    return kind == HOLE_BOOLEAN || kind >= HOLE_JSON ||
+           inference_sends_to_sibling(inference, primary, &node, types[kind]);
 }
 
 bool pattern_match(const struct pattern *pattern, struct inference *inference, struct view value,
                    struct match *match)
 {
-    match->values.count = match->unescaped.size = match->residue.size = 0;
+    match->values.count = match->entries.count = match->unescaped.size = match->residue.size = 0;
     vec_reserve(&match->values, pattern->shape.count);
     const uint8_t *at = value.data;
     const uint8_t *end = match->end = at + value.size;
@@ -193,6 +309,37 @@ bool pattern_match(const struct pattern *pattern, struct inference *inference, s
     }
 }
 
+static inline void append_value(const struct match *match, const struct hole_value *value,
+                                struct column *column)
+{
+    if (!column->holds_bytes)
+        column_put_number(column, value->number);
+    else
+        column_put_bytes(column, bytes_of(match, value),
+                         value->bytes.data && match->end - value->bytes.data >= COLUMN_SLACK_BYTES);
+}
+
+static void append_map(const struct match *match, const struct hole *hole,
+                       const struct hole_value *map, struct columns *columns)
+{
+    struct column *keys = &columns->items[hole->column];
+    struct column *values = &columns->items[hole->detail->value.column];
+    if (map->null || map->bytes.size == 0) {
+        column_put_level(keys, 0, (int16_t)(keys->max_definition - 1 - map->null));
+        column_put_level(values, 0, (int16_t)(keys->max_definition - 1 - map->null));
+        return;
+    }
+    for (size_t i = 0; i < map->bytes.size; i++) {
+        const struct hole_value *entry = &match->entries.items[(size_t)map->number + 2 * i];
+        column_put_level(keys, (int16_t)(i > 0), keys->max_definition);
+        append_value(match, &entry[0], keys);
+        column_put_level(values, (int16_t)(i > 0),
+                         (int16_t)(values->max_definition - entry[1].null));
+        if (!entry[1].null)
+            append_value(match, &entry[1], values);
+    }
+}
+
 void pattern_append(const struct pattern *pattern, const struct match *match,
                     struct columns *columns, size_t row)
 {
@@ -206,22 +353,20 @@ void pattern_append(const struct pattern *pattern, const struct match *match,
     const struct hole_value *value = match->values.items;
     for (const struct hole *hole = pattern->shape.items; hole->kind != HOLE_NONE; hole++, value++) {
         struct column *column = &columns->items[hole->column];
-        if (value->null)
+        if (hole->kind == HOLE_MAP)
+            append_map(match, hole, value, columns);
+        else if (value->null)
             column_put_null(column, row, (int16_t)(column->max_definition - 1));
-        else if (hole->kind < HOLE_STRING)
-            column_put_number(column, value->number);
-        else if (value->bytes.data != NULL)
-            column_put_bytes(column, value->bytes,
-                             match->end - value->bytes.data >= COLUMN_SLACK_BYTES);
         else
-            column_put_bytes(
-                column, view_of(match->unescaped.data + value->number, value->bytes.size), false);
+            append_value(match, value, column);
     }
 }
 
 void match_free(struct match *match)
 {
     vec_free(&match->values);
+    vec_free(&match->entries);
+    vec_free(&match->key_hashes);
     buf_free(&match->unescaped);
     buf_free(&match->residue);
     buf_free(&match->scratch);

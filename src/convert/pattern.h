@@ -46,14 +46,19 @@ void patterns_free(struct patterns *patterns);
 
 /* What one hole held. */
 struct hole_value {
-    int64_t number;    /* or, for an unescaped string, where it starts in `unescaped` */
-    struct view bytes; /* its data is NULL for an unescaped string */
+    /* Decoded bytes have no data, and start at `number` in `unescaped`. A map's keys and values
+     * start at `number` in `entries`, and the size counts its entries. */
+    int64_t number;
+    struct view bytes;
     bool null;
 };
 
 /* Start one zeroed. It may be used again and again. */
 struct match {
     VEC(struct hole_value) values;
+    VEC(struct hole_value) entries;
+    VEC(uint64_t) key_hashes;
+    uint64_t hash_seed;
     const uint8_t *end; /* of the record */
     struct buf unescaped;
     struct buf residue;

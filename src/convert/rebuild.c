@@ -18,6 +18,7 @@ bool rebuilder_start(struct rebuilder *rebuilder, const struct columns *columns)
     rebuilder_free(rebuilder);
     rebuilder->columns = columns;
     rebuilder->next_values = arena_alloc(&rebuilder->arena, columns->count * sizeof(size_t));
+    rebuilder->marks = arena_alloc(&rebuilder->arena, columns->count * sizeof *rebuilder->marks);
     shape_index_columns(columns, &rebuilder->index);
     return layout_find(columns, rebuilder->own);
 }
@@ -105,11 +106,29 @@ static double as_double(int64_t bits)
     return value;
 }
 
+static void put_typed(struct rebuilder *rebuilder, const struct hole *hole,
+                      struct spelling spelling, struct buf *out)
+{
+    struct typed_value value = {.spelling = spelling};
+    if (rebuilder->columns->items[hole->column].holds_bytes)
+        value.bytes = next_bytes(rebuilder, hole->column);
+    else
+        value.number = next_number(rebuilder, hole->column);
+    typed_print(&hole->detail->type, &value, out);
+}
+
+static void put_map(struct rebuilder *rebuilder, const struct hole *hole, struct view residues,
+                    struct buf *out);
+
 static void fill_with_residue(struct rebuilder *rebuilder, const struct hole *hole,
                               struct residue *residue, struct buf *out)
 {
     struct cursor *in = &residue->in;
-    if (residue->kind == RESIDUE_HOLE_TEXT) {
+    if (residue->kind == RESIDUE_HOLE_ENTRIES && hole->kind == HOLE_MAP) {
+        put_map(rebuilder, hole, cursor_sized(in), out);
+    } else if (residue->kind == RESIDUE_HOLE_SPELLING && hole->kind == HOLE_TYPED) {
+        put_typed(rebuilder, hole, spelling_unpack(cursor_uvarint(in)), out);
+    } else if (residue->kind == RESIDUE_HOLE_TEXT) {
         next_number(rebuilder, hole->column);
         buf_put_view(out, cursor_sized(in));
     } else if (residue->kind == RESIDUE_HOLE_ZEROS && hole->kind == HOLE_DOUBLE) {
@@ -146,6 +165,12 @@ static void fill(struct rebuilder *rebuilder, const struct hole *hole, struct bu
     case HOLE_BOOLEAN:
         buf_put_text(out, next_number(rebuilder, hole->column) ? "true" : "false");
         break;
+    case HOLE_TYPED:
+        put_typed(rebuilder, hole, hole->detail->spelling, out);
+        break;
+    case HOLE_MAP:
+        put_map(rebuilder, hole, (struct view){0}, out);
+        break;
     default:
         buf_put_view(out, next_bytes(rebuilder, hole->column));
     }
@@ -164,6 +189,59 @@ static inline uint8_t *copy_plain_string(uint8_t *to, struct view text)
     } while (at < text.size && plain == JSON_STEP_BYTES);
     to[text.size] = '"';
     return at >= text.size ? to + text.size + 1 : NULL;
+}
+
+static size_t row_end(const struct column *column, size_t level)
+{
+    do
+        level++;
+    while (level < column->repetitions.count && column->repetitions.items[level] != 0);
+    return level;
+}
+
+/* A map's keys and values are numbered as holes are, for residues of their own. */
+static void put_map_part(struct rebuilder *rebuilder, const struct hole *hole, size_t number,
+                         struct residue *residue, struct buf *out)
+{
+    buf_reserve(out, HOLE_ROOM_BYTES);
+    if (residue->hole == number)
+        fill_with_residue(rebuilder, hole, residue, out);
+    else
+        fill(rebuilder, hole, out);
+}
+
+static void put_map(struct rebuilder *rebuilder, const struct hole *hole, struct view residues,
+                    struct buf *out)
+{
+    const struct hole_detail *map = hole->detail;
+    const struct column *keys = &rebuilder->columns->items[hole->column];
+    const struct column *values = &rebuilder->columns->items[map->value.column];
+    struct level_mark *mark = &rebuilder->marks[hole->column];
+    for (; mark->row < rebuilder->row; mark->row++)
+        mark->level = row_end(keys, mark->level);
+    size_t end = row_end(keys, mark->level);
+    if (end > MIN(keys->definitions.count, values->definitions.count)) {
+        rebuilder->failed = true;
+        return;
+    }
+    int missing = keys->max_definition - keys->definitions.items[mark->level];
+    if (missing > 0) {
+        buf_put_text(out, missing == 1 ? "{}" : "null");
+        return;
+    }
+    struct residue residue = {.in = cursor_of(residues)};
+    residue_advance(&residue);
+    for (size_t entry = 0; entry < end - mark->level; entry++) {
+        buf_put_view(out, entry == 0 ? map->marks.open : map->marks.comma);
+        put_map_part(rebuilder, &map->key, 2 * entry, &residue, out);
+        buf_put_view(out, map->marks.colon);
+        if (values->definitions.items[mark->level + entry] == values->max_definition)
+            put_map_part(rebuilder, &map->value, 2 * entry + 1, &residue, out);
+        else
+            buf_put_text(out, "null");
+    }
+    buf_put_view(out, map->marks.close);
+    rebuilder->failed |= residue.in.failed || residue.kind != 0;
 }
 
 /* Does what `fill` would for as long as holes are longs and plain strings, and `out` has room. Most
@@ -256,9 +334,7 @@ static void put_headers(struct rebuilder *rebuilder, struct buf *out)
         rebuilder->failed = true;
         return;
     }
-    size_t end = first + 1;
-    while (end < levels->repetitions.count && levels->repetitions.items[end] != 0)
-        end++;
+    size_t end = row_end(levels, first);
     rebuilder->next_header_level = end;
     if (levels->definitions.items[first] < HEADER_DEFINITION)
         end = first;

@@ -17,6 +17,12 @@ struct row {
     int32_t headers_size;
 };
 
+/* Where a row starts among a repeated column's levels. */
+struct level_mark {
+    size_t row;
+    size_t level;
+};
+
 /* Start one zeroed. */
 struct rebuilder {
     const struct columns *columns;
@@ -24,7 +30,8 @@ struct rebuilder {
     struct map index;
     struct arena arena;
     VEC(struct shape) shapes;
-    size_t *next_values; /* for each column */
+    size_t *next_values;      /* for each column */
+    struct level_mark *marks; /* likewise, but only those of maps' keys move */
     size_t next_header_level;
     size_t row;
     bool failed;

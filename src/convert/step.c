@@ -116,7 +116,8 @@ static enum status write_row(struct writing *writing, struct step_source *source
     source->files[file / 8] |= 1 << file % 8;
     check_partition(writing);
     if (step->on_row != NULL)
-        step->on_row(step->context, file, builder->records - 1, source->partition, record);
+        step->on_row(step->context, file, builder->records - 1, source->partition, record,
+                     &builder->shredder);
     return OK;
 }
 
@@ -236,6 +237,7 @@ static enum status attempt(struct writing *writing)
     drop_files(step);
     writing->builder = (struct file_builder){0};
     writing->spread = (struct spread){&writing->partitioner, writing->settings};
+    writing->spread.probe.unchecked = true;
     writing->attempts++;
     writing->start_over = false;
     if (step->on_restart != NULL)

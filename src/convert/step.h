@@ -7,9 +7,8 @@
 #pragma once
 
 #include "convert/conversion.h"
-#include "convert/inference.h"
+#include "convert/shredder.h"
 #include "format/partitioning.h"
-#include "format/record_batch.h"
 #include "stream/hold.h"
 
 /* What one stream has waiting, and what of it went into the files. */
@@ -46,7 +45,7 @@ struct step {
     struct blob_writer *(*new_blob)(struct blobs *blobs);
     /* Hears of each row, file by file. After `on_restart`, those so far do not count. */
     void (*on_row)(void *context, size_t file, int64_t position, int32_t partition,
-                   const struct record *record);
+                   const struct record *record, const struct shredder *shredder);
     void (*on_restart)(void *context);
     void *context;
 

@@ -5,7 +5,7 @@
 struct parser {
     const uint8_t *at;
     const uint8_t *end;
-    struct json_tree *tree;
+    struct json_tree *tree; /* NULL to keep nothing */
     size_t max_nodes;
     bool too_large;
 };
@@ -83,19 +83,38 @@ static bool parse_contents(struct parser *parser, unsigned depth, enum node_kind
 static bool parse_value(struct parser *parser, struct view key, unsigned depth)
 {
     struct json_tree *tree = parser->tree;
-    parser->too_large = depth > JSON_DEPTH_MAX || tree->count >= parser->max_nodes;
+    parser->too_large = depth > JSON_DEPTH_MAX || (tree && tree->count >= parser->max_nodes);
     if (parser->too_large)
         return false;
     skip_space(parser);
+    enum node_kind kind;
+    if (tree == NULL)
+        return parse_contents(parser, depth, &kind);
     const uint8_t *start = parser->at;
     size_t index = tree->count;
     vec_push(tree, (struct json_node){0});
-    enum node_kind kind;
     if (!parse_contents(parser, depth, &kind))
         return false;
     INVARIANT(parser->at != NULL && start != NULL);
     tree->items[index] = (struct json_node){kind, (uint32_t)(tree->count - index),
                                             view_of(start, (size_t)(parser->at - start)), key};
+    return true;
+}
+
+const uint8_t *json_value_end(const uint8_t *at, const uint8_t *end)
+{
+    struct parser parser = {at, end};
+    return parse_value(&parser, (struct view){0}, 1) ? parser.at : NULL;
+}
+
+bool json_node_is_time(const struct json_node *node, struct time_style *style)
+{
+    struct time_style found;
+    if (node->kind != NODE_STRING ||
+        !timestamp_parse(view_of(node->text.data + 1, node->text.size - 2), &(int64_t){0}, &found,
+                         &(bool){0}))
+        return false;
+    *style = found;
     return true;
 }
 

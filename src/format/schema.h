@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 
+/* Shapes store these numbers, and those of the forms below. */
 enum field_type {
     TYPE_BOOLEAN,
     TYPE_INT,
@@ -29,6 +30,16 @@ enum {
     DECIMAL_DIGITS_MAX = 38,
 };
 
+/* How a topic's JSON spells a column's values, where the type does not say. */
+enum json_form {
+    FORM_USUAL,
+    FORM_EPOCH_S,
+    FORM_EPOCH_MS,
+    FORM_EPOCH_US,
+    FORM_EPOCH_NS,
+    FORM_JSON, /* a string column that takes the text of any value */
+};
+
 struct field {
     int32_t id;
     char *name;
@@ -44,6 +55,8 @@ struct field {
     int16_t definition;
     int16_t repetition;
     size_t leaf;
+
+    enum json_form form; /* not a part of the schema's JSON */
 };
 
 struct schema {

@@ -12,3 +12,5 @@ bool utf8_is_valid(struct view text);
 MUST_USE bool double_parse(struct view text, double *out);
 /* The fewest digits that read back as `value`, with no exponent. Stored files depend on this. */
 uint8_t *double_print(uint8_t *to, double value);
+uint8_t *float_print(uint8_t *to, float value);
+MUST_USE bool float_parse(struct view text, float *out);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "sql/parser.h"
+#include "format/parser.h"
 #include "sql/session.h"
 
 #include <stdio.h>

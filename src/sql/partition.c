@@ -27,79 +27,23 @@ static const char murmur[] =
     "    lambda _s, _k: _streamlake_mix(_s, _k), 0::UBIGINT), "
     "  _streamlake_scramble(_streamlake_word(_x, strlen(_x) // 8))), strlen(_x) // 2))[1]";
 
-static const struct transform_spelling {
-    const char *name;
-    const char *suffix; /* of the field's name, as Java gives it */
-    bool has_size;
-    const char *const *phrases;
-} transforms[] = {
-    {"identity", "", false, PHRASES("identity (")},
-    {"year", "_year", false, PHRASES("year (", "years (")},
-    {"month", "_month", false, PHRASES("month (", "months (")},
-    {"day", "_day", false, PHRASES("day (", "days (", "date (")},
-    {"hour", "_hour", false, PHRASES("hour (", "hours (", "date_hour (")},
-    {"bucket", "_bucket", true, PHRASES("bucket (")},
-    {"truncate", "_trunc", true, PHRASES("truncate (")},
-    {"void", "_null", false, PHRASES("void (")},
-};
-
-/* The size may come before or after the column. */
-static enum status parse_arguments(struct parser *parser, bool has_size, struct path *column,
-                                   int64_t *size, struct error *err)
-{
-    bool size_first = has_size && !parser_sees_name(parser);
-    if (size_first) {
-        TRY(parser_integer(parser, 1, INT32_MAX, size, err));
-        TRY(parser_expect(parser, ",", err));
-    }
-    TRY(parser_path(parser, column, err));
-    if (has_size && !size_first) {
-        TRY(parser_expect(parser, ",", err));
-        TRY(parser_integer(parser, 1, INT32_MAX, size, err));
-    }
-    return parser_expect(parser, ")", err);
-}
-
-static enum status parse_call(struct parser *parser, const struct transform_spelling **transform,
-                              struct path *column, int64_t *size, struct error *err)
-{
-    for (*transform = transforms; *transform < transforms + COUNT_OF(transforms); ++*transform)
-        if (parser_accept_any(parser, (*transform)->phrases))
-            return parse_arguments(parser, (*transform)->has_size, column, size, err);
-    *transform = transforms;
-    TRY(parser_path(parser, column, err));
-    if (parser_accept(parser, "("))
-        return error_set(err, ERR_INVALID,
-                         "%s is not a partition transform; there are year, month, day, hour, "
-                         "bucket and truncate",
-                         column->items[0]);
-    return OK;
-}
-
 enum status partition_parse_field(struct job *job, struct parser *parser, json_t *schema,
                                   json_t **out, struct error *err)
 {
-    const struct transform_spelling *transform;
-    struct path column = {0};
-    int64_t size = 0;
-    TRY(parse_call(parser, &transform, &column, &size, err));
+    struct transform_call call;
+    TRY(transform_call_parse(parser, parser_path, &call, err));
     OWNED(buf_free) struct buf name = {0};
     struct column_place place = {0};
-    for (size_t parts = 1; parts <= column.count; parts++) {
-        TRY(types_find(schema, &column, parts, &place, err));
+    for (size_t parts = 1; parts <= call.column.count; parts++) {
+        TRY(types_find(schema, &call.column, parts, &place, err));
         buf_printf(&name, "%s%s", parts > 1 ? "." : "",
                    place.siblings ? json_get_text(place.holder, "name") : place.type_key);
     }
-    buf_put_text(&name, transform->suffix);
-    if (transform->has_size)
-        buf_printf(&name, "_%d", (int)size);
+    transform_call_put_suffix(&call, &name);
     const char *chosen = buf_text(&name);
     if (parser_accept(parser, "AS"))
         TRY(parser_name(parser, &chosen, err));
-    *out = job_keep(job, json_pack("{ss so sI}", "name", chosen, "transform",
-                                   size ? json_sprintf("%s[%d]", transform->name, (int)size)
-                                        : json_string(transform->name),
-                                   "source-id", (json_int_t)place.id));
+    *out = job_keep(job, transform_call_to_json(&call, chosen, place.id));
     return OK;
 }
 
@@ -116,16 +60,16 @@ enum status partition_parse(struct job *job, struct parser *parser, json_t *sche
     return parser_expect(parser, ")", err);
 }
 
-struct partition_field {
+struct spec_field {
     struct view transform;
     int size;
     const struct field *source; /* NULL if it was dropped */
 };
 
-static struct partition_field read_field(const json_t *json, const struct schema *schema)
+static struct spec_field read_field(const json_t *json, const struct schema *schema)
 {
     struct view rest = json_view(json_object_get(json, "transform"));
-    struct partition_field field = {
+    struct spec_field field = {
         view_split(&rest, '['),
         .source = schema_field(schema, (int32_t)json_get_integer(json, "source-id"))};
     int64_t size;
@@ -152,7 +96,7 @@ void partition_put(const json_t *fields, const struct schema *schema, struct buf
     size_t i;
     json_t *json;
     json_array_foreach(fields, i, json) {
-        struct partition_field field = read_field(json, schema);
+        struct spec_field field = read_field(json, schema);
         bool is_call = !view_is(field.transform, "identity");
         if (field.source == NULL)
             continue;
@@ -233,7 +177,7 @@ static const char *truncated(struct arena *arena, const struct field *field, con
 }
 
 /* NULL for a transform that we do not know. */
-static const char *transformed(struct arena *arena, struct partition_field field)
+static const char *transformed(struct arena *arena, struct spec_field field)
 {
     if (field.source == NULL || view_is(field.transform, "void"))
         return "NULL";
@@ -267,7 +211,7 @@ enum status partition_key(struct job *job, const json_t *fields, const struct sc
     size_t i;
     json_t *json;
     json_array_foreach(fields, i, json) {
-        struct partition_field field = read_field(json, schema);
+        struct spec_field field = read_field(json, schema);
         const char *value = transformed(&job->arena, field);
         if (value == NULL)
             return error_set(err, ERR_UNSUPPORTED, "the partition transform %.*s is not known",

@@ -1,7 +1,7 @@
 #include "sql/statement.h"
 
+#include "format/parser.h"
 #include "format/table_name.h"
-#include "sql/parser.h"
 
 bool statement_take(struct view *rest, bool at_end, struct buf *out)
 {

@@ -1,21 +1,9 @@
-/* Column types between SQL and Iceberg. Definitions are parsed straight into Iceberg's JSON, in
- * DuckDB's, Spark's or Iceberg's spelling. */
+/* Column types between SQL and Iceberg. */
 #pragma once
 
-#include "format/schema.h"
-#include "sql/parser.h"
+#include "format/type_syntax.h"
 
-/* These give a new reference, and number new fields from after `*last_id`. */
-MUST_USE enum status types_parse(struct parser *parser, int64_t *last_id, json_t **out,
-                                 struct error *err);
-/* What follows a field's name: its type, NOT NULL and COMMENT. */
-MUST_USE enum status types_parse_field(struct parser *parser, const char *name, int64_t *last_id,
-                                       json_t **out, struct error *err);
-/* Fields up to and including `closer`, as a struct type. */
-MUST_USE enum status types_parse_struct(struct parser *parser, const char *closer, int64_t *last_id,
-                                        json_t **out, struct error *err);
-
-/* These append what the parsers above read back. */
+/* These append what format/type_syntax.h reads back. */
 void types_put(const json_t *type, struct buf *out);
 void types_put_field(const json_t *field, struct buf *out);
 /* In quotes, unless it is a plain word. */
@@ -37,5 +25,3 @@ struct column_place {
  * out. */
 MUST_USE enum status types_find(json_t *schema, const struct path *path, size_t parts,
                                 struct column_place *out, struct error *err);
-/* The position of the member so named, whatever its letter case, or the count if there is none. */
-size_t types_member(const json_t *fields, const char *name);

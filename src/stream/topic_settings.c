@@ -1,8 +1,9 @@
 #include "stream/topic_settings.h"
 
 #include "base/memory.h"
+#include "format/declared.h"
 
-#include <stdio.h>
+#include <xxhash.h>
 
 #define NO_SEGMENTS "Accepted for Kafka's tools. It has no effect, as there are no segments."
 #define NO_REPLICAS "Accepted for Kafka's tools. It has no effect, as a partition has no followers."
@@ -16,21 +17,22 @@ static enum status check_table_name(const char *value, struct error *err)
     return table_name_parse(value, &(struct table_name){0}, err);
 }
 
-static enum status parse_partitioning(const char *value, enum transform *out, struct error *err)
-{
-    for (*out = TRANSFORM_YEAR; *out <= TRANSFORM_HOUR; ++*out) {
-        char expected[32];
-        snprintf(expected, sizeof expected, "%s(_ingested)", transform_name(*out));
-        if (strcasecmp(value, expected) == 0)
-            return OK;
-    }
-    return error_set(err, ERR_UNSUPPORTED,
-                     "only year, month, day or hour of _ingested is supported in this version");
-}
-
 static enum status check_partitioning(const char *value, struct error *err)
 {
-    return parse_partitioning(value, &(enum transform){0}, err);
+    OWNED(declared_free) struct declared declared = {0};
+    return declared_read_partitioning(&declared, value, err);
+}
+
+static enum status check_schema(const char *value, struct error *err)
+{
+    OWNED(declared_free) struct declared declared = {0};
+    return declared_read_columns(&declared, value, err);
+}
+
+static enum status check_time_column(const char *value, struct error *err)
+{
+    OWNED(declared_free) struct declared declared = {0};
+    return declared_read_time(&declared, value, FORM_USUAL, err);
 }
 
 static enum status parse_policy(const char *value, bool *compact, bool *deletes, struct error *err)
@@ -115,8 +117,20 @@ static const struct setting settings[] = {
              "in `_raw`. `text` and `raw` make no columns."},
     {"table.columns.max", SETTING_RANGE(0, 10000), .initial = "1000",
      .help = "The most columns made from values' fields. Further fields go to `_extra`."},
+    {"table.schema", .check = check_schema,
+     .help = "Declared columns, as in `price decimal(9,2), labels map<string,string>, body json`. "
+             "Others are still inferred."},
+    {"table.time.column", .initial = "_ingested", .check = check_time_column,
+     .help = "The time that rows are partitioned and expired by."},
+    /* In the order of enum json_form. */
+    {"table.time.format", SETTING_CHOICE, "rfc3339",
+     .choices = "rfc3339|epoch_s|epoch_ms|epoch_us|epoch_ns",
+     .help = "How records spell that time: `rfc3339`, `epoch_s`, `epoch_ms`, `epoch_us` or "
+             "`epoch_ns`."},
     {"table.partition.by", .initial = "day(_ingested)", .check = check_partitioning,
-     .help = "`year`, `month`, `day` or `hour` of `_ingested`. It is fixed once the table exists."},
+     .help = "Iceberg's transforms, as in `hour(ts), province, bucket(16, user)`, or `none`. By "
+             "default, the day of `table.time.column`. Once the table exists, change it with "
+             "`ALTER TABLE`."},
     {"table.freshness.ms", SETTING_RANGE(0, INT64_MAX), .initial = "10000",
      .help = "Convert once a record has waited this long."},
     {"table.freshness.records", SETTING_RANGE(1, INT64_MAX), .initial = "10000000",
@@ -156,11 +170,7 @@ static const struct setting settings[] = {
      .help = "A partition has no followers."},
     {"follower.replication.throttled.replicas", .initial = "", .reserved = true,
      .help = "Likewise."},
-    {"table.schema", .reserved = true, .help = "Declared columns."},
     {"table.mode", .initial = "append", .reserved = true, .help = "One row for each record."},
-    {"table.time.column", .initial = "_ingested", .reserved = true,
-     .help = "The time that rows are partitioned by."},
-    {"table.time.format", .initial = "rfc3339", .reserved = true, .help = "Its spelling."},
 };
 
 const struct setting_table topic_settings = {"topic setting", settings, COUNT_OF(settings)};
@@ -227,6 +237,35 @@ static enum status parse_log_options(const json_t *given, struct topic_options *
     return OK;
 }
 
+enum status topic_settings_declared(const json_t *given, struct declared *out, struct error *err)
+{
+    TRY(declared_read_columns(out, json_get_text(given, "table.schema"), err));
+    TRY(declared_read_time(out, setting_text(named("table.time.column"), given),
+                           number("table.time.format", given), err));
+    TRY(declared_read_partitioning(out, json_get_text(given, "table.partition.by"), err));
+    return declared_check(out, err);
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return text ? XXH3_64bits_withSeed(text, strlen(text), seed + 1) : seed;
+}
+
+static enum status parse_declarations(const json_t *given, struct topic_options *out,
+                                      struct error *err)
+{
+    OWNED(declared_free) struct declared declared = {0};
+    TRY(topic_settings_declared(given, &declared, err));
+    for (const char *const *name =
+             PHRASES("table.schema", "table.time.column", "table.time.format");
+         *name != NULL; name++)
+        out->table_columns = hash_text(json_get_text(given, *name), out->table_columns);
+    OWNED(buf_free) struct buf partitioning = {0};
+    declared_put_partitioning(&declared, &partitioning);
+    out->table_partition_by = hash_text(buf_text(&partitioning), 0);
+    return OK;
+}
+
 enum status topic_options_parse(const char *topic, const json_t *given, struct topic_options *out,
                                 struct error *err)
 {
@@ -250,6 +289,5 @@ enum status topic_options_parse(const char *topic, const json_t *given, struct t
     const char *table_name = setting_text(named("table.name"), given);
     if (table_name != NULL)
         TRY(table_name_parse(table_name, &out->table_name, err));
-    return parse_partitioning(setting_text(named("table.partition.by"), given),
-                              &out->table_partition_by, err);
+    return parse_declarations(given, out, err);
 }

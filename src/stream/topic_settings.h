@@ -57,7 +57,10 @@ struct topic_options {
     struct table_name table_name;
     enum table_format table_format;
     int64_t table_columns_max;
-    enum transform table_partition_by;
+    /* Hashes that tell when what topic_settings_declared gives has changed. The first is 0 by
+     * default. */
+    uint64_t table_columns;
+    uint64_t table_partition_by;
     int64_t table_freshness_ms;
     int64_t table_freshness_records;
     enum sync_on_read table_sync_on_read;
@@ -71,5 +74,9 @@ extern const struct setting_table topic_settings;
 
 MUST_USE enum status topic_options_parse(const char *topic, const json_t *given,
                                          struct topic_options *out, struct error *err);
+struct declared;
+/* What they say of the table's columns and partitions. Free `out` even on failure. */
+MUST_USE enum status topic_settings_declared(const json_t *given, struct declared *out,
+                                             struct error *err);
 /* Whether these settings, over these defaults, ask for compaction. Either may be NULL. */
 bool topic_settings_compact(const json_t *given, const json_t *defaults);

@@ -1,4 +1,4 @@
-#include "sql/parser.h"
+#include "format/parser.h"
 
 #include "base/memory.h"
 
