@@ -1,7 +1,6 @@
 #include "cli/table.h"
 
 #include "cli/commands.h"
-#include "cli/progress.h"
 #include "format/table_name.h"
 #include "format/timestamp.h"
 #include "sql/partition.h"
@@ -172,25 +171,5 @@ enum status run_table_undrop(struct invocation *call, struct error *err)
     json_auto_t *result = json_object();
     json_set_text(result, "undropped", lookup_full_name(&found.arena, found.table));
     print_members(call->format, result, NAMES("undropped"));
-    return OK;
-}
-
-enum status run_table_optimize(struct invocation *call, struct error *err)
-{
-    OWNED(found_free) struct found found = {0};
-    OWNED(progress_stop) struct progress progress = {.activity = "optimizing"};
-    json_auto_t *body = json_object();
-    json_auto_t *reply = NULL;
-    TRY(find_named_table(call, false, &found, err));
-    progress_start(&progress);
-    TRY(api_send(&call->api,
-                 &(struct api_request){
-                     "POST", API_PATH("tables", found.table.space, found.table.name, "optimize"),
-                     .body = body, .is_slow = true},
-                 &reply, err));
-    progress_stop(&progress);
-    print_members(
-        call->format, reply,
-        NAMES("files_removed", "files_added", "bytes_removed", "bytes_added", "warnings"));
     return OK;
 }
