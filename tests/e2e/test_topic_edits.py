@@ -128,12 +128,12 @@ def test_columns_that_users_add(lake):
         sent.append({"n": 2, "note": "fits", "s": cells, "l": [cells, {}], **cells})
     send(lake, "added", sent[1:])
     assert_replays(lake, "added", sent)
-    statement = "select note, c0, s.c2, c0__long, l[1].c7__long, s.c10__struct.k from added"
+    statement = "select note, c0, s.c2::int, c4__long, l[1].c7__long, s.c10['k'] from added"
     before = lake.sql(statement + " order by _kafka_offset")
     assert values(before) == [
         (None,) * 6,
         ("fits", None, None, None, None, None),
-        ("fits", None, None, 5, 5, None),
+        ("fits", 5, 5, 5, 5, None),
         ("fits", None, None, None, None, None),
         ("fits", None, None, None, None, 1),
     ]
