@@ -135,6 +135,8 @@ enum status rewrite_flush(struct rewrite *rewrite, struct error *err)
 {
     if (rewrite->buffered_rows == 0)
         return OK;
+    if (rewrite->amend != NULL)
+        TRY(rewrite->amend(rewrite->amend_context, &rewrite->columns, rewrite->buffered_rows, err));
     if (rewrite->blob == NULL) {
         rewrite->blob = blob_writer_new(rewrite->options->blobs);
         struct parquet_sink sink = blob_sink(rewrite->blob);

@@ -51,6 +51,9 @@ struct rewrite {
     struct parquet_writer *writer;
     struct data_file written; /* with no rows if every row was deleted */
     struct arena arena;
+    /* If set, it may change the values of the buffered rows before they are written. */
+    enum status (*amend)(void *context, struct columns *columns, size_t rows, struct error *err);
+    void *amend_context;
 
     /* A split writes these files in place of one. Each has no inputs, and borrows the schema. */
     struct rewrites parts;
@@ -94,3 +97,7 @@ MUST_USE enum status rewrite_merge_held(struct rewrite *rewrite, struct error *e
 
 /* rewrite_commit.c: swaps the inputs for the new file, in the table and in the streams' holds. */
 MUST_USE enum status rewrite_commit(struct rewrite *rewrite, struct error *err);
+/* A part of that: stages and names an output's blob, and completes its `written`. */
+MUST_USE enum status rewrite_stage_file(const struct rewrite *rewrite, struct rewrite *output,
+                                        struct meta_batch *batch, struct uuid *blob,
+                                        struct error *err);

@@ -26,8 +26,8 @@ static enum status move_holds(const struct rewrite *rewrite, struct meta_batch *
     return OK;
 }
 
-static enum status stage_file(const struct rewrite *rewrite, struct rewrite *output,
-                              struct meta_batch *batch, blob_ids *blobs, struct error *err)
+enum status rewrite_stage_file(const struct rewrite *rewrite, struct rewrite *output,
+                               struct meta_batch *batch, struct uuid *blob, struct error *err)
 {
     const struct table *table = rewrite->table;
     struct data_file *file = &output->written;
@@ -43,7 +43,7 @@ static enum status stage_file(const struct rewrite *rewrite, struct rewrite *out
     buf_printf(&name, "%s%s%s.parquet", output->facts ? LAID_OUT_PREFIX : "compacted-",
                uuid_format(target.blob).text, output->facts ? output->facts : "");
     file->path = view_text(arena_printf(&output->arena, "s3://%s", buf_text(&name)));
-    vec_push(blobs, target.blob);
+    *blob = target.blob;
     return name_put(batch, buf_text(&name), target, err);
 }
 
@@ -65,7 +65,8 @@ static enum status attempt(struct rewrite *rewrite, struct error *err)
     vec_each(output, &outputs) {
         if (output->written.rows == 0)
             continue;
-        TRY(stage_file(rewrite, output, &batch, &blobs, err));
+        vec_push(&blobs, (struct uuid){0});
+        TRY(rewrite_stage_file(rewrite, output, &batch, vec_last(&blobs), err));
         vec_push(&added, output->written);
     }
     if (blobs.count > 0)

@@ -164,12 +164,15 @@ static bool replace_files(struct hold *hold, const struct map *from, const struc
                           size_t to_count)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < hold->file_count; i++)
-        if (map_get(from, MAP_KEY(hold->files[i])) == NULL)
-            hold->files[kept++] = hold->files[i];
+    for (size_t i = 0; i < hold->file_count; i++) {
+        const struct uuid *value = map_get(from, MAP_KEY(hold->files[i]));
+        if (value == NULL || to == NULL)
+            hold->files[kept++] = value ? *value : hold->files[i];
+    }
     if (kept + to_count > HOLD_FILES_MAX)
         return false;
-    memcpy(hold->files + kept, to, to_count * sizeof *to);
+    for (size_t i = 0; i < to_count; i++)
+        hold->files[kept + i] = to[i];
     hold->file_count = kept + to_count;
     qsort(hold->files, hold->file_count, sizeof *to, compare_files);
     return true;
@@ -233,4 +236,10 @@ enum status holds_move(struct stream *stream, struct meta_batch *batch, const st
                        struct uuid to, struct error *err)
 {
     return holds_move_to_many(stream, batch, from, &to, 1, err);
+}
+
+enum status holds_swap(struct stream *stream, struct meta_batch *batch, const struct map *swaps,
+                       struct error *err)
+{
+    return holds_move_to_many(stream, batch, swaps, NULL, 0, err);
 }

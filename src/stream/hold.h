@@ -54,3 +54,6 @@ MUST_USE enum status holds_move_to_many(struct stream *stream, struct meta_batch
                                         size_t to_count, struct error *err);
 MUST_USE enum status holds_move(struct stream *stream, struct meta_batch *batch,
                                 const struct map *from, struct uuid to, struct error *err);
+/* The same, but each blob has its own successor: the `struct uuid` that it maps to. */
+MUST_USE enum status holds_swap(struct stream *stream, struct meta_batch *batch,
+                                const struct map *swaps, struct error *err);
