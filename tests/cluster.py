@@ -11,7 +11,8 @@ import uuid
 from pathlib import Path
 
 import seaweed
-from harness import Server
+import wire
+from harness import Server, wait_until
 from postgres import Postgres
 from relay import Relay
 
@@ -46,10 +47,12 @@ class Node(Server):
         folder.mkdir(parents=True, exist_ok=True)
         super().__init__(folder, joining | settings)
 
+    def environment(self):
+        others = {name: value for name, value in os.environ.items() if name != "AWS_SESSION_TOKEN"}
+        return others | seaweed.ENVIRONMENT
+
     def start(self, *words, **popen_options):
-        environment = os.environ | seaweed.ENVIRONMENT
-        environment.pop("AWS_SESSION_TOKEN", None)
-        return super().start(*words, env=environment, **popen_options)
+        return super().start(*words, env=self.environment(), **popen_options)
 
     def pause(self):
         self.process.send_signal(signal.SIGSTOP)
@@ -65,15 +68,15 @@ class Node(Server):
 class Cluster(Server):
     """Has a database and a prefix of its own, both called `name`, and no node at first.
 
-    It stands in for one server: Kafka clients are given every node, and HTTP calls go to `front`,
-    or else to the first node that is running.
+    It stands in for one server: Kafka clients are given every node, and HTTP calls go to the
+    first node that is running.
     """
 
     def __init__(self, services, folder, settings=None, relayed=True, name=None, disk_options=""):
         self.services, self.folder, self.settings = services, Path(folder), settings or {}
         self.relayed, self.disk_options = relayed, disk_options
         self.name = name or f"cluster_{uuid.uuid4().hex[:8]}"
-        self.nodes, self.front = [], None
+        self.nodes = []
         self.use_database(self.name)
 
     def use_database(self, name):
@@ -100,11 +103,35 @@ class Cluster(Server):
 
     @property
     def url(self):
-        return (self.front or self.running()[0]).url
+        return self.running()[0].url
 
     @property
     def s3_url(self):
-        return (self.front or self.running()[0]).s3_url
+        return self.running()[0].s3_url
+
+    def metadata(self, node, *topics):
+        with wire.Connection(node) as client:
+            return client.call("metadata", 1, topics=[{"name": topic} for topic in topics])
+
+    def leaders(self, topic):
+        """The node that leads each partition, or None."""
+        answer = self.metadata(self.running()[0], topic)
+        by_address = {node.kafka: node for node in self.running()}
+        by_id = {each.id: by_address.get(f"{each.host}:{each.port}") for each in answer.brokers}
+        return [by_id.get(partition.leader) for partition in answer.topics[0].partitions]
+
+    def await_serving(self):
+        """Until each node that runs names them all as brokers."""
+
+        def all_agree():
+            with contextlib.suppress(OSError, AssertionError):  # while one starts again
+                expected = {node.kafka for node in self.running()}
+                return all(
+                    {f"{each.host}:{each.port}" for each in self.metadata(node).brokers} == expected
+                    for node in self.running()
+                )
+
+        wait_until(all_agree, "every node to serve")
 
     def objects(self):
         return self.services.seaweed.objects(f"{self.name}/")
@@ -127,7 +154,7 @@ class Cluster(Server):
 def serve(folder, settings):
     folder.mkdir(parents=True, exist_ok=True)
     with (
-        Services(folder, folder / "postgres", range(9330, 9338)) as services,
+        Services(folder, folder / "postgres", range(9330, 9339)) as services,
         Cluster(services, folder, settings, relayed=False, name="streamlake") as cluster,
     ):
         for number in range(3):

@@ -84,6 +84,13 @@ class Postgres:
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
         return [line.split("|") for line in output.splitlines()]
 
+    def copy(self, database, new_database):
+        """As it is at one moment, while it is in use."""
+        dump = subprocess.check_output([PROGRAMS / "pg_dump", "-d", self.url(database)], text=True)
+        self.sql(f"CREATE DATABASE {new_database}")
+        command = [PROGRAMS / "psql", "-Xq", "-d", self.url(new_database)]
+        subprocess.run(command, input=dump, check=True, stdout=subprocess.DEVNULL, text=True)
+
 
 if __name__ == "__main__":
     with Postgres() as postgres:

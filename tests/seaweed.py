@@ -1,14 +1,17 @@
 """A real S3 server on loopback, and a proxy in front of it that can misbehave."""
 
+import collections
 import contextlib
 import http.client
 import json
 import os
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
+import requests
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -52,7 +55,8 @@ class Seaweed:
     def __init__(self, folder, ports=None):
         parts = ("s3", "master", "volume", "filer")
         names = [f"{part}.port{end}" for part in parts for end in ("", ".grpc")]
-        self.ports = dict(zip(names, ports or free_ports(len(names)), strict=False))
+        names.append("metricsPort")
+        self.ports = dict(zip(names, ports or free_ports(len(names)), strict=True))
         self.folder, self.port, self.process = folder, self.ports["s3.port"], None
 
     def __enter__(self):
@@ -103,6 +107,15 @@ class Seaweed:
             process.kill()
             process.wait()
 
+    def request_counts(self):
+        """Of the S3 requests since it started, by kind."""
+        page = requests.get(f"http://127.0.0.1:{self.ports['metricsPort']}/metrics", timeout=60)
+        counts = collections.Counter()
+        pattern = r'^SeaweedFS_s3_request_total{.*type="(\w+)".*} (\S+)$'
+        for kind, count in re.findall(pattern, page.text, re.MULTILINE):
+            counts[kind] += int(float(count))
+        return counts
+
     def objects(self, prefix):
         """Their sizes, by key."""
         listing = client(self.port).get_paginator("list_objects_v2")
@@ -143,7 +156,7 @@ class Forwarder(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_PUT = do_DELETE = forward
+    do_GET = do_PUT = do_POST = do_DELETE = forward
 
     def log_message(self, *_):
         pass
