@@ -239,16 +239,20 @@ static enum status check_split(const struct sniffed *file, struct error *err)
                      file->path);
 }
 
+enum status csv_sniff(struct job *job, const char *arguments, json_t **out, struct error *err)
+{
+    return job_get_json(
+        job,
+        arena_printf(&job->arena, "SELECT to_json(s)::VARCHAR FROM sniff_csv(%s) s", arguments),
+        out, err);
+}
+
 static enum status check_file(struct job *job, struct sniffed file, bool keeps_text,
                               struct error *err)
 {
     file.arguments =
         arena_printf(&job->arena, "%s%s", job_string(job, file.path), file.reader.options);
-    enum status status =
-        job_get_json(job,
-                     arena_printf(&job->arena, "SELECT to_json(s)::VARCHAR FROM sniff_csv(%s) s",
-                                  file.arguments),
-                     &file.about, err);
+    enum status status = csv_sniff(job, file.arguments, &file.about, err);
     /* Options that suit a set of files may not suit each. The statement reports wrong ones. */
     if (status != OK)
         return view_starts_with(view_text(err->message), view_text("Binder Error")) ? OK : status;
@@ -269,35 +273,131 @@ static bool guesses(const struct reader *reader)
             mentions(reader->columns, PHRASES("'date'", "'timestamp'", "'datetime'")));
 }
 
+/* Walks the uses of the reader in a statement. */
+struct uses {
+    struct parser parser;
+    uint64_t in_from; /* a bit for each open bracket, the innermost lowest: a comma there joins */
+    struct reader reader;
+    struct view text;
+};
+
+static bool next_use(struct job *job, struct uses *uses)
+{
+    struct parser *parser = &uses->parser;
+    for (bool wants_table = false; parser_peek(parser).size > 0;) {
+        const uint8_t *start = parser_peek(parser).data;
+        struct parser ahead = *parser;
+        if (accept_call(job, &ahead, &uses->reader) ||
+            (wants_table && accept_file(job, &ahead, &uses->reader))) {
+            *parser = ahead;
+            uses->text = view_of(start, (size_t)(ahead.rest.data - start));
+            return true;
+        }
+        wants_table = false;
+        if (parser_accept(parser, "DISTINCT FROM"))
+            continue;
+        if (parser_accept_any(parser, PHRASES("FROM", "JOIN", "USING"))) {
+            uses->in_from |= wants_table = true;
+        } else if (parser_accept_any(parser, PHRASES("SELECT", "WHERE", "GROUP", "ORDER", "VALUES",
+                                                     "HAVING", "QUALIFY", "WINDOW", "LIMIT"))) {
+            uses->in_from &= ~(uint64_t)1;
+        } else if (parser_accept_any(parser, PHRASES("(", "[", "{"))) {
+            uses->in_from <<= 1;
+        } else if (parser_accept_any(parser, PHRASES(")", "]", "}"))) {
+            uses->in_from >>= 1;
+        } else {
+            wants_table = view_is(parser_next(parser), ",") && (uses->in_from & 1);
+        }
+    }
+    return false;
+}
+
+/* An empty file has nothing to sniff. read_blob reads no content unless it is asked for. */
+static enum status list_files(struct job *job, const struct reader *reader, json_t **out,
+                              struct error *err)
+{
+    return job_get_json(job,
+                        arena_printf(&job->arena,
+                                     "SELECT to_json(list(filename))::VARCHAR "
+                                     "FROM read_blob(%s) WHERE size > 0",
+                                     reader->files),
+                        out, err);
+}
+
 enum status csv_check(struct job *job, const char *query, bool keeps_text, struct error *err)
 {
-    struct parser parser = {view_text(query), &job->arena};
-    while (parser_peek(&parser).size > 0) {
-        struct reader reader;
-        if (parser_accept(&parser, "DISTINCT FROM"))
-            continue;
-        if (!accept_call(job, &parser, &reader)) {
-            if (!parser_accept_any(&parser, PHRASES("FROM", "JOIN", "USING"))) {
-                parser_next(&parser);
-                continue;
-            }
-            if (!accept_file(job, &parser, &reader))
-                continue;
-        }
-        /* An empty file has nothing to sniff. read_blob reads no content unless it is asked for. */
+    for (struct uses uses = {{view_text(query), &job->arena}}; next_use(job, &uses);) {
         json_t *paths = NULL;
-        if (guesses(&reader))
-            TRY(job_get_json(job,
-                             arena_printf(&job->arena,
-                                          "SELECT to_json(list(filename))::VARCHAR "
-                                          "FROM read_blob(%s) WHERE size > 0",
-                                          reader.files),
-                             &paths, err));
+        if (guesses(&uses.reader))
+            TRY(list_files(job, &uses.reader, &paths, err));
         size_t i;
         json_t *path;
         json_array_foreach(paths, i, path)
-            TRY(check_file(job, (struct sniffed){query, reader, json_string_value(path)},
+            TRY(check_file(job, (struct sniffed){query, uses.reader, json_string_value(path)},
                            keeps_text, err));
     }
+    return OK;
+}
+
+#define HAS_VALUE "greatest(UNPACK(COLUMNS(lambda c: c <> 'filename') IS DISTINCT FROM NULL))"
+
+/* As text, since a column that the statement leaves alone need not parse as its detected type. */
+static enum status has_empty_row(struct job *job, const struct reader *reader, bool *out,
+                                 struct error *err)
+{
+    bool adds_option = !reader->columns && !mentions(reader->options, PHRASES("all_varchar"));
+    json_t *found = NULL;
+    TRY(job_get_json(job,
+                     arena_printf(&job->arena,
+                                  "SELECT '1' FROM read_csv(%s%s%s%s) WHERE " HAS_VALUE
+                                  " = false LIMIT 1",
+                                  reader->files, reader->options, reader->columns ? ", " : "",
+                                  adds_option       ? ", all_varchar = true"
+                                  : reader->columns ? reader->columns
+                                                    : ""),
+                     &found, err));
+    *out = found != NULL;
+    return OK;
+}
+
+/* A subquery needs to be given the name that DuckDB gives a file, or a call, with no alias. */
+static const char *implied_alias(struct job *job, const struct uses *uses)
+{
+    bool has_alias =
+        parser_sees(&uses->parser, PHRASES("AS")) ||
+        (parser_sees_name(&uses->parser) &&
+         !parser_sees(&uses->parser,
+                      PHRASES("WHERE", "GROUP", "ORDER", "HAVING", "QUALIFY", "WINDOW", "LIMIT",
+                              "OFFSET", "SELECT", "UNION", "EXCEPT", "INTERSECT", "ON", "USING",
+                              "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "SEMI",
+                              "ANTI", "ASOF", "POSITIONAL", "PIVOT", "UNPIVOT", "TABLESAMPLE")));
+    if (has_alias)
+        return "";
+    struct parser use = {uses->text, &job->arena};
+    const char *path;
+    struct view name = accept_path(&use, &path) ? view_text(basename(path)) : parser_next(&use);
+    return arena_printf(&job->arena, " AS %s",
+                        job_name(job, arena_text(&job->arena, view_split(&name, '.'))));
+}
+
+enum status csv_skip_empty_rows(struct job *job, const char **statement, struct error *err)
+{
+    OWNED(buf_free) struct buf out = {0};
+    const char *copied = *statement;
+    for (struct uses uses = {{view_text(*statement), &job->arena}}; next_use(job, &uses);) {
+        bool skips;
+        TRY(has_empty_row(job, &uses.reader, &skips, err));
+        if (!skips)
+            continue;
+        /* A subquery would hide the column that DuckDB adds on demand. */
+        bool adds_name = mentions(*statement, PHRASES("filename")) &&
+                         !mentions(uses.reader.options, PHRASES("filename"));
+        buf_put(&out, copied, (size_t)((const char *)uses.text.data - copied));
+        buf_printf(&out, "(SELECT %s FROM %.*s WHERE " HAS_VALUE ")%s ",
+                   adds_name ? "COLUMNS(lambda c: c <> 'filename'), filename" : "*",
+                   VIEW_ARGS(uses.text), implied_alias(job, &uses));
+        copied = (const char *)uses.text.data + uses.text.size;
+    }
+    *statement = arena_printf(&job->arena, "%s%s", buf_text(&out), copied);
     return OK;
 }
