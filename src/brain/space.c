@@ -141,9 +141,9 @@ enum status space_read(const struct space *space, struct parquet_reader *reader,
     }
 }
 
-struct sampler sampler_start(const struct space *space, size_t all_rows, size_t wanted_rows)
+struct sampler sampler_start(const struct space *space, size_t all_rows)
 {
-    return (struct sampler){space->count, MAX((all_rows + wanted_rows - 1) / wanted_rows, 1)};
+    return (struct sampler){space->count, MAX((all_rows + SAMPLE_ROWS - 1) / SAMPLE_ROWS, 1)};
 }
 
 enum status sampler_visit(void *context, const struct points *points, size_t first_row,

@@ -13,7 +13,8 @@ __extension__ typedef unsigned __int128 coordinate;
 #define AT_NAN (AT_NULL - 1) /* which SQL sorts above every number */
 
 enum {
-    DIMENSIONS_MAX = 16
+    DIMENSIONS_MAX = 16,
+    SAMPLE_ROWS = 32768,
 };
 
 struct dimension {
@@ -84,7 +85,7 @@ struct sampler {
     struct points sample;
 };
 
-struct sampler sampler_start(const struct space *space, size_t all_rows, size_t wanted_rows);
+struct sampler sampler_start(const struct space *space, size_t all_rows);
 /* A points_visit for a sampler. */
 enum status sampler_visit(void *sampler, const struct points *points, size_t first_row,
                           struct error *err);

@@ -9,7 +9,6 @@
 #define BUFFER_BYTES (2 * MIB)
 
 enum {
-    SAMPLE_ROWS = 32768,
     LEAVES_MAX = 256,
     PASSES_FOR_COLUMNS = 4, /* at most this many are spent on the writers' fixed memory */
     NOWHERE = UINT16_MAX,   /* the route of a deleted row */
@@ -68,7 +67,7 @@ static enum status read_points(struct reading *reading, struct error *err)
 
 enum status split_sample(struct split *split, struct sampler *out, struct error *err)
 {
-    *out = sampler_start(&split->demand->space, (size_t)split->rows, SAMPLE_ROWS);
+    *out = sampler_start(&split->demand->space, (size_t)split->rows);
     return read_points(&(struct reading){split, sampler_visit, out}, err);
 }
 
