@@ -6,9 +6,6 @@
 #include "format/filter.h"
 #include "table/query_log.h"
 
-/* What opening a file costs a query, as the bytes that it could have scanned meanwhile. */
-#define FILE_COST_BYTES (128.0 * KIB)
-
 struct test {
     enum {
         TEST_ALWAYS,

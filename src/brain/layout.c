@@ -41,6 +41,7 @@ struct attempt {
     double leaf_min_bytes;
     double file_max_bytes;
     bool uses_network;
+    bool is_on_request;
 
     size_t examined; /* windows */
     struct compaction_report report;
@@ -90,16 +91,17 @@ static struct key window_key(const struct attempt *attempt, const struct window 
     return key;
 }
 
-static double cost_now(const struct window *window)
+static double cost_of(const struct attempt *attempt, const struct window *window)
 {
-    return window->read_bytes + window->opens * FILE_COST_BYTES;
+    return window->read_bytes + window->opens * file_cost_bytes(attempt->leaf_min_bytes);
 }
 
 /* Otherwise it notes why not. */
 static bool pays(struct attempt *attempt, const struct window *window, double cost_after)
 {
-    double saving = cost_now(window) - cost_after;
-    if (saving <= cost_now(window) * (window->is_laid_out ? REPEAT_SAVING_MIN : FRESH_SAVING_MIN))
+    double cost = cost_of(attempt, window);
+    double saving = cost - cost_after;
+    if (saving <= cost * (window->is_laid_out ? REPEAT_SAVING_MIN : FRESH_SAVING_MIN))
         attempt->reason = "no tree would let the queries skip much more than they do";
     else if (attempt->request->background && saving < REWRITE_COST * (double)window->bytes)
         attempt->reason = "what the queries would skip does not yet repay a rewrite";
@@ -184,7 +186,7 @@ static enum status examine(struct attempt *attempt, const struct window *window,
         after.read_bytes += weight * split_file_bytes(&split, file);
         after.opens += weight;
     }
-    if (split.files.count == 0 || !pays(attempt, window, cost_now(&after)))
+    if (split.files.count == 0 || !pays(attempt, window, cost_of(attempt, &after)))
         return OK;
     TRY(carry_out(attempt, window, &split, err));
     attempt->saved_bytes += window->read_bytes - after.read_bytes;
@@ -238,15 +240,14 @@ static enum status load_workload(struct attempt *attempt, struct error *err)
     return OK;
 }
 
-/* Sets `*enabled` for the background. */
-static enum status load_settings(struct attempt *attempt, bool *enabled, struct error *err)
+static enum status load_settings(struct attempt *attempt, struct error *err)
 {
     struct meta *meta = attempt->layouts->options->meta;
     json_auto_t *definition = NULL;
     json_auto_t *schema = NULL;
     TRY(table_get_definition(meta, &attempt->table, &definition, err));
-    *enabled = !table_property_is(definition, "layout.enable", "false");
-    attempt->uses_network = table_property_is(definition, "layout.estimator", "network");
+    attempt->is_on_request = table_property_is(definition, "layout.enable", "false");
+    attempt->uses_network = !table_property_is(definition, "layout.estimator", "sample");
     attempt->leaf_min_bytes =
         (double)MAX(table_property(definition, "layout.min-file-size-bytes", LEAF_MIN_BYTES), 1);
     attempt->file_max_bytes =
@@ -332,13 +333,12 @@ enum status layout_table(struct layouts *layouts, const struct table *table,
         (request->background && (workload_weight(&attempt.workload) < REWRITE_COST ||
                                  clock_now_ms(clock) < memo_get(layouts, table_memo))))
         return OK;
-    bool enabled;
-    TRY(load_settings(&attempt, &enabled, err));
+    TRY(load_settings(&attempt, err));
     demand_init(&attempt.demand, &attempt.workload, &attempt.schema);
     if (attempt.demand.space.count == 0 && request->workload != NULL)
         *report = json_pack("{ss ss}", "action", "keep", "reason",
                             "the queries have no predicate that bounds can decide");
-    if (attempt.demand.space.count == 0 || (request->background && !enabled))
+    if (attempt.demand.space.count == 0 || (request->background && attempt.is_on_request))
         return OK;
     TRY(lay_out(&attempt, report, err));
     if (request->background && attempt.examined == 0)

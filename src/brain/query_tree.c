@@ -125,9 +125,9 @@ static void try_cut(const struct growth *growth, struct sprout *sprout, const st
     double share = estimate_share_below(growth, sprout, cut, below->rows);
     if (MIN(share, 1 - share) * bytes < growth->options->leaf_min_bytes)
         return;
-    double saving = sprout->cost -
-                    weight_on(growth, &below->extents) * (share * bytes + FILE_COST_BYTES) -
-                    weight_on(growth, &above->extents) * ((1 - share) * bytes + FILE_COST_BYTES);
+    double opening = file_cost_bytes(growth->options->leaf_min_bytes);
+    double saving = sprout->cost - weight_on(growth, &below->extents) * (share * bytes + opening) -
+                    weight_on(growth, &above->extents) * ((1 - share) * bytes + opening);
     if (saving > sprout->saving) {
         sprout->best = cut;
         sprout->saving = saving;
@@ -148,7 +148,8 @@ static void add_sprout(struct growth *growth, struct sprout sprout, double share
     vec_each(query, &options->demand->queries)
         if (test_may_pass(query->test, &extents))
             vec_push(&growth->readers, *query);
-    sprout.cost = weight_on(growth, &extents) * (share * options->bytes + FILE_COST_BYTES);
+    sprout.cost = weight_on(growth, &extents) *
+                  (share * options->bytes + file_cost_bytes(options->leaf_min_bytes));
     for (size_t i = 0; i < dimensions && share * options->bytes >= 2 * options->leaf_min_bytes;
          i++) {
         choose_cuts(growth, &extents, i);

@@ -9,6 +9,13 @@
 #include "brain/demand.h"
 #include "brain/spn.h"
 
+/* What opening a file costs a query, as the bytes that it could have scanned meanwhile. Whoever
+ * allows smaller files says that it costs less. */
+static inline double file_cost_bytes(double leaf_min_bytes)
+{
+    return leaf_min_bytes / 8;
+}
+
 struct tree_options {
     const struct demand *demand;
     const struct points *sample;
