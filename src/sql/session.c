@@ -246,6 +246,9 @@ enum status session_inspect(struct session *session, struct view query, session_
         status = rewrite_tables(&job, err);
     if (status == OK)
         status = sources_find_filters(&job, arena_text(&job.arena, job.parser.rest), err);
+    if (status == OK) /* a query that does not bind seems to have no filter */
+        status = job_execute(
+            &job, arena_printf(&job.arena, "DESCRIBE %.*s", VIEW_ARGS(job.parser.rest)), err);
     for (size_t i = 0; status == OK && i < job.sources.count; i++)
         inspect(context, job.sources.items[i]);
     restore(session, false);
