@@ -140,6 +140,7 @@ enum status rewrite_flush(struct rewrite *rewrite, struct error *err)
     if (rewrite->blob == NULL) {
         rewrite->blob = blob_writer_new(rewrite->options->blobs);
         struct parquet_sink sink = blob_sink(rewrite->blob);
+        sink.page_rows = rewrite->page_rows;
         TRY(parquet_writer_open(&rewrite->schema, &rewrite->columns, sink, &rewrite->writer, err));
     }
     TRY(parquet_write(rewrite->writer, &rewrite->columns, err));
