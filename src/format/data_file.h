@@ -28,7 +28,8 @@ enum file_content {
 };
 
 enum {
-    DELETED_PATH_FIELD_ID = 2147483546 /* the column of a position delete that names a file */
+    DELETED_PATH_FIELD_ID = 2147483546, /* the columns of a position delete */
+    DELETED_POSITION_FIELD_ID = 2147483545,
 };
 
 struct data_file {

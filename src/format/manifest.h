@@ -80,5 +80,9 @@ typedef enum status entry_visit(void *context, const struct data_file *file, str
 MUST_USE enum status manifest_read(struct view bytes, const struct manifest *manifest,
                                    const struct partition_spec *spec, entry_visit *visit,
                                    void *context, struct error *err);
+/* With `status`, which it sets before each visit, the deleted files too. */
+MUST_USE enum status manifest_read_all(struct view bytes, const struct manifest *manifest,
+                                       const struct partition_spec *spec, entry_visit *visit,
+                                       void *context, enum entry_status *status, struct error *err);
 MUST_USE enum status manifest_list_read(struct view bytes, struct arena *arena,
                                         struct manifests *out, struct error *err);

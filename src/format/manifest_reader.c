@@ -13,6 +13,7 @@ struct reading {
     const struct partition_spec *spec;
     entry_visit *visit;
     void *context;
+    enum entry_status *status; /* if set, deleted entries are visited too */
 
     struct data_file file;
     struct stats_room stats;
@@ -237,14 +238,25 @@ static enum status read_entry(void *context, const struct avro_type *type, struc
     if (file->format.size == strlen("parquet") &&
         strncasecmp((const char *)file->format.data, "parquet", file->format.size) == 0)
         file->format = (struct view){0};
-    return status == ENTRY_DELETED ? OK : reading->visit(reading->context, file, err);
+    if (reading->status != NULL)
+        *reading->status = (enum entry_status)status;
+    else if (status == ENTRY_DELETED)
+        return OK;
+    return reading->visit(reading->context, file, err);
 }
 
 enum status manifest_read(struct view bytes, const struct manifest *manifest,
                           const struct partition_spec *spec, entry_visit *visit, void *context,
                           struct error *err)
 {
-    OWNED(reading_free) struct reading reading = {manifest, spec, visit, context};
+    return manifest_read_all(bytes, manifest, spec, visit, context, NULL, err);
+}
+
+enum status manifest_read_all(struct view bytes, const struct manifest *manifest,
+                              const struct partition_spec *spec, entry_visit *visit, void *context,
+                              enum entry_status *status, struct error *err)
+{
+    OWNED(reading_free) struct reading reading = {manifest, spec, visit, context, status};
     return avro_read(bytes, read_entry, &reading, err);
 }
 

@@ -13,3 +13,6 @@ struct embedded_options {
 
 MUST_USE enum status embedded_open(struct members *members, const struct embedded_options *options,
                                    struct meta **out, struct error *err);
+/* Leaves nothing that was deleted or overwritten in the journal, the checkpoints or the index.
+ * Commits wait while the index is copied. ERR_UNSUPPORTED for any other kind of store. */
+MUST_USE enum status embedded_purge(struct meta *meta, struct error *err);

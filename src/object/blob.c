@@ -17,6 +17,7 @@ struct blobs *blobs_new(struct pool *pool)
 {
     struct blobs *blobs = mem_zeroed(sizeof *blobs);
     blobs->pool = pool;
+    pthread_mutex_init(&blobs->reclaim_lock, NULL);
     pthread_mutex_init(&blobs->shared_lock, NULL);
     pthread_mutex_init(&blobs->users_lock, NULL);
     return blobs;
@@ -32,9 +33,10 @@ void blobs_free(struct blobs *blobs)
     free(blobs);
 }
 
-void blobs_begin_use(struct blobs *blobs, const struct blob_record *record)
+void blobs_begin_use(struct blobs *blobs, struct blob_record *record)
 {
     LOCKED(&blobs->users_lock);
+    record->use = blobs->uses++;
     vec_push(&blobs->in_use, record);
 }
 
@@ -160,6 +162,7 @@ static enum status load_record(struct blob_reader *reader, struct error *err)
     LOCKED(&reader->blobs->users_lock);
     struct blob_record old = reader->record;
     reader->record = fresh;
+    reader->record.use = old.use;
     fresh = old;
     return OK;
 }

@@ -16,6 +16,9 @@ struct blobs *blobs_new(struct pool *pool);
 void blobs_free(struct blobs *blobs); /* Accepts NULL. */
 /* Frees the space of blobs that are gone. */
 MUST_USE enum status blobs_reclaim(struct blobs *blobs, struct error *err);
+/* Frees every byte of the blobs that are gone, and of those that writers under way will abandon.
+ * ERR_UNAVAILABLE if a writer or a pinned reader is still in the way at the deadline. */
+MUST_USE enum status blobs_purge(struct blobs *blobs, int64_t deadline_ms, struct error *err);
 
 /* Once a write has failed, so does every later call, as the blob would have a gap. */
 struct blob_writer *blob_writer_new(struct blobs *blobs);

@@ -18,16 +18,19 @@ struct blob_run {
 struct blob_record {
     uint64_t references;
     uint64_t size;
+    uint64_t use; /* in memory alone: how many uses began before this one */
     VEC(struct blob_run) runs;
 };
 
 struct blobs {
     struct pool *pool;
-    uint64_t thinned_to; /* the last PLog that reclaim has looked into */
+    pthread_mutex_t reclaim_lock; /* taken first */
+    uint64_t thinned_to;          /* the last PLog that reclaim has looked into */
     pthread_mutex_t shared_lock;
-    struct plog_writer shared;  /* for small blobs */
-    pthread_mutex_t users_lock; /* guards the list, and changes to the records in it */
-    VEC(const struct blob_record *) in_use;
+    struct plog_writer shared;              /* for small blobs */
+    pthread_mutex_t users_lock;             /* guards the list, and changes to the records in it */
+    VEC(const struct blob_record *) in_use; /* oldest first */
+    uint64_t uses;
 };
 
 static inline size_t blob_run_chunks(const struct blob_run *run)
@@ -49,7 +52,7 @@ struct key blob_in_plog_key(uint64_t plog, struct uuid blob);
 struct key blob_joins_key(void);
 
 /* Keeps the PLogs of a writer's or a reader's runs from being reclaimed. */
-void blobs_begin_use(struct blobs *blobs, const struct blob_record *record);
+void blobs_begin_use(struct blobs *blobs, struct blob_record *record);
 void blobs_end_use(struct blobs *blobs, const struct blob_record *record);
 bool blobs_is_in_use(struct blobs *blobs, uint64_t plog);
 /* Needs `shared_lock`. Sets the run's PLog and position. */

@@ -1,10 +1,12 @@
 /* Frees the blobs' PLogs. One with no blob is removed. One that is partly dead has its blobs copied
- * to the shared PLog first. One thread at a time calls it.
+ * to the shared PLog first.
  *
  * 1. The commit that repoints the blobs at their synced copies also marks the old PLog dead.
  * 2. That commit fails if any of them, or the set of them, has changed meanwhile.
  */
 #include "object/blob_internal.h"
+
+#include <unistd.h>
 
 /* Only shared PLogs can be partly dead, and they are smaller than this. */
 #define THINNED_MAX_BYTES (2 * SHARED_PLOG_BYTES)
@@ -12,6 +14,7 @@
 
 enum {
     DEAD_PERCENT = 20,
+    POLL_US = 20000,
     RUNS_A_PASS = 1024, /* how many are looked at, give or take one PLog's */
 };
 
@@ -81,11 +84,17 @@ static enum status take_census(struct census *census, struct error *err)
     return OK;
 }
 
-static bool is_sparse(const struct census *census, uint64_t size)
+static uint64_t live_bytes(const struct census *census)
 {
     uint64_t live = PLOG_FIRST_POSITION;
     vec_each(run, &census->runs)
         live += run->size + blob_run_chunks(run) * PLOG_ENTRY_HEADER_BYTES;
+    return live;
+}
+
+static bool is_sparse(const struct census *census, uint64_t size)
+{
+    uint64_t live = live_bytes(census);
     return size >= live + DEAD_MIN_BYTES && (size - live) * 100 >= size * DEAD_PERCENT;
 }
 
@@ -174,6 +183,7 @@ static enum status seal_shared_if_wanted(struct blobs *blobs, struct error *err)
 enum status blobs_reclaim(struct blobs *blobs, struct error *err)
 {
     OWNED(vec_free) struct plog_infos plogs = {0};
+    LOCKED(&blobs->reclaim_lock);
     TRY(pool_list(blobs->pool, PLOG_BLOBS, &plogs, err));
     enum status status = seal_shared_if_wanted(blobs, err);
     size_t runs_seen = 0;
@@ -185,5 +195,101 @@ enum status blobs_reclaim(struct blobs *blobs, struct error *err)
     }
     if (runs_seen < RUNS_A_PASS)
         blobs->thinned_to = 0;
+    return status;
+}
+
+static enum status count_entry(void *count, struct extent entry, struct view payload,
+                               struct error *err)
+{
+    (void)entry, (void)payload, (void)err;
+    ++*(size_t *)count;
+    return OK;
+}
+
+/* A dead blob can be smaller than the padding, so a shared PLog's entries have to be counted. */
+static enum status find_dead(struct blobs *blobs, const struct census *census,
+                             const struct plog_info *info, bool *found, struct error *err)
+{
+    bool is_own = census->blobs.count == 1 && live_bytes(census) > BLOB_CHUNK_BYTES &&
+                  info->size < live_bytes(census) + census->runs.count * DISK_BLOCK_BYTES;
+    size_t live = 0;
+    size_t entries = 0;
+    vec_each(run, &census->runs)
+        live += blob_run_chunks(run);
+    if (!is_own)
+        TRY(plog_scan(blobs->pool, info, PLOG_FIRST_POSITION, count_entry, &entries, err));
+    *found = entries > live;
+    return OK;
+}
+
+static enum status purge_plog(struct blobs *blobs, const struct plog_info *info, struct error *err)
+{
+    LOCKED(&blobs->reclaim_lock);
+    bool in_use = blobs_is_in_use(blobs, info->id);
+    OWNED(census_free) struct census census = {info->id, {.meta = blobs->pool->meta}};
+    if (take_census(&census, err) != OK)
+        return err->code = err->code == ERR_NOT_FOUND ? ERR_CONFLICT : err->code;
+    bool has_dead = true;
+    if (census.runs.count > 0)
+        TRY(find_dead(blobs, &census, info, &has_dead, err));
+    if (!has_dead)
+        return OK;
+    if (in_use)
+        return error_set(err, ERR_CONFLICT, "an object is being read or written");
+    if (census.runs.count > 0)
+        TRY(copy_out(blobs, &census, err));
+    return pool_remove(blobs->pool, info->id, &census.batch, err);
+}
+
+static bool pause_before(int64_t deadline_ms)
+{
+    return steady_ms() < deadline_ms && usleep(POLL_US) == 0;
+}
+
+static bool is_any_use_before(struct blobs *blobs, uint64_t use)
+{
+    LOCKED(&blobs->users_lock);
+    return blobs->in_use.count > 0 && blobs->in_use.items[0]->use < use;
+}
+
+static bool await_users(struct blobs *blobs, int64_t deadline_ms)
+{
+    struct blob_record mark = {0};
+    blobs_begin_use(blobs, &mark);
+    blobs_end_use(blobs, &mark);
+    while (is_any_use_before(blobs, mark.use))
+        if (!pause_before(deadline_ms))
+            return false;
+    return true;
+}
+
+static enum status seal_shared(struct blobs *blobs, struct error *err)
+{
+    LOCKED(&blobs->shared_lock);
+    return plog_seal(&blobs->shared, err);
+}
+
+enum status blobs_purge(struct blobs *blobs, int64_t deadline_ms, struct error *err)
+{
+    bool is_whole = await_users(blobs, deadline_ms);
+    OWNED(vec_free) struct plog_infos plogs = {0};
+    TRY(seal_shared(blobs, err));
+    TRY(pool_list(blobs->pool, PLOG_BLOBS, &plogs, err));
+    enum status status = OK;
+    vec_each(info, &plogs) {
+        struct error failure;
+        enum status outcome = OK;
+        /* The purge itself may have taken long, so each PLog gets a moment of its own. */
+        int64_t until_ms = MAX(deadline_ms, steady_ms() + (is_whole ? SECOND_MS : 0));
+        while (info->state >= PLOG_SEALED &&
+               (outcome = purge_plog(blobs, info, &failure)) == ERR_CONFLICT &&
+               pause_before(until_ms))
+            continue;
+        is_whole &= outcome != ERR_CONFLICT;
+        if (outcome != ERR_CONFLICT && outcome != ERR_NOT_FOUND)
+            status = error_keep_first(status, outcome, &failure, err);
+    }
+    if (status == OK && !is_whole)
+        return error_set(err, ERR_UNAVAILABLE, "an upload, a download or a rewrite is under way");
     return status;
 }

@@ -127,9 +127,10 @@ enum status blob_finish(struct blob_writer *writer, struct error *err)
 {
     if (writer->failure.code == OK && write_rest(writer, err) != OK)
         writer->failure = *err;
-    /* One commit may wait for hundreds of finished blobs. */
+    /* One commit may wait for many writers. */
     buf_free(&writer->chunk);
     plog_group_free(&writer->group);
+    writer->group = (struct plog_group){0};
     return outcome(writer, err);
 }
 

@@ -190,6 +190,11 @@ enum status cleaner_wake(struct streams *streams, struct error *err)
     return err->code;
 }
 
+pthread_mutex_t *cleaner_round_lock(struct streams *streams)
+{
+    return &streams->cleaner->round_lock;
+}
+
 struct cleaner *cleaner_new(struct streams *streams)
 {
     struct cleaner *cleaner = mem_zeroed(sizeof *cleaner);

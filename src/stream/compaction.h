@@ -35,6 +35,9 @@ MUST_USE enum status swaps_add(struct swaps *swaps, struct stream *stream, struc
 MUST_USE enum status swaps_commit(struct swaps *swaps, struct error *err);
 void swaps_free(struct swaps *swaps);
 
+/* While it is held, no pass has records in hand. Take it before `admin_lock`. */
+pthread_mutex_t *cleaner_round_lock(struct streams *streams);
+
 struct pass_plan {
     struct stream *stream;
     int64_t first_offset; /* these two are where slices start */

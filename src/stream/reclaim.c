@@ -4,6 +4,8 @@
  * 1. A PLog goes only once the checkpoint has passed its end.
  * 2. The commit that repoints slices at their synced copies also marks the old PLog dead.
  */
+#include "stream/reclaim.h"
+
 #include "stream/internal.h"
 
 /* What is left of a PLog often dies a moment later, when it too is converted. */
@@ -107,6 +109,32 @@ static bool has_stayed_sparse(struct streams *streams, uint64_t plog)
     return streams_now_ms(streams) - *since_ms >= REGROUP_AFTER_MS;
 }
 
+/* Whether no frame can still come to it, or be replayed from it. */
+static bool is_settled(const struct streams *streams, const struct plog_info *info)
+{
+    struct log_position covered = streams->checkpointed;
+    bool uncovered =
+        info->kind == PLOG_LOG && info->size > PLOG_FIRST_POSITION &&
+        (info->id > covered.plog || (info->id == covered.plog && info->size > covered.position));
+    return info->state >= PLOG_SEALED && !uncovered;
+}
+
+static enum status remove_plog(struct streams *streams, uint64_t plog,
+                               const struct plog_shares *shares, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    bool has_live = false;
+    vec_each(share, shares) {
+        has_live |= live_bytes(streams, share) > 0;
+        batch_delete(&batch, key_of_pair(KEY_STREAM_IN_PLOG, plog, share->stream));
+    }
+    /* Should it fail, it waits its time again, and others get their turn. */
+    free(map_remove(&streams->sparse_since, MAP_KEY(plog)));
+    if (has_live)
+        TRY(copy_live_slices(streams, plog, shares, &batch, err));
+    return pool_remove(streams->options.pool, plog, &batch, err);
+}
+
 /* `*regrouped` keeps a pass to one regrouping, so that checkpoints are not held up. */
 static enum status reclaim_plog(struct streams *streams, const struct plog_info *info,
                                 bool *regrouped, struct error *err)
@@ -126,25 +154,11 @@ static enum status reclaim_plog(struct streams *streams, const struct plog_info 
     if (info->state == PLOG_OPEN && info->kind == PLOG_LOG &&
         pool_wants_sealed(streams->options.pool, info->id))
         commit_log_roll(streams);
-    bool uncovered =
-        info->kind == PLOG_LOG && size > PLOG_FIRST_POSITION &&
-        (info->id > covered.plog || (info->id == covered.plog && size > covered.position));
-    if (info->state < PLOG_SEALED || uncovered)
+    if (!is_settled(streams, info) ||
+        (live > 0 && (!sparse || !has_stayed_sparse(streams, info->id) || *regrouped)))
         return OK;
-
-    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
-    if (live > 0) {
-        if (!sparse || !has_stayed_sparse(streams, info->id) || *regrouped)
-            return OK;
-        /* Should it fail, it waits its time again, and others get their turn. */
-        free(map_remove(&streams->sparse_since, MAP_KEY(info->id)));
-        *regrouped = true;
-        TRY(copy_live_slices(streams, info->id, &shares, &batch, err));
-    }
-    vec_each(share, &shares)
-        batch_delete(&batch, key_of_pair(KEY_STREAM_IN_PLOG, info->id, share->stream));
-    free(map_remove(&streams->sparse_since, MAP_KEY(info->id)));
-    return pool_remove(streams->options.pool, info->id, &batch, err);
+    *regrouped |= live > 0;
+    return remove_plog(streams, info->id, &shares, err);
 }
 
 enum status reclaim_log(struct streams *streams, struct error *err)
@@ -161,4 +175,51 @@ enum status reclaim_log(struct streams *streams, struct error *err)
                                       &failure, err);
     }
     return status;
+}
+
+struct tally {
+    uint64_t plog;
+    const struct plog_share *share;
+    uint64_t bytes;
+};
+
+static bool tally_slice(void *context, const struct slice *slice)
+{
+    struct tally *tally = context;
+    tally->bytes += slice->plog == tally->plog ? slice->bytes : 0;
+    return slice->last_offset < tally->share->last_offset;
+}
+
+/* A deleted stream may have been the topic's. Compaction recounts shares, so they show nothing. */
+static enum status find_dead_frames(struct streams *streams, const struct topic *topic,
+                                    const struct plog_info *info, const struct plog_shares *shares,
+                                    bool *found, struct error *err)
+{
+    *found = shares->count == 0 && is_settled(streams, info);
+    vec_each(share, shares) {
+        const struct stream *stream = map_get(&streams->by_id, MAP_KEY(share->stream));
+        if (*found || (stream != NULL && stream->topic != topic))
+            continue;
+        struct tally tally = {info->id, share};
+        if (stream != NULL && !topic->options.compact && stream->cleaning.cleaned_to == 0)
+            TRY(slices_scan(streams->meta, stream->id, share->first_offset, tally_slice, &tally,
+                            err));
+        *found = tally.bytes == 0 || tally.bytes < share->bytes;
+    }
+    return OK;
+}
+
+enum status reclaim_purge(struct streams *streams, const struct topic *topic,
+                          const struct plog_info *info, struct error *err)
+{
+    OWNED(vec_free) struct plog_shares shares = {0};
+    bool found;
+    TRY(plog_shares_list(streams->meta, info->id, &shares, err));
+    TRY(find_dead_frames(streams, topic, info, &shares, &found, err));
+    if (!found)
+        return OK;
+    if (is_settled(streams, info))
+        return remove_plog(streams, info->id, &shares, err);
+    commit_log_roll(streams);
+    return error_set(err, ERR_UNAVAILABLE, "the log's open file is not sealed yet");
 }

@@ -64,6 +64,14 @@ void tail_cache_add(struct tail_cache *cache, struct extent entry, struct view p
     cache->counts.bytes += payload.size;
 }
 
+void tail_cache_clear(struct tail_cache *cache)
+{
+    LOCKED(&cache->lock);
+    explicit_bzero(cache->ring, MAX(cache->head, cache->lap_end));
+    map_free(&cache->slots);
+    cache->head = cache->oldest = cache->lap_end = cache->counts.bytes = 0;
+}
+
 bool tail_cache_get(struct tail_cache *cache, struct extent entry, struct buf *payload)
 {
     LOCKED(&cache->lock);

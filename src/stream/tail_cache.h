@@ -16,6 +16,7 @@ struct tail_cache_counts {
 struct tail_cache *tail_cache_new(size_t capacity_bytes);
 void tail_cache_free(struct tail_cache *cache);
 void tail_cache_add(struct tail_cache *cache, struct extent entry, struct view payload);
+void tail_cache_clear(struct tail_cache *cache);
 /* On a hit, replaces the contents of `payload`. */
 bool tail_cache_get(struct tail_cache *cache, struct extent entry, struct buf *payload);
 struct tail_cache_counts tail_cache_counts(struct tail_cache *cache);

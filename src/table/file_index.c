@@ -97,6 +97,27 @@ enum status index_add(struct meta_batch *batch, struct table *table,
     return count(batch, table, file, 1, err);
 }
 
+enum status index_replace(struct meta_batch *batch, struct table *table,
+                          const struct partition_spec *spec, const struct data_file *old,
+                          const struct data_file *file, struct key *key, struct error *err)
+{
+    struct key stored = *key;
+    struct view until = view_from(key_view(&stored), index_key(table, spec, old).size);
+    batch_delete(batch, stored);
+    if (until.size > 0)
+        add_to(&table->history_bytes, (file ? file->size_bytes : 0) - old->size_bytes);
+    else
+        TRY(count(batch, table, old, -1, err));
+    if (file == NULL)
+        return OK;
+    OWNED(buf_free) struct buf value = {0};
+    data_file_encode(file, &value);
+    *key = index_key(table, spec, file);
+    key_add(key, until);
+    batch_put(batch, *key, buf_view(&value));
+    return until.size > 0 ? OK : count(batch, table, file, 1, err);
+}
+
 enum status index_remove(struct meta_batch *batch, struct table *table, struct key key,
                          struct buf *entry, struct error *err)
 {

@@ -34,3 +34,9 @@ MUST_USE enum status index_add(struct meta_batch *batch, struct table *table,
 /* `entry` gets the file's encoded form. ERR_CONFLICT if it is not there. */
 MUST_USE enum status index_remove(struct meta_batch *batch, struct table *table, struct key key,
                                   struct buf *entry, struct error *err);
+/* Puts `file`, or nothing, in place of the entry at `*key` in every version that has it, and moves
+ * `*key`. It leaves the objects' usage alone. */
+MUST_USE enum status index_replace(struct meta_batch *batch, struct table *table,
+                                   const struct partition_spec *spec, const struct data_file *old,
+                                   const struct data_file *file, struct key *key,
+                                   struct error *err);

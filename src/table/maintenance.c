@@ -34,7 +34,7 @@ static enum status publish_and_sweep(struct tables *tables, const struct table *
         return OK;
     OWNED(table_turn_end) struct table_turn *turn = table_turn_take(tables, table->id, WRITER_USER);
     TRY(metadata_publish(tables, table->id, NULL, err));
-    return sweeping ? sweep_retired(tables, table->id, err) : OK;
+    return sweeping ? sweep_retired(tables, table->id, now_ms, err) : OK;
 }
 
 static enum status hunt_orphans(struct tables *tables, const struct table *table,

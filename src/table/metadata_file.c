@@ -154,17 +154,18 @@ static enum status add_first_version(struct meta *meta, const struct table *tabl
 }
 
 static enum status forget_old_files(struct meta_batch *batch, const struct table *table,
-                                    const json_t *definition, json_t *log, struct error *err)
+                                    const json_t *definition, bool all, json_t *log,
+                                    struct error *err)
 {
     int64_t kept =
         table_property(definition, "write.metadata.previous-versions-max", PREVIOUS_VERSIONS);
     bool keeps_files =
         table_property_is(definition, "write.metadata.delete-after-commit.enabled", "false") ||
         table_property_is(definition, "gc.enabled", "false");
-    while ((int64_t)json_array_size(log) > MAX(1, MIN(kept, PREVIOUS_VERSIONS_MAX))) {
+    while ((int64_t)json_array_size(log) > (all ? 0 : MAX(1, MIN(kept, PREVIOUS_VERSIONS_MAX)))) {
         bool unused;
         TRY(usage_change(batch, table, path_at(log, 0), (struct usage){-1}, &unused, err));
-        if (unused && !keeps_files)
+        if (unused && (all || !keeps_files))
             TRY(object_stage_delete(batch, path_at(log, 0), err));
         json_array_remove(log, 0);
     }
@@ -172,13 +173,14 @@ static enum status forget_old_files(struct meta_batch *batch, const struct table
 }
 
 static enum status write_file(struct object_batch *objects, const struct table *table,
-                              json_t *record, struct metadata_file *file, struct error *err)
+                              json_t *record, bool alone, struct metadata_file *file,
+                              struct error *err)
 {
     struct meta *meta = objects->batch.meta;
     json_auto_t *definition = NULL;
     TRY(table_get_definition(meta, table, &definition, err));
     json_t *log = json_object_get(record, "log");
-    TRY(forget_old_files(&objects->batch, table, definition, log, err));
+    TRY(forget_old_files(&objects->batch, table, definition, alone, log, err));
     json_auto_t *outline = metadata_outline(table, definition);
     json_object_set(outline, "metadata-log", log);
     if (table->format_version == 1)
@@ -210,10 +212,22 @@ enum status metadata_publish(struct tables *tables, struct uuid id, struct metad
     json_auto_t *record = NULL;
     TRY(get_record(&objects.batch, &table, &record, err));
     if (json_get_integer(record, "revision") != table.revision)
-        return write_file(&objects, &table, record, file, err);
+        return write_file(&objects, &table, record, false, file, err);
     const json_t *log = json_object_get(record, "log");
     buf_put_view(&file->path, path_at(log, json_array_size(log) - 1));
     return out ? object_load(tables, buf_view(&file->path), &file->text, err) : OK;
+}
+
+enum status metadata_publish_alone(struct tables *tables, struct uuid id, struct error *err)
+{
+    OWNED(metadata_file_free) struct metadata_file file = {0};
+    OWNED(object_batch_free) struct object_batch objects = {tables, {tables->meta}};
+    json_auto_t *record = NULL;
+    struct table table;
+    TRY(table_read(tables->meta, id, &table, err));
+    TRY(fresher_write_snapshots(tables, &table, err));
+    TRY(get_record(&objects.batch, &table, &record, err));
+    return write_file(&objects, &table, record, true, &file, err);
 }
 
 void metadata_file_free(struct metadata_file *file)

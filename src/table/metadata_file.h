@@ -12,6 +12,9 @@ struct metadata_file {
 /* The table as it is now, in its turn. `out` may be NULL. */
 MUST_USE enum status metadata_publish(struct tables *tables, struct uuid id,
                                       struct metadata_file *out, struct error *err);
+/* Writes a new one even if nothing has changed, and deletes all the earlier ones. */
+MUST_USE enum status metadata_publish_alone(struct tables *tables, struct uuid id,
+                                            struct error *err);
 void metadata_file_free(struct metadata_file *file);
 /* The revision that the newest file has, or 0. */
 MUST_USE enum status metadata_revision(struct meta *meta, const struct table *table, int64_t *out,

@@ -1,6 +1,7 @@
 #include "table/sweep.h"
 
 #include "object/names.h"
+#include "table/file_keys.h"
 #include "table/fresher.h"
 #include "table/query_log.h"
 #include "table/usage.h"
@@ -294,7 +295,7 @@ static enum status lay_ghost(struct sweep *sweep, const struct stored_pair *pair
     return OK;
 }
 
-enum status sweep_retired(struct tables *tables, struct uuid id, struct error *err)
+enum status sweep_retired(struct tables *tables, struct uuid id, int64_t now_ms, struct error *err)
 {
     struct table table;
     TRY(table_read(tables->meta, id, &table, err));
@@ -302,7 +303,7 @@ enum status sweep_retired(struct tables *tables, struct uuid id, struct error *e
     TRY(fresher_write_snapshots(tables, &table, err));
     OWNED(sweep_free) struct sweep sweep = {0};
     TRY(sweep_start(&sweep, tables, &table, err));
-    sweep.now_ms = clock_now_ms(tables->clock);
+    sweep.now_ms = now_ms;
     TRY(find_versions(&sweep, err));
     TRY(sweep_keys(&sweep, KEY_RETIRED, release_retired, err));
     return sweep_keys(&sweep, KEY_GHOST, lay_ghost, err);
@@ -373,6 +374,8 @@ static enum status forget(struct sweep *sweep, const struct stored_pair *pair, s
         return release(sweep, file.path, USAGE_RELEASE_ALL, err);
     if (space == KEY_RETIRED && retired_decode(pair->value, &retired))
         return release(sweep, retired.path, USAGE_RELEASE_ALL, err);
+    if (space == KEY_FILE_KEYS)
+        return file_keys_release(&sweep->batch, pair->value, err);
     if (space == KEY_LISTED_MANIFEST && cursor_varint(&in) >= 0)
         return release(sweep, cursor_rest(&in), USAGE_RELEASE_ALL, err);
     json_auto_t *record = space == KEY_METADATA_FILES ? json_from_view(pair->value) : NULL;
@@ -387,9 +390,9 @@ static enum status forget(struct sweep *sweep, const struct stored_pair *pair, s
 enum status sweep_everything(struct tables *tables, const struct table *table, struct error *err)
 {
     static const char spaces[] = {
-        KEY_INDEXED_FILE, KEY_RETIRED, KEY_LISTED_MANIFEST, KEY_METADATA_FILES,
-        KEY_PENDING,      KEY_GHOST,   KEY_SNAPSHOT,        KEY_SNAPSHOT_ID,
-        KEY_SNAPSHOT_LOG, KEY_SCHEMA,  KEY_PUBLISHED,       KEY_SOURCES,
+        KEY_INDEXED_FILE, KEY_RETIRED,  KEY_LISTED_MANIFEST, KEY_METADATA_FILES, KEY_PENDING,
+        KEY_GHOST,        KEY_SNAPSHOT, KEY_SNAPSHOT_ID,     KEY_SNAPSHOT_LOG,   KEY_SCHEMA,
+        KEY_PUBLISHED,    KEY_SOURCES,  KEY_FILE_KEYS,
     };
     OWNED(sweep_free) struct sweep sweep = {0};
     TRY(sweep_start(&sweep, tables, table, err));

@@ -12,7 +12,9 @@
 /* Whether sweep_retired has work: the files of a removed snapshot may now go. */
 MUST_USE enum status sweep_is_due(struct tables *tables, const struct table *table, bool *out,
                                   struct error *err);
-MUST_USE enum status sweep_retired(struct tables *tables, struct uuid id, struct error *err);
+/* A later `now_ms` cuts short the grace that those files have. */
+MUST_USE enum status sweep_retired(struct tables *tables, struct uuid id, int64_t now_ms,
+                                   struct error *err);
 /* What was written to the table's own folder before `before_ms`, and never committed. This one
  * needs no turn. */
 MUST_USE enum status sweep_orphans(struct tables *tables, const struct table *table,

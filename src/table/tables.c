@@ -1,7 +1,9 @@
 #include "table/tables.h"
 
+#include "table/memo.h"
 #include "table/query_log.h"
 
+#define MEMO_BYTES (256 * MIB)
 #define YIELD_MS (4 * SECOND_MS) /* less than a load waits for conversion */
 
 /* It lasts while anyone is in it, or it is yielding. */
@@ -29,6 +31,7 @@ struct tables *tables_new(struct meta *meta, struct blobs *blobs, const struct c
 {
     struct tables *tables = mem_zeroed(sizeof *tables);
     *tables = (struct tables){.meta = meta, .blobs = blobs, .clock = clock};
+    tables->memo = memo_new(MEMO_BYTES);
     tables->queries = query_log_new(meta, clock);
     pthread_mutex_init(&tables->lock, NULL);
     pthread_cond_init(&tables->moved, NULL);
@@ -41,6 +44,7 @@ void tables_free(struct tables *tables)
         return;
     map_free_with(&tables->queues, free);
     map_free_with(&tables->orphan_hunts, free);
+    memo_free(tables->memo);
     query_log_free(tables->queries);
     free(tables);
 }

@@ -17,6 +17,7 @@ struct tables {
     struct blobs *blobs;
     const struct clock *clock;
     struct query_log *queries;
+    struct memo *memo; /* for upserts */
 
     pthread_mutex_t lock; /* guards the queues */
     pthread_cond_t moved;

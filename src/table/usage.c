@@ -123,8 +123,20 @@ enum status usage_change(struct meta_batch *batch, const struct table *table, st
     return OK;
 }
 
-enum status usage_retire(struct meta_batch *batch, const struct table *table,
-                         const struct retired *retired, struct error *err)
+enum status usage_transfer(struct meta_batch *batch, const struct table *table, struct view from,
+                           struct view to, bool *unused, struct error *err)
+{
+    OWNED(vec_free) struct users users = {0};
+    if (location_object(from).data != NULL)
+        TRY(get_users(batch, location_object(from), &users, err));
+    vec_each(user, &users)
+        if (view_equal(MAP_KEY(user->table), MAP_KEY(table->id)))
+            TRY(usage_change(batch, table, to, user->usage, NULL, err));
+    return usage_change(batch, table, from, USAGE_RELEASE_ALL, unused, err);
+}
+
+enum status retired_stage(struct meta_batch *batch, const struct table *table,
+                          const struct retired *retired, bool *repeated, struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
     buf_put_varint(&value, retired->since_version);
@@ -134,9 +146,16 @@ enum status usage_retire(struct meta_batch *batch, const struct table *table,
     buf_put_sized(&value, retired->index_key);
     struct key key = table_key(KEY_RETIRED, table->id, (uint64_t)retired->until_version);
     key_add_hash(&key, buf_view(&value));
-    bool repeated;
-    TRY(batch_find(batch, key, NULL, &repeated, err));
+    TRY(batch_find(batch, key, NULL, repeated, err));
     batch_put(batch, key, buf_view(&value));
+    return OK;
+}
+
+enum status usage_retire(struct meta_batch *batch, const struct table *table,
+                         const struct retired *retired, struct error *err)
+{
+    bool repeated;
+    TRY(retired_stage(batch, table, retired, &repeated, err));
     return usage_change(batch, table, retired->path, (struct usage){-repeated, -1}, NULL, err);
 }
 

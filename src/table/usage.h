@@ -32,6 +32,10 @@ struct usage {
 MUST_USE enum status usage_change(struct meta_batch *batch, const struct table *table,
                                   struct view path, struct usage change, bool *unused,
                                   struct error *err);
+/* Gives all the table's counts on one object to another, which may be null. */
+MUST_USE enum status usage_transfer(struct meta_batch *batch, const struct table *table,
+                                    struct view from, struct view to, bool *unused,
+                                    struct error *err);
 MUST_USE enum status usage_is_held(struct meta_batch *batch, struct view name, bool *out,
                                    struct error *err);
 
@@ -45,4 +49,8 @@ struct retired {
 
 MUST_USE enum status usage_retire(struct meta_batch *batch, const struct table *table,
                                   const struct retired *retired, struct error *err);
+/* Only stores it, and changes no count. */
+MUST_USE enum status retired_stage(struct meta_batch *batch, const struct table *table,
+                                   const struct retired *retired, bool *repeated,
+                                   struct error *err);
 MUST_USE bool retired_decode(struct view value, struct retired *out);
