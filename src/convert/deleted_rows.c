@@ -7,7 +7,6 @@
 #define KEYS_MAX_BYTES (128 * MIB)
 
 enum {
-    DELETED_POSITION_FIELD_ID = 2147483545,
     KEY_OVERHEAD_BYTES = 64,
 };
 
@@ -20,10 +19,6 @@ struct marking {
     struct map keys; /* of the delete file with the greatest sequence number that has each */
     size_t key_bytes;
 };
-
-/* `key` has a sized value for each column, the same for equal values of promoted types. */
-typedef enum status key_visit(struct marking *marking, int64_t row, struct view key,
-                              struct error *err);
 
 struct key_column {
     const struct field *field; /* NULL if the file does not have it */
@@ -52,11 +47,11 @@ static void put_key_part(const struct columns *columns, size_t row, struct key_c
     }
 }
 
-static enum status each_key(struct marking *marking, const struct data_file *file, struct view ids,
-                            key_visit *visit, struct error *err)
+enum status table_file_each_key(const struct rewrite *rewrite, const struct data_file *file,
+                                struct view ids, key_visit *visit, void *context, struct error *err)
 {
     OWNED(table_file_close) struct open_table_file open = {0};
-    TRY(table_file_open(marking->rewrite, file, &open, err));
+    TRY(table_file_open(rewrite, file, &open, err));
     OWNED(mem_release) bool *wanted = mem_zeroed(open.schema.leaves.count + 1);
     OWNED(vec_free) VEC(struct key_column) parts = {0};
     for (struct cursor in = cursor_of(ids); cursor_left(&in) > 0;) {
@@ -72,7 +67,7 @@ static enum status each_key(struct marking *marking, const struct data_file *fil
     OWNED(columns_free) struct columns columns = {0};
     OWNED(buf_free) struct buf key = {0};
     for (size_t done = 0, rows = 1; rows > 0; done += rows) {
-        TRY(rewrite_check_running(marking->rewrite, err));
+        TRY(rewrite_check_running(rewrite, err));
         TRY(parquet_read_next(open.reader.parquet, wanted, &columns, &rows, err));
         vec_each(part, &parts)
             part->next_value = 0;
@@ -80,44 +75,75 @@ static enum status each_key(struct marking *marking, const struct data_file *fil
             key.size = 0;
             vec_each(part, &parts)
                 put_key_part(&columns, row, part, &key);
-            TRY(visit(marking, (int64_t)(done + row), buf_view(&key), err));
+            TRY(visit(context, (int64_t)(done + row), buf_view(&key), err));
         }
     }
     return OK;
 }
 
-static void mark(struct marking *marking, struct rewrite_input *input, uint64_t row)
+void input_delete(struct rewrite_input *input, struct arena *arena, uint64_t row)
 {
     if (row >= (uint64_t)input->file.rows)
         return;
     if (input->deleted == NULL)
-        input->deleted = arena_alloc(&marking->rewrite->arena, (size_t)input->file.rows / 8 + 1);
+        input->deleted = arena_alloc(arena, (size_t)input->file.rows / 8 + 1);
     input->deleted[row / 8] |= (uint8_t)(1 << row % 8);
 }
 
-static enum status mark_position(struct marking *marking, int64_t row, struct view key,
-                                 struct error *err)
+size_t input_count_deleted(const struct rewrite_input *input)
+{
+    size_t count = 0;
+    for (int64_t i = 0; input->deleted != NULL && i <= input->file.rows / 8; i++)
+        count += (size_t)__builtin_popcount(input->deleted[i]);
+    return count;
+}
+
+struct position_reading {
+    const struct data_file *deletes;
+    position_visit *visit;
+    void *context;
+};
+
+static enum status read_position(void *context, int64_t row, struct view key, struct error *err)
 {
     (void)row;
+    struct position_reading *reading = context;
     struct cursor in = cursor_of(key);
-    struct rewrite_input *input = map_get(&marking->inputs, cursor_sized(&in));
+    struct view path = cursor_sized(&in);
     in = cursor_of(cursor_sized(&in));
     uint64_t position = cursor_u64(&in);
     if (!cursor_done(&in))
         return error_set(err, ERR_CORRUPT, "%.*s has a delete with no position",
-                         VIEW_ARGS(marking->deletes->path));
-    if (input != NULL && input->file.sequence <= marking->deletes->sequence)
-        mark(marking, input, position);
+                         VIEW_ARGS(reading->deletes->path));
+    reading->visit(reading->context, path, position);
     return OK;
 }
 
-static enum status mark_if_equal(struct marking *marking, int64_t row, struct view key,
-                                 struct error *err)
+enum status position_deletes_read(const struct rewrite *rewrite, const struct data_file *deletes,
+                                  position_visit *visit, void *context, struct error *err)
+{
+    OWNED(buf_free) struct buf ids = {0};
+    buf_put_varint(&ids, DELETED_PATH_FIELD_ID);
+    buf_put_varint(&ids, DELETED_POSITION_FIELD_ID);
+    return table_file_each_key(rewrite, deletes, buf_view(&ids), read_position,
+                               &(struct position_reading){deletes, visit, context}, err);
+}
+
+static void mark_position(void *context, struct view path, uint64_t row)
+{
+    struct marking *marking = context;
+    struct rewrite_input *input = map_get(&marking->inputs, path);
+    if (input != NULL && input->file.sequence <= marking->deletes->sequence)
+        input_delete(input, &marking->rewrite->arena, row);
+}
+
+static enum status mark_if_equal(void *context, int64_t row, struct view key, struct error *err)
 {
     (void)err;
+    struct marking *marking = context;
     const struct data_file *deletes = map_get(&marking->keys, key);
     if (deletes != NULL && marking->input->file.sequence < deletes->sequence)
-        mark(marking, marking->input, (uint64_t)row);
+        input_delete(marking->input, &marking->rewrite->arena, (uint64_t)row);
     return OK;
 }
 
@@ -126,17 +152,18 @@ static enum status apply_keys(struct marking *marking, struct error *err)
     vec_each(input, &marking->rewrite->inputs) {
         marking->input = *input;
         if (marking->keys.count > 0 && (*input)->deletes.count > 0)
-            TRY(each_key(marking, &(*input)->file, marking->ids, mark_if_equal, err));
+            TRY(table_file_each_key(marking->rewrite, &(*input)->file, marking->ids, mark_if_equal,
+                                    marking, err));
     }
     map_free(&marking->keys);
     marking->key_bytes = 0;
     return OK;
 }
 
-static enum status gather_key(struct marking *marking, int64_t row, struct view key,
-                              struct error *err)
+static enum status gather_key(void *context, int64_t row, struct view key, struct error *err)
 {
     (void)row;
+    struct marking *marking = context;
     const struct data_file *other = map_get(&marking->keys, key);
     if (other == NULL || other->sequence < marking->deletes->sequence)
         map_put(&marking->keys, key, (void *)marking->deletes);
@@ -147,18 +174,14 @@ static enum status gather_key(struct marking *marking, int64_t row, struct view 
 static enum status read_deletes(struct marking *marking, struct error *err)
 {
     const struct data_file *deletes = marking->deletes;
-    if (deletes->content == CONTENT_POSITION_DELETES) {
-        OWNED(buf_free) struct buf ids = {0};
-        buf_put_varint(&ids, DELETED_PATH_FIELD_ID);
-        buf_put_varint(&ids, DELETED_POSITION_FIELD_ID);
-        return each_key(marking, deletes, buf_view(&ids), mark_position, err);
-    }
+    if (deletes->content == CONTENT_POSITION_DELETES)
+        return position_deletes_read(marking->rewrite, deletes, mark_position, marking, err);
     if (deletes->equality_ids.size == 0)
         return error_set(err, ERR_CORRUPT, "%.*s names no columns", VIEW_ARGS(deletes->path));
     if (!view_equal(deletes->equality_ids, marking->ids))
         TRY(apply_keys(marking, err));
     marking->ids = deletes->equality_ids;
-    return each_key(marking, deletes, marking->ids, gather_key, err);
+    return table_file_each_key(marking->rewrite, deletes, marking->ids, gather_key, marking, err);
 }
 
 static int by_equality_ids(const void *a, const void *b)

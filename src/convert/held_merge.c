@@ -20,6 +20,7 @@ enum {
 };
 
 struct source {
+    const struct rewrite_input *input;
     struct open_table_file open;
     struct block_index index;
     size_t next_block;
@@ -91,7 +92,7 @@ static enum status open_sources(struct merge *merge, struct error *err)
         if (merge->sources.count >= 2 && rewrite->parts.count == 0 &&
             (bytes > INPUTS_MAX_BYTES || holds > HOLDS_MAX))
             break;
-        vec_push(&merge->sources, (struct source){.routes = (*input)->routes});
+        vec_push(&merge->sources, (struct source){*input, .routes = (*input)->routes});
         struct source *source = vec_last(&merge->sources);
         TRY(table_file_open(rewrite, &(*input)->file, &source->open, err));
         if (!view_equal(MAP_KEY(source->open.id), MAP_KEY((*input)->blob)))
@@ -258,6 +259,19 @@ static bool block_is_full(const struct target *target)
            (size_t)target->block.bytes >= BLOCK_MAX_BYTES / PARQUET_PAGE_ROWS * rows;
 }
 
+static bool is_deleted_ahead(const struct source *source, size_t by)
+{
+    size_t first = (size_t)source->index.items[source->next_block - 1].first_row;
+    return is_deleted(source->input, first + source->projection.row + by);
+}
+
+static enum status skip_row(struct source *source, struct error *err)
+{
+    TRY(projection_copy(&source->projection, &source->columns, 1, NULL, 0, err));
+    source->routes = source->routes ? source->routes + 1 : NULL;
+    return advance(source, err);
+}
+
 /* Copies the source's rows that come before `limit`, as far as both blocks reach. */
 static enum status copy_run(struct merge *merge, struct source *source, const struct row *limit,
                             struct error *err)
@@ -269,7 +283,7 @@ static enum status copy_run(struct merge *merge, struct source *source, const st
     size_t rows = 0;
     for (const struct row *row = row_ahead(source, 0);
          row != NULL && !block_is_full(target) && comes_before(row, limit) &&
-         (routes == NULL || routes[rows] == routes[0]);
+         !is_deleted_ahead(source, rows) && (routes == NULL || routes[rows] == routes[0]);
          row = row_ahead(source, ++rows)) {
         if (!comes_before(&(struct row){block->last_offset, .partition = block->last_partition},
                           row))
@@ -319,10 +333,11 @@ enum status rewrite_merge_held(struct rewrite *rewrite, struct error *err)
         TRY(advance(source, err));
     const struct row *limit;
     for (struct source *source; (source = pick_source(&merge, &limit)) != NULL;)
-        TRY(copy_run(&merge, source, limit, err));
+        TRY(is_deleted_ahead(source, 0) ? skip_row(source, err)
+                                        : copy_run(&merge, source, limit, err));
     int64_t rows = 0;
     vec_each(input, &rewrite->inputs)
-        rows += (*input)->file.rows;
+        rows += (*input)->file.rows - (int64_t)input_count_deleted(*input);
     vec_each(target, &merge.targets) {
         TRY(end_block(&merge, target, err));
         OWNED(buf_free) struct buf index = {0};

@@ -212,6 +212,25 @@ enum status rewrite_concatenate(struct rewrite *rewrite, struct error *err)
     return rewrite_finish(rewrite, NULL, (struct view){0}, err);
 }
 
+static enum status adopt_visible_schema(struct rewrite *rewrite, struct error *err)
+{
+    OWNED(table_file_close) struct open_table_file open = {0};
+    TRY(table_file_open(rewrite, &rewrite->inputs.items[0]->file, &open, err));
+    json_auto_t *json = type_to_json(open.schema.root);
+    json_t *fields = json_object_get(json, "fields");
+    for (size_t i = json_array_size(fields); i-- > 0;)
+        if (layout_hides((int32_t)json_get_integer(json_array_get(fields, i), "id")))
+            json_array_remove(fields, i);
+    return schema_from_json(json, &rewrite->schema, err);
+}
+
+enum status rewrite_thin(struct rewrite *rewrite, struct error *err)
+{
+    TRY(adopt_visible_schema(rewrite, err));
+    return (rewrite->inputs.items[0]->holder ? rewrite_merge_held : rewrite_concatenate)(rewrite,
+                                                                                         err);
+}
+
 void rewrite_free(struct rewrite *rewrite)
 {
     vec_each(part, &rewrite->parts) {

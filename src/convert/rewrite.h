@@ -86,13 +86,36 @@ MUST_USE enum status rewrite_finish(struct rewrite *rewrite, const char *footer_
                                     struct view footer_value, struct error *err);
 /* Writes the inputs one after the other, without their deleted rows. */
 MUST_USE enum status rewrite_concatenate(struct rewrite *rewrite, struct error *err);
+/* In place of rewrite_begin and the rest: writes one input again with the columns that it has, but
+ * without the rows in its `deleted`. If it has a holder, the new file rebuilds the others. */
+MUST_USE enum status rewrite_thin(struct rewrite *rewrite, struct error *err);
 void rewrite_free(struct rewrite *rewrite);
 
-/* deleted_rows.c: applies the inputs' delete files to their `deleted`. */
+/* deleted_rows.c */
+
+/* Applies the inputs' delete files to their `deleted`. */
 MUST_USE enum status rewrite_find_deleted(struct rewrite *rewrite, struct error *err);
+/* Ignores a row that the file does not have. */
+void input_delete(struct rewrite_input *input, struct arena *arena, uint64_t row);
+size_t input_count_deleted(const struct rewrite_input *input);
+
+/* `key` has a sized value for each column, the same for equal values of promoted types. */
+typedef enum status key_visit(void *context, int64_t row, struct view key, struct error *err);
+
+/* Reads the columns with these `ids`, which are varints. A data file may lack some. */
+MUST_USE enum status table_file_each_key(const struct rewrite *rewrite,
+                                         const struct data_file *file, struct view ids,
+                                         key_visit *visit, void *context, struct error *err);
+
+typedef void position_visit(void *context, struct view path, uint64_t row);
+
+MUST_USE enum status position_deletes_read(const struct rewrite *rewrite,
+                                           const struct data_file *deletes, position_visit *visit,
+                                           void *context, struct error *err);
 
 /* held_merge.c: merges held files by partition and offset, into a file that rebuilds every record
- * that they did. It cuts `inputs` down to those that fit in memory, which are at least two. */
+ * that they did, but those in `deleted`. It cuts `inputs` down to those that fit in memory, which
+ * are at least two. */
 MUST_USE enum status rewrite_merge_held(struct rewrite *rewrite, struct error *err);
 
 /* rewrite_commit.c: swaps the inputs for the new file, in the table and in the streams' holds. */

@@ -1,0 +1,371 @@
+/* Shows an erasure's client everything that could hold a record, as Parquet. Nothing is copied on
+ * the disks: held files only get names, and the log is converted in memory. */
+#include "convert/binding.h"
+#include "convert/compaction_turn.h"
+#include "convert/erasure.h"
+#include "convert/file_builder.h"
+#include "object/names.h"
+#include "stream/erase.h"
+#include "stream/hold.h"
+#include "table/history.h"
+#include "table/keys.h"
+
+#define PAGE_BYTES (16 * MIB)
+
+enum {
+    ATTEMPTS = 8,
+    UNKNOWN_FIELD_ID = 2000000000, /* and up */
+};
+
+void erasure_list_topics(const struct eraser *eraser, struct uuid table, struct topics *out)
+{
+    OWNED(topics_release) struct topics all = {0};
+    topics_list(eraser->streams, &all);
+    vec_each(topic, &all)
+        if (binding_is(eraser->options->meta, *topic, table))
+            vec_push(out, topic_retain(*topic));
+}
+
+struct catalogue {
+    const struct eraser *eraser;
+    struct history history;
+    struct schema schema;
+    struct map held;        /* the blobs that no file of the table has been seen to be */
+    struct map known_names; /* each id and name that a schema of the table has had */
+    struct map schema_ids;  /* by text */
+    json_t *plan;
+};
+
+static void catalogue_free(struct catalogue *catalogue)
+{
+    history_free(&catalogue->history);
+    schema_free(&catalogue->schema);
+    map_free(&catalogue->held);
+    map_free(&catalogue->known_names);
+    map_free(&catalogue->schema_ids);
+    json_decref(catalogue->plan);
+}
+
+static bool note_hold(void *held, const struct hold *hold)
+{
+    for (size_t i = 0; i < hold->file_count; i++)
+        map_put(held, MAP_KEY(hold->files[i]), held);
+    return true;
+}
+
+static enum status list_topics(struct catalogue *catalogue, struct error *err)
+{
+    OWNED(topics_release) struct topics topics = {0};
+    erasure_list_topics(catalogue->eraser, catalogue->history.table.id, &topics);
+    vec_each(topic, &topics) {
+        int32_t partitions = topic_partitions(*topic);
+        json_array_append_new(
+            json_object_get(catalogue->plan, "topics"),
+            json_pack("{ss si}", "name", topic_name(*topic), "partitions", partitions));
+        for (int32_t i = 0; i < partitions; i++)
+            TRY(stream_scan_holds(topic_stream(*topic, i), note_hold, &catalogue->held, err));
+    }
+    return OK;
+}
+
+static struct key name_of_field(int64_t id, struct view name)
+{
+    struct key key = key_of_u64(KEY_SCHEMA, (uint64_t)id);
+    key_add_hash(&key, name);
+    return key;
+}
+
+static void note_name(void *names, const json_t *field)
+{
+    struct key key =
+        name_of_field(json_get_integer(field, "id"), json_view(json_object_get(field, "name")));
+    map_put(names, key_view(&key), names);
+}
+
+static bool note_names(void *names, struct view key, struct view value)
+{
+    (void)key;
+    json_auto_t *schema = json_from_view(value);
+    json_each_object(schema, note_name, names);
+    return true;
+}
+
+static bool has_known_names(const struct catalogue *catalogue, const struct field *parent)
+{
+    vec_each(child, &parent->children) {
+        struct key key = name_of_field((*child)->id, view_text((*child)->name));
+        bool counts = parent->type == TYPE_STRUCT && !layout_hides((*child)->id);
+        if ((counts && map_get(&catalogue->known_names, key_view(&key)) == NULL) ||
+            !has_known_names(catalogue, *child))
+            return false;
+    }
+    return true;
+}
+
+static void match_by_name(struct field *parent, const struct field *known, int32_t *next_id)
+{
+    for (size_t i = 0; i < parent->children.count; i++) {
+        struct field *child = parent->children.items[i];
+        const struct field *same = NULL;
+        for (size_t k = 0; known != NULL && k < known->children.count; k++)
+            if (strcmp(known->children.items[k]->name, child->name) == 0 &&
+                known->children.items[k]->type == child->type)
+                same = known->children.items[k];
+        child->id = same ? same->id : (*next_id)++;
+        match_by_name(child, same, next_id);
+    }
+}
+
+/* Takes the reference to `schema`. */
+static int64_t number_schema(struct catalogue *catalogue, json_t *schema)
+{
+    json_auto_t *owned = schema;
+    OWNED(buf_free) struct buf text = {0};
+    json_to_buf(owned, &text);
+    struct arena *arena = &catalogue->history.arena;
+    int32_t *id = map_get(&catalogue->schema_ids, buf_view(&text));
+    if (id == NULL) {
+        id = arena_alloc(arena, sizeof *id);
+        *id = INT32_MAX - (int32_t)catalogue->schema_ids.count;
+        map_put(&catalogue->schema_ids, buf_view(&text), id);
+        json_object_set(json_object_get(catalogue->plan, "schemas"), arena_printf(arena, "%d", *id),
+                        owned);
+    }
+    return *id;
+}
+
+/* An archive, or a file of the topic's earlier table, has field ids of its own. */
+static enum status describe_blob(struct catalogue *catalogue, struct uuid blob, int64_t *schema_id,
+                                 uint64_t *size, struct error *err)
+{
+    OWNED(parquet_blob_close) struct parquet_blob file = {0};
+    OWNED(schema_free) struct schema schema = {0};
+    json_auto_t *json = NULL;
+    TRY(parquet_blob_open(catalogue->eraser->options->blobs, blob, &file, err));
+    TRY(parquet_reader_schema(file.parquet, &json, err));
+    TRY(schema_from_json(json, &schema, err));
+    if (!has_known_names(catalogue, schema.root)) {
+        match_by_name(schema.root, catalogue->schema.root, &(int32_t){UNKNOWN_FIELD_ID});
+        json_object_set_new(catalogue->plan, "by-name", json_true());
+    }
+    *schema_id = number_schema(catalogue, type_to_json(schema.root));
+    *size = blob_size(file.blob);
+    return OK;
+}
+
+static json_t *add_entry(struct catalogue *catalogue, struct view path, const char *place,
+                         int64_t schema_id)
+{
+    json_t *entry = json_pack("{so ss sI si}", "path", json_lossy_string(path), "place", place,
+                              "schema-id", (json_int_t)schema_id, "spec-id", -1);
+    json_array_append_new(json_object_get(catalogue->plan, "files"), entry);
+    return entry;
+}
+
+static enum status add_stored_schema(struct catalogue *catalogue, int32_t id, struct error *err)
+{
+    json_t *schemas = json_object_get(catalogue->plan, "schemas");
+    char key[16];
+    snprintf(key, sizeof key, "%d", id);
+    json_t *schema = NULL;
+    if (json_object_get(schemas, key) != NULL)
+        return OK;
+    TRY(table_get_schema(catalogue->eraser->options->meta, &catalogue->history.table, id, &schema,
+                         err));
+    json_object_set_new(schemas, key, schema);
+    return OK;
+}
+
+static void note_unreached(struct catalogue *catalogue, const char *why, struct view path)
+{
+    OWNED(mem_release) char *text = view_to_text(path);
+    json_append_text(json_object_get(catalogue->plan, "unreached"), why, text);
+}
+
+static enum status add_table_file(struct catalogue *catalogue, const struct history_file *known,
+                                  struct error *err)
+{
+    const struct data_file *file = &known->file;
+    struct view name = location_object(file->path);
+    struct named_blob named;
+    enum status status = ERR_NOT_FOUND;
+    if (name.data != NULL)
+        status = name_get(catalogue->eraser->options->meta, name, &named, err);
+    if (status == ERR_NOT_FOUND && name.data != NULL)
+        return OK; /* an engine has deleted it, with a snapshot that it expired */
+    if (status == ERR_NOT_FOUND || file->format.data != NULL || file->key_metadata.data != NULL) {
+        note_unreached(catalogue, "a file that is not plain Parquet on this server", file->path);
+        return OK;
+    }
+    TRY(status);
+    int64_t schema_id = file->schema_id;
+    TRY(schema_id < 0 ? describe_blob(catalogue, named.blob, &schema_id, &(uint64_t){0}, err)
+                      : add_stored_schema(catalogue, file->schema_id, err));
+    const struct partition_spec *spec;
+    TRY(specs_find(&catalogue->history.specs, file->spec_id, &spec, err));
+    json_t *entry =
+        add_entry(catalogue, file->path, known->is_current ? "table" : "snapshots", schema_id);
+    json_set_integer(entry, "spec-id", file->spec_id);
+    json_object_set_new(entry, "partition", partition_to_json(spec, file->partition));
+    if (map_remove(&catalogue->held, MAP_KEY(named.blob)) != NULL)
+        json_object_set_new(entry, "held", json_true());
+    return OK;
+}
+
+static enum status add_held_file(struct catalogue *catalogue, struct uuid blob, struct error *err)
+{
+    struct history *history = &catalogue->history;
+    struct named_blob target = {blob, .modified_ms = clock_now_ms(history->objects.tables->clock)};
+    int64_t schema_id;
+    TRY(describe_blob(catalogue, blob, &schema_id, &target.size, err));
+    const char *path = arena_printf(&history->arena, "s3://%s/" ERASURE_FOLDER "%s.parquet",
+                                    history->table.prefix, uuid_format(blob).text);
+    json_object_set_new(add_entry(catalogue, view_text(path), "stream", schema_id), "held",
+                        json_true());
+    return name_put(&history->objects.batch, path + strlen("s3://"), target, err);
+}
+
+static enum status list_once(const struct eraser *eraser, struct uuid id, json_t **out,
+                             struct error *err)
+{
+    struct tables *tables = eraser->options->tables;
+    OWNED(table_turn_end) struct table_turn *turn = table_turn_take(tables, id, WRITER_USER);
+    OWNED(catalogue_free) struct catalogue catalogue = {eraser, {.objects.tables = tables}};
+    struct history *history = &catalogue.history;
+    const struct table *table = &history->table;
+    TRY(history_open(history, id, err));
+    TRY(table_load_schema(&history->objects.batch, table, table->schema_id, &catalogue.schema,
+                          err));
+    TRY(meta_scan(tables->meta, key_of_uuid(KEY_SCHEMA, id), note_names, &catalogue.known_names,
+                  err));
+    catalogue.plan =
+        json_pack("{so s{} s{} s[] s[] s[] sb}", "schema",
+                  schema_to_json(&catalogue.schema, table->schema_id), "schemas", "specs", "files",
+                  "topics", "unreached", "by-name",
+                  table_property_text(history->definition, "schema.name-mapping.default") != NULL);
+    vec_each(spec, &history->specs)
+        json_object_set(json_object_get(catalogue.plan, "specs"),
+                        arena_printf(&history->arena, "%d", spec->id), (json_t *)spec->fields);
+    TRY(list_topics(&catalogue, err));
+    vec_each(known, &history->files) {
+        if ((*known)->file.content == CONTENT_DATA)
+            TRY(add_table_file(&catalogue, *known, err));
+        else if ((*known)->file.content == CONTENT_EQUALITY_DELETES)
+            note_unreached(&catalogue, "an equality delete file, which has keys",
+                           (*known)->file.path);
+    }
+    for (struct map_walk walk = {0}; map_next(&catalogue.held, &walk);) {
+        struct uuid blob;
+        memcpy(&blob, walk.key.data, sizeof blob);
+        TRY(add_held_file(&catalogue, blob, err));
+    }
+    TRY(batch_commit(&history->objects.batch, err));
+    *out = json_incref(catalogue.plan);
+    return OK;
+}
+
+enum status erasure_list_files(const struct eraser *eraser, struct uuid table, json_t **out,
+                               struct error *err)
+{
+    /* Retention takes no turn. */
+    for (int attempt = 1;; attempt++) {
+        enum status status = list_once(eraser, table, out, err);
+        if ((status != ERR_CONFLICT && status != ERR_NOT_FOUND) || attempt == ATTEMPTS)
+            return status;
+    }
+}
+
+struct unlisting {
+    struct meta_batch batch;
+    enum status status;
+    struct error *err;
+};
+
+static bool delete_name(void *context, struct view name, const struct named_blob *target)
+{
+    (void)target;
+    struct unlisting *unlisting = context;
+    OWNED(mem_release) char *text = view_to_text(name);
+    unlisting->status = name_delete(&unlisting->batch, text, unlisting->err);
+    return unlisting->status == OK;
+}
+
+enum status erasure_unlist(const struct eraser *eraser, const struct table *table,
+                           struct error *err)
+{
+    OWNED(buf_free) struct buf folder = {0};
+    buf_printf(&folder, "%s/" ERASURE_FOLDER, table->prefix);
+    enum status status = ERR_CONFLICT;
+    for (int attempt = 0; attempt < ATTEMPTS && status == ERR_CONFLICT; attempt++) {
+        struct unlisting unlisting = {{eraser->options->meta}, .err = err};
+        status = names_scan(unlisting.batch.meta, buf_view(&folder), buf_view(&folder), delete_name,
+                            &unlisting, err);
+        status = status == OK ? unlisting.status : status;
+        status = status == OK ? batch_commit(&unlisting.batch, err) : status;
+        batch_free(&unlisting.batch);
+    }
+    return status;
+}
+
+/* Some of the log's batches, each after its arrival. */
+static bool add_to_page(void *page, struct view batch, int64_t arrival_ms)
+{
+    buf_put_varint(page, arrival_ms);
+    buf_put_sized(page, batch);
+    return ((struct buf *)page)->size < PAGE_BYTES;
+}
+
+static enum status build_page(struct file_builder *builder, int32_t partition, struct view page,
+                              struct error *err)
+{
+    OWNED(batch_reader_free) struct batch_reader reader = {0};
+    for (struct cursor in = cursor_of(page); cursor_left(&in) > 0;) {
+        int64_t arrival_ms = cursor_varint(&in);
+        TRY(batch_reader_open(&reader, cursor_sized(&in), err));
+        if (reader.header.attributes & BATCH_CONTROL)
+            continue;
+        for (struct record record; batch_reader_next(&reader, &record);)
+            TRY(file_builder_add(builder, partition, &record, arrival_ms, err));
+        if (reader.records.failed)
+            return error_set(err, ERR_CORRUPT, "a stored batch is malformed");
+    }
+    return OK;
+}
+
+static enum status write_to_memory(void *bytes, struct view more, struct error *err)
+{
+    (void)err;
+    buf_put_view(bytes, more);
+    return OK;
+}
+
+enum status erasure_read_log(const struct eraser *eraser, const struct table *table,
+                             struct topic *topic, int32_t partition, int64_t *offset,
+                             struct buf *out, json_t **schema, struct error *err)
+{
+    OWNED(buf_free) struct buf page = {0};
+    TRY(stream_scan_stored(topic_stream(topic, partition), offset, add_to_page, &page, err));
+    if (page.size == 0)
+        return OK;
+    struct topic_options settings = topic_options(topic);
+    OWNED(inference_free) struct inference inference = {0};
+    TRY(binding_load_inference(eraser->options->meta, table, (size_t)settings.table_columns_max,
+                               &inference, err));
+    layout_add_hidden(&inference.schema);
+    /* It ends, because the schema can only grow so far. */
+    for (;;) {
+        out->size = 0;
+        OWNED(file_builder_free) struct file_builder builder = {
+            {write_to_memory, out},
+            {&inference, settings.table_format, .unchecked = true}};
+        TRY(build_page(&builder, partition, buf_view(&page), err));
+        if (builder.records == 0)
+            return OK;
+        if (builder.stale)
+            continue;
+        OWNED(arena_free) struct arena arena = {0};
+        TRY(file_builder_finish(&builder, &arena, &(struct data_file){0}, err));
+        *schema = type_to_json(inference.schema.root);
+        return OK;
+    }
+}
