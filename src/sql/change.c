@@ -232,6 +232,7 @@ enum status change_apply(const struct change *change, const char *query, bool wr
     if (job->explains)
         return sources_explain(job, query, err);
     TRY(csv_check(job, query, false, err));
+    TRY(csv_skip_empty_rows(job, &query, err));
     TRY(job_execute(job, arena_printf(&job->arena, "CREATE TABLE " STAGED " AS %s", query), err));
 
     OWNED(outcome_free) struct outcome outcome = {change->target, job_keep(job, json_array())};

@@ -255,6 +255,8 @@ enum status write_stage(struct job *job, struct table_ref table, const json_t *s
             err));
     }
     TRY(csv_check(job, query, keeps_text, err));
+    if (load == CSV_LOAD_NONE && *query != '\0')
+        TRY(csv_skip_empty_rows(job, &statement, err));
     enum status status = fill(job, table, statement, err);
     if (status != OK && load != CSV_LOAD_NONE && strstr(err->message, "values were supplied"))
         return error_prefix(err, "the file's columns are not the table's (look for an extra column "

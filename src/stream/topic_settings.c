@@ -106,6 +106,10 @@ static const struct setting settings[] = {
     {"cache.enable", SETTING_BOOLEAN, "true", .help = "Keep the tail in the read cache."},
     {"quota.records.per.second", SETTING_RANGE(1, INT32_MAX),
      .help = "The rate at which each partition accepts records. Faster producers are throttled."},
+    {"archive.after.ms", SETTING_RANGE(-1, INT64_MAX / 2), .initial = "-1",
+     .help = "The age at which records move from the log into Parquet on the cold pool, where "
+             "consumers still read them; -1 is never. A topic that has a table or is compacted is "
+             "not archived."},
     {"table.enable", SETTING_BOOLEAN, "false",
      .help = "Keep this topic as a table. Turning it on later converts what the topic holds."},
     {"table.name", .check = check_table_name,
@@ -271,6 +275,7 @@ enum status topic_options_parse(const char *topic, const json_t *given, struct t
 {
     *out = (struct topic_options){
         .cache_enable = setting_integer(named("cache.enable"), given),
+        .archive_after_ms = number("archive.after.ms", given),
         .table_enable = setting_integer(named("table.enable"), given),
         .table_format = setting_integer(named("table.format"), given),
         .table_columns_max = setting_integer(named("table.columns.max"), given),

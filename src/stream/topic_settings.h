@@ -53,6 +53,7 @@ struct topic_options {
     struct compaction_options compaction;
     bool cache_enable;
     int64_t quota_records_per_second; /* 0 for none */
+    int64_t archive_after_ms;         /* -1 for never */
     bool table_enable;
     struct table_name table_name;
     enum table_format table_format;

@@ -28,6 +28,8 @@ def test_a_guessed_date_is_not_stored(lake, save, tmp_path):
         f"create table guessed as select month(placed) m from READ_CSV([{file}], header = true)",
         f"copy dated from {file} (header, delimiter ',')",
         f"merge into dated using {file} using (id) when not matched then insert *",
+        f"insert into dated select id, placed from range(1), {file}",
+        f"insert into dated select id, placed from range(1) a join range(1) b on true, {file} c",
     ]:
         problem = refusal(lake, statement)
         assert all(word in problem for word in ("a.csv", "placed", "dateformat")), statement
@@ -63,20 +65,28 @@ def test_dates_that_are_no_guess_are_stored(lake, save):
 
 def test_lines_of_only_separators_are_skipped(lake, save):
     file = save("id;price\r\n1;1.50\r\n;\r\n2;\r\n;\r\n")
-    *_, loaded, made, chosen = results(
+    *_, loaded, made, chosen, merged, joined = results(
         lake,
         "create table loaded (id int not null, price string)",
         f"insert into loaded from {file}",
         f"copy loaded from {file}",
         f"create table made as select * from read_csv({file}) order by id, price",
         f"create table chosen as select price from {file}",
+        "create table merged (id int, price double)",
+        f"merge into merged using {file} a on merged.id = a.id when not matched then insert *",
+        f"create table joined as select a.id, 'x.csv' t, a.filename[-5:] f from range(1), {file}",
+        f"insert into joined select b.id, 'y', 'z' from read_csv({file}) b where b.id is null",
         "from loaded order by id",
         "from made order by id",
-        "from chosen",
+        "from chosen order by price",
+        "from merged order by id",
+        "from joined order by id",
     )
     assert values(loaded) == [(1, "1.50"), (1, "1.50"), (2, None), (2, None)]
     assert values(made) == [(1, 1.5), (2, None)]
-    assert len(chosen) == 4
+    assert values(chosen) == [(1.5,), (None,)]
+    assert values(merged) == values(made)
+    assert values(joined) == [(1, "x.csv", "a.csv"), (2, "x.csv", "a.csv")]
     file = save("id,price\n1,2\n,3\n")
     assert "NOT NULL constraint failed: loaded.id" in refusal(lake, f"copy loaded from {file}")
 
