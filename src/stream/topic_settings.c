@@ -119,6 +119,9 @@ static const struct setting settings[] = {
      .help = "`auto` makes columns of JSON objects and of records in the schema registry's wire "
              "format, and puts other text in `_text`. `json`, `avro` and `protobuf` put all else "
              "in `_raw`. `text` and `raw` make no columns."},
+    {"table.mode", SETTING_CHOICE, "append", .choices = "append|upsert|debezium",
+     .help = "`upsert` keeps one row for each partition and key, and a tombstone deletes it. "
+             "`debezium` does so with the rows of Debezium's change events."},
     {"table.columns.max", SETTING_RANGE(0, 10000), .initial = "1000",
      .help = "The most columns made from values' fields. Further fields go to `_extra`."},
     {"table.schema", .check = check_schema,
@@ -278,6 +281,7 @@ enum status topic_options_parse(const char *topic, const json_t *given, struct t
         .archive_after_ms = number("archive.after.ms", given),
         .table_enable = setting_integer(named("table.enable"), given),
         .table_format = setting_integer(named("table.format"), given),
+        .table_mode = setting_integer(named("table.mode"), given),
         .table_columns_max = setting_integer(named("table.columns.max"), given),
         .table_freshness_ms = setting_integer(named("table.freshness.ms"), given),
         .table_freshness_records = setting_integer(named("table.freshness.records"), given),

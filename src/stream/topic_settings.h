@@ -17,6 +17,12 @@ enum table_format {
     TABLE_FORMAT_PROTOBUF,
 };
 
+enum table_mode {
+    TABLE_MODE_APPEND,
+    TABLE_MODE_UPSERT,
+    TABLE_MODE_DEBEZIUM,
+};
+
 enum sync_on_read {
     SYNC_WAIT,
     SYNC_STRICT,
@@ -57,6 +63,7 @@ struct topic_options {
     bool table_enable;
     struct table_name table_name;
     enum table_format table_format;
+    enum table_mode table_mode;
     int64_t table_columns_max;
     /* Hashes that tell when what topic_settings_declared gives has changed. The first is 0 by
      * default. */
