@@ -34,6 +34,7 @@ void shredder_free(struct shredder *shredder)
     columns_free(&shredder->columns);
     patterns_free(&shredder->patterns);
     match_free(&shredder->match);
+    debezium_reader_free(&shredder->events);
     buf_free(&shredder->residue);
     rebuilder_free(&shredder->rebuilder);
     buf_free(&shredder->rebuilt);
@@ -71,11 +72,17 @@ static enum status find_pattern(struct shredder *shredder, struct view value, st
     return OK;
 }
 
+static struct view row_of(struct shredder *shredder, struct view json)
+{
+    return shredder->debezium ? debezium_row(&shredder->events, json, &shredder->op) : json;
+}
+
 static void decode(struct shredder *shredder, struct view value, struct decoded *out)
 {
     enum table_format format = shredder->format;
     out->code = value.data ? VALUE_IS_RAW : VALUE_IS_NULL;
     out->pattern = NULL;
+    shredder->op = 0;
     out->why.message[0] = 0;
     if (value.data == NULL || format == TABLE_FORMAT_RAW)
         return;
@@ -84,7 +91,7 @@ static void decode(struct shredder *shredder, struct view value, struct decoded 
     } else if (format == TABLE_FORMAT_TEXT ||
                (format == TABLE_FORMAT_AUTO && !json_opens_object(value))) {
         out->code = VALUE_IS_TEXT;
-    } else if (find_pattern(shredder, value, &out->pattern, &out->why) == OK) {
+    } else if (find_pattern(shredder, row_of(shredder, value), &out->pattern, &out->why) == OK) {
         out->code = VALUE_FIRST_SHAPE;
     } else {
         out->pattern = NULL;
@@ -197,7 +204,7 @@ static void put_value(struct shredder *shredder, struct view value, const struct
 
     int32_t code = decoded->code;
     struct view new_shape = none;
-    if (pattern != NULL && shredder->verbatim) {
+    if (pattern != NULL && (shredder->verbatim || shredder->debezium)) {
         code = VALUE_IS_RESIDUE;
         buf_put_u8(&shredder->residue, RESIDUE_VALUE);
         buf_put_sized(&shredder->residue, value);

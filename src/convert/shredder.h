@@ -1,6 +1,7 @@
 /* Splits records into the columns of one block of rows, and checks that each can be rebuilt. */
 #pragma once
 
+#include "convert/debezium.h"
 #include "convert/pattern.h"
 #include "convert/rebuild.h"
 #include "stream/topic_settings.h"
@@ -15,12 +16,16 @@ struct shredder {
     enum table_format format;
     bool verbatim;  /* keep every value whole in the residue as well */
     bool unchecked; /* its rows are only looked at, so they need not be rebuilt */
+    bool debezium;  /* the columns are those of the row in a change event */
 
     struct columns columns;
     size_t own[OWN_COLUMNS];
     size_t rows;
     size_t cost_bytes; /* about what the block takes in memory */
     uint64_t checksum;
+
+    char op; /* of the last row; 0 unless it is a change event */
+    struct debezium_reader events;
 
     struct patterns patterns;
     struct pattern *recent[RECENT_PATTERNS];
