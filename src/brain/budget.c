@@ -51,5 +51,5 @@ bool budget_is_ample(const struct budget *budget)
 
 int64_t budget_bytes_left(const struct budget *budget)
 {
-    return budget->bytes.per_ms == 0 ? INT64_MAX : (int64_t)budget->bytes.left;
+    return budget->bytes.per_ms == 0 ? INT64_MAX : MAX((int64_t)budget->bytes.left, 1);
 }

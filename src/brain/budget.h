@@ -26,4 +26,5 @@ bool budget_is_spent(const struct budget *budget);
  * guard.
  */
 bool budget_is_ample(const struct budget *budget);
+/* At least 1. */
 int64_t budget_bytes_left(const struct budget *budget);

@@ -8,7 +8,7 @@
 #define MEAN_RATE 0.1F
 #define SQUARE_RATE 0.01F
 #define SQUARE_MIN 1e-12F
-#define WEIGHT_DECAY 0.01F
+#define WEIGHT_DECAY 0.03F
 
 float seeded_fraction(uint64_t *seed)
 {

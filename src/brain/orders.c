@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #define ROUNDS_PER_MINUTE 12.0
+#define HISTORY_LOAD_MAX 2.0
 
 enum {
     OUTLOOK_PARTITIONS_MAX = 20
@@ -22,7 +23,17 @@ static const char *agent_is_excluded(const struct survey *survey)
     /* PyIceberg's commits fail after one of ours. */
     if (survey->engine_wait_rounds > 0)
         return "another engine has written within the hour, so only the guard acts";
+    if (survey->history_load >= HISTORY_LOAD_MAX)
+        return "older snapshots keep too much, so only the guard acts until they expire";
     return NULL;
+}
+
+/* What is rewritten stays for time travel, so bytes get dearer as that history grows. */
+static int64_t cost_percent_of(const struct survey *survey)
+{
+    double load = MIN(MAX(survey->history_load, 1), HISTORY_LOAD_MAX);
+    double percent = (double)survey->properties.cost_percent * load * load * load * load;
+    return MIN((int64_t)percent, COST_PERCENT_MAX);
 }
 
 static struct offer ask_agent(const struct survey *survey,
@@ -30,7 +41,7 @@ static struct offer ask_agent(const struct survey *survey,
 {
     struct situation situation = {
         survey->properties.target_bytes,
-        survey->properties.cost_percent,
+        cost_percent_of(survey),
         survey->space,
         &survey->activity,
         partition->files.space,

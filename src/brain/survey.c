@@ -8,6 +8,9 @@
 
 /* Engines can claim any size. This keeps the sums in range. */
 #define FILE_MAX_BYTES ((int64_t)1 << 36)
+/* Older snapshots may keep this many times the table's size, and some more. */
+#define HISTORY_TIMES 4.0
+#define HISTORY_EXTRA_BYTES (64.0 * MIB)
 
 enum {
     /* Past this many, a partition is followed only if it is being appended to, and past twice as
@@ -220,6 +223,8 @@ enum status survey_round(struct survey *survey, struct tables *tables, const str
         TRY(scan_files(&scanning, tables->meta, err));
     survey->revision = table->revision;
     survey->version = table->version;
+    survey->history_load = (double)table->history_bytes /
+                           ((double)survey->space.bytes * HISTORY_TIMES + HISTORY_EXTRA_BYTES);
     for (struct map_walk walk = {0}; map_next(&survey->partitions, &walk);)
         if (!end_round(&scanning, walk.value))
             partition_free(map_remove(&survey->partitions, walk.key));

@@ -52,6 +52,8 @@ struct survey {
     struct activity activity;
     struct map partitions;      /* that may need compaction, by their prefix in the file index */
     int64_t engine_wait_rounds; /* above 0 while another engine counts as writing to the table */
+    /* The bytes that only older snapshots have, as a share of what they may be at no extra cost. */
+    double history_load;
 
     int64_t revision;
     int64_t version;

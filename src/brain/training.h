@@ -10,7 +10,7 @@
 
 enum {
     SHIPPED_SEED = 1,
-    TRAINING_GENERATIONS = 48,
+    TRAINING_GENERATIONS = 56,
 };
 
 struct network agent_train(uint64_t seed, int generations);

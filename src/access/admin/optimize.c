@@ -15,7 +15,7 @@ static enum status read_optimization(const json_t *body, struct optimization *ou
     return OK;
 }
 
-enum status admin_optimize_table(struct http_request *request, struct error *err)
+static enum status optimize(struct http_request *request, struct error *err)
 {
     const struct brain_service *service = request->service;
     struct table_name name;
@@ -88,7 +88,7 @@ static void explain(struct http_request *request, const struct error *err)
 struct http_routes brain_routes(struct brain_service *service)
 {
     static const struct http_route routes[] = {
-        {"POST", "/admin/v1/tables/*/*/optimize", admin_optimize_table, NEEDS(ALTER, TABLE)},
+        {"POST", "/admin/v1/tables/*/*/optimize", optimize, NEEDS(ALTER, TABLE)},
         {"GET", "/admin/v1/tables/*/*/brain", explain_table, NEEDS(READ, TABLE)},
         {"POST", "/admin/v1/tables/*/*/brain/round", run_round, NEEDS(ALTER, TABLE)},
     };

@@ -12,4 +12,3 @@ struct brain_service {
 };
 
 struct http_routes brain_routes(struct brain_service *service);
-enum status admin_optimize_table(struct http_request *request, struct error *err);
