@@ -1,8 +1,13 @@
 /* Compaction of a topic's table: the table keeps its rows, and the streams their bytes, in one
  * copy, whatever fails. */
+#include "brain/agent.h"
+#include "convert/compaction_turn.h"
 #include "rig.h"
 #include "stream/hold.h"
+#include "table/commit.h"
 #include "table/edit.h"
+#include "table/query_log.h"
+#include "table/scan.h"
 
 #include <inttypes.h>
 
@@ -168,6 +173,136 @@ static void the_background_waits_for_engines_but_not_for_ever(void **state)
     assert_int_equal(expect_whole(rig), 1);
 }
 
+static bool note_file(void *context, const struct scan_task *task)
+{
+    scan_note_file(context, task->file);
+    return true;
+}
+
+static void scan_often(struct rig *rig)
+{
+    struct table table = table_of(rig);
+    OWNED(scan_note_free) struct scan_note note = {0};
+    assert_ok(table_scan_files(rig->lake.meta, &table, note_file, &note, &err));
+    for (int i = 0; i < 8; i++)
+        query_log_record(rig->lake.tables->queries, table.id, NULL, table.size_bytes, &note);
+}
+
+/* The agent acts in the round after these. */
+static void let_the_agent_watch(struct rig *rig)
+{
+    for (int round = 0; round < AVERAGE_ROUNDS; round++) {
+        scan_often(rig);
+        assert_ok(brain_run(rig->lake.brain, &err));
+    }
+}
+
+static json_t *explain(struct rig *rig)
+{
+    struct table table = table_of(rig);
+    json_t *about = json_object();
+    assert_ok(brain_explain(rig->lake.brain, &table, about, &err));
+    return about;
+}
+
+static void expect_last_decision(struct rig *rig, const char *action, const char *by)
+{
+    json_auto_t *about = explain(rig);
+    const json_t *decisions = json_object_get(about, "decisions");
+    const json_t *last = json_array_get(decisions, json_array_size(decisions) - 1);
+    assert_true(json_text_is(last, "action", action) && json_text_is(last, "by", by));
+    assert_true(json_get_integer(last, "bytes_moved") > 0);
+}
+
+/* No round has passed, so the agent says nothing. */
+static void the_guard_acts_without_the_agent(void **state)
+{
+    struct rig *rig = *state;
+    fill(rig, AS_TABLE, GUARD_FILES - 1, 1);
+    assert_ok(brain_run(rig->lake.brain, &err));
+    assert_int_equal(table_of(rig).files, GUARD_FILES - 1);
+    add_file(rig, 1);
+    assert_ok(brain_run(rig->lake.brain, &err));
+    expect_last_decision(rig, "compact", "guard");
+    assert_ok(rig_maintain(rig, 0, &err));
+    assert_int_equal(expect_whole(rig), 1);
+}
+
+static void what_is_overdrawn_is_paid_back_first(void **state)
+{
+    struct rig *rig = *state;
+    enum {
+        BYTES_PER_SECOND = 100
+    };
+    rig->options.brain.io_bytes_per_second = BYTES_PER_SECOND;
+    rig_restart(rig);
+    fill(rig, AS_TABLE, 5, 1);
+    set_threshold(rig, "5");
+    int64_t moved = table_of(rig).size_bytes;
+    assert_ok(brain_run(rig->lake.brain, &err));
+    assert_int_equal(table_of(rig).files, 1);
+    moved += table_of(rig).size_bytes;
+    for (int i = 0; i < 5; i++)
+        add_file(rig, 1);
+    rig->now_ms += moved * SECOND_MS / BYTES_PER_SECOND - MINUTE_MS - SECOND_MS;
+    assert_ok(brain_run(rig->lake.brain, &err));
+    assert_int_equal(table_of(rig).files, 6);
+    json_auto_t *about = explain(rig);
+    assert_string_equal(json_get_text(about, "background"), "resting: the budget is spent");
+    rig->now_ms += 2 * SECOND_MS;
+    assert_ok(brain_run(rig->lake.brain, &err));
+    assert_int_equal(table_of(rig).files, 1);
+}
+
+struct first_file {
+    struct arena arena;
+    struct data_file file;
+};
+
+static bool copy_first(void *context, const struct scan_task *task)
+{
+    struct first_file *first = context;
+    first->file = data_file_copy(task->file, &first->arena);
+    return false;
+}
+
+/* A rewrite looks at the clock as it goes. At its first look, this deletes one of its files. */
+static int64_t delete_during_a_rewrite(const struct clock *clock)
+{
+    struct rig *rig = CONTAINER_OF(clock, struct rig, clock);
+    pthread_mutex_t *lock = compactor_lock(rig->lake.compactor);
+    if (pthread_mutex_trylock(lock) == 0) {
+        pthread_mutex_unlock(lock);
+    } else if (table_of(rig).files == 3) {
+        OWNED(batch_free) struct meta_batch batch = {.meta = rig->lake.meta};
+        struct first_file first = {0};
+        struct table table;
+        assert_ok(table_get(&batch, table_of(rig).id, &table, &err));
+        assert_ok(table_scan_files(rig->lake.meta, &table, copy_first, &first, &err));
+        struct table_change change = {"delete", table.version, .removed = {&first.file, 1}};
+        assert_ok(table_stage_change(&batch, &table, &change, rig->now_ms, &err));
+        assert_ok(batch_commit(&batch, &err));
+        arena_free(&first.arena);
+    }
+    return rig->now_ms;
+}
+
+static void a_conflict_is_noted_and_brings_no_row_back(void **state)
+{
+    struct rig *rig = *state;
+    fill(rig, AS_TABLE, 3, 1);
+    let_the_agent_watch(rig);
+    rig->clock.now_ms = delete_during_a_rewrite;
+    assert_ok(brain_run(rig->lake.brain, &err));
+    expect_last_decision(rig, "conflict", "agent");
+    assert_int_equal(table_of(rig).files, 2);
+    assert_ok(brain_run(rig->lake.brain, &err));
+    expect_last_decision(rig, "compact", "agent");
+    assert_true(table_of(rig).files == 1 && table_of(rig).rows == 2 * (int64_t)PARTITIONS);
+    for (int i = 0; i < PARTITIONS; i++)
+        assert_ok(check_samples(stream_at(rig, i), (struct series){i}, &err));
+}
+
 static void retention_still_goes_by_each_records_age(void **state)
 {
     struct rig *rig = *state;
@@ -208,10 +343,17 @@ static void a_topic_made_again_keeps_its_files_apart(void **state)
         assert_ok(check_samples(stream_at(rig, i), (struct series){i}, &err));
 }
 
-/* Expires the older snapshots, and frees what only they had. */
-static enum status optimize_and_expire(struct rig *rig, struct error *err)
+typedef enum status compaction(struct rig *rig, struct error *err);
+
+static enum status run_agent(struct rig *rig, struct error *err)
 {
-    TRY(optimize(rig, err));
+    return brain_run(rig->lake.brain, err);
+}
+
+/* Expires the older snapshots, and frees what only they had. */
+static enum status compact_and_expire(struct rig *rig, compaction *compact, struct error *err)
+{
+    TRY(compact(rig, err));
     for (int i = 0; i < 3; i++) {
         rig->now_ms += MINUTE_MS;
         TRY(tables_maintain(rig->lake.tables, err));
@@ -219,7 +361,7 @@ static enum status optimize_and_expire(struct rig *rig, struct error *err)
     return rig_maintain(rig, 0, err);
 }
 
-static bool survives(enum sim_fault fault, unsigned nth)
+static bool survives(compaction *compact, enum sim_fault fault, unsigned nth)
 {
     uint64_t seed = nth + 1000 * (uint64_t)fault;
     fprintf(stderr, "fault %d: seed %" PRIu64 ", nth %u\n", fault, seed, nth);
@@ -227,10 +369,12 @@ static bool survives(enum sim_fault fault, unsigned nth)
     assert_ok(rig_open(rig, &err));
     fill(rig, AS_TABLE, 2, 4);
     struct hold old = holdings_of(rig, &(size_t){0}).first;
+    if (compact == run_agent)
+        let_the_agent_watch(rig);
     sim_disk_fail(rig->disk, nth, fault);
-    bool done = optimize_and_expire(rig, &(struct error){0}) == OK;
+    bool done = compact_and_expire(rig, compact, &(struct error){0}) == OK;
     if (!sim_disk_fault_fired(rig->disk)) {
-        assert_true(done);
+        assert_true(done && table_of(rig).files == 1);
         return false;
     }
     if (fault == SIM_ERROR)
@@ -238,7 +382,7 @@ static bool survives(enum sim_fault fault, unsigned nth)
     rig_restart(rig);
     int64_t files = expect_whole(rig);
     assert_true(files == 1 || (files == 2 && !done));
-    assert_ok(optimize_and_expire(rig, &err));
+    assert_ok(compact_and_expire(rig, optimize, &err));
     rig_restart(rig);
     assert_int_equal(expect_whole(rig), 1);
     OWNED(blob_close) struct blob_reader *reader = NULL;
@@ -251,10 +395,19 @@ static void a_fault_at_each_operation_leaves_all_or_nothing(void **state)
     (void)state;
     for (enum sim_fault fault = SIM_POWER_CUT; fault <= SIM_ERROR; fault++) {
         unsigned nth = 1;
-        while (survives(fault, nth))
+        while (survives(optimize, fault, nth))
             nth++;
         assert_true(nth > 8);
     }
+}
+
+static void so_does_a_power_cut_in_the_agents_round(void **state)
+{
+    (void)state;
+    unsigned nth = 1;
+    while (survives(run_agent, SIM_POWER_CUT, nth))
+        nth++;
+    assert_true(nth > 8);
 }
 
 int main(void)
@@ -264,10 +417,14 @@ int main(void)
         RIG_TEST(days_stay_apart),
         RIG_TEST(the_background_waits_for_enough_small_files),
         RIG_TEST(the_background_waits_for_engines_but_not_for_ever),
+        RIG_TEST(the_guard_acts_without_the_agent),
+        RIG_TEST(what_is_overdrawn_is_paid_back_first),
+        RIG_TEST(a_conflict_is_noted_and_brings_no_row_back),
         RIG_TEST(retention_still_goes_by_each_records_age),
         RIG_TEST(a_hold_that_has_moved_is_not_released_twice),
         RIG_TEST(a_topic_made_again_keeps_its_files_apart),
         cmocka_unit_test(a_fault_at_each_operation_leaves_all_or_nothing),
+        cmocka_unit_test(so_does_a_power_cut_in_the_agents_round),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
