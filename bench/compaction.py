@@ -285,7 +285,7 @@ def calibrate(server: Server, session: Session) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102], help="of the workloads")
-    parser.add_argument("--rounds", type=int, default=120, help="of each workload (%(default)s)")
+    parser.add_argument("--rounds", type=int, default=90, help="of each workload (%(default)s)")
     parser.add_argument(
         "--calibrate", action="store_true", help="measure the simulator's costs instead"
     )
