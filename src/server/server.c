@@ -4,6 +4,7 @@
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
 #include "access/iceberg/rest.h"
+#include "access/registry/routes.h"
 #include "access/s3/s3.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -148,8 +149,9 @@ static enum status start_http(struct server *server, struct error *err)
     server->s3 = (struct s3_service){lake->meta, lake->blobs};
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(server->s3_listeners.items[0].socket, &s3, 1, &server->s3_server, err));
-    struct http_routes http[] = {rest_routes(&server->rest), pool_routes(&server->pool),
-                                 brain_routes(&server->brain), admin_routes(&server->admin)};
+    struct http_routes http[] = {registry_routes(lake->meta), rest_routes(&server->rest),
+                                 pool_routes(&server->pool), brain_routes(&server->brain),
+                                 admin_routes(&server->admin)};
     return http_server_start(server->http_listeners.items[0].socket, http, COUNT_OF(http),
                              &server->http_server, err);
 }
