@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from cluster import Services
 from harness import Server
 from wire import Connection
 
@@ -32,3 +33,10 @@ def connect():
     """Opens bare Kafka connections to a server."""
     with contextlib.ExitStack() as opened:
         yield lambda server: opened.enter_context(Connection(server))
+
+
+@pytest.fixture(scope="session")
+def services(tmp_path_factory):
+    """PostgreSQL and SeaweedFS. They are shared, as SeaweedFS takes 15 s to accept writes."""
+    with Services(tmp_path_factory.mktemp("services")) as running:
+        yield running
