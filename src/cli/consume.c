@@ -4,6 +4,7 @@
 #include "cli/time_flag.h"
 #include "client/kafka.h"
 #include "format/text.h"
+#include "sql/cell.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,16 +37,8 @@ static void printing_finish(struct printing *printing)
 
 static json_t *base64_of(struct view bytes)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     OWNED(buf_free) struct buf text = {0};
-    for (size_t at = 0; at < bytes.size; at += 3) {
-        size_t count = MIN(bytes.size - at, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < count; i++)
-            group |= (uint32_t)bytes.data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            buf_put_u8(&text, (uint8_t)(i <= count ? digits[(group >> (18 - 6 * i)) & 63] : '='));
-    }
+    put_base64(bytes, &text);
     return json_lossy_string(buf_view(&text));
 }
 

@@ -5,15 +5,13 @@
 #include "base/settings_file.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
+#include "cli/stop.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 #define ROUND_MS SECOND_MS
 
 static const char *const columns[] = {"topic", "partitions", "copied", "groups", "behind", NULL};
-
-static volatile sig_atomic_t told_to_stop;
 
 struct source_options {
     struct arena arena;
@@ -42,25 +40,12 @@ static void warn(const char *sentence)
     print_problem("warning: %s", sentence);
 }
 
-static void note_signal(int number)
-{
-    told_to_stop = number;
-}
-
-/* A second signal ends the process. */
-static void stop_on_signal(void)
-{
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
-
 /* Either side may restart meanwhile. The last round begins after the signal, so it misses nothing
  * that was written before. */
 static enum status follow(const struct import_plan *plan, struct import **import, struct error *err)
 {
     for (;;) {
-        bool is_last = told_to_stop;
+        bool is_last = is_told_to_stop();
         enum status status = *import ? OK : import_open(plan, import, err);
         if (status == OK)
             status = import_round(*import, is_last ? 0 : ROUND_MS, err);

@@ -1,12 +1,19 @@
 #include "client/kafka.h"
 
-#include "client/librdkafka.h"
+#include "client/cluster.h"
+
+enum {
+    ABORT_PATIENCE_MS = 2000
+};
 
 struct producer {
     rd_kafka_t *client;
     rd_kafka_topic_t *topic;
     int64_t stored;
     rd_kafka_resp_err_t failure;
+    const char *name;
+    bool in_transaction;
+    int64_t first_partition_end; /* after its last record and marker there */
 };
 
 static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
@@ -14,6 +21,8 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
     (void)client;
     struct producer *producer = context;
     producer->stored += !message->err;
+    if (!message->err && message->partition == 0)
+        producer->first_partition_end = MAX(producer->first_partition_end, message->offset + 2);
     if (!producer->failure)
         producer->failure = message->err;
 }
@@ -29,8 +38,8 @@ static enum status await_metadata(struct producer *producer, const char *broker,
     return OK;
 }
 
-enum status producer_open(const char *broker, const char *topic, size_t batch_max_bytes,
-                          struct producer **out, struct error *err)
+enum status producer_open(const char *broker, const char *topic, const char *name,
+                          size_t batch_max_bytes, struct producer **out, struct error *err)
 {
     OWNED(buf_free) struct buf batch_size = {0};
     buf_printf(&batch_size, "%zu", MAX(MIN(batch_max_bytes, MIB), 1));
@@ -38,14 +47,17 @@ enum status producer_open(const char *broker, const char *topic, size_t batch_ma
         {"batch.size", buf_text(&batch_size)},
         {"enable.idempotence", "true"},
         {"enable.sparse.connections", "false"},
-        {"enable.gapless.guarantee", "true"},
+        {"enable.gapless.guarantee", name ? "false" : "true"},
+        {"partitioner", "murmur2_random"},
         {"message.max.bytes", "100000000"},
         {"message.timeout.ms", "60000"},
         {"queue.buffering.max.kbytes", "131072"},
         {"linger.ms", "10"},
+        {name ? "transactional.id" : NULL, name},
         {0},
     };
     struct producer *producer = *out = mem_zeroed(sizeof *producer);
+    producer->name = name;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, producer);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
@@ -58,25 +70,139 @@ enum status producer_open(const char *broker, const char *topic, size_t batch_ma
     return await_metadata(producer, broker, err);
 }
 
-enum status producer_send(struct producer *producer, struct view value, struct error *err)
+static enum status check_delivery(rd_kafka_resp_err_t result, struct error *err)
 {
-    if (value.data == NULL)
-        rd_kafka_poll(producer->client, 0);
-    while (value.data != NULL && !producer->failure &&
-           rd_kafka_produce(producer->topic, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY,
-                            (void *)value.data, value.size, NULL, 0, NULL) != 0) {
-        rd_kafka_resp_err_t cause = rd_kafka_last_error();
+    if (result == RD_KAFKA_RESP_ERR__FENCED || result == RD_KAFKA_RESP_ERR_PRODUCER_FENCED ||
+        result == RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH)
+        return error_set(
+            err, ERR_FENCED,
+            "the same command has been started elsewhere, or this one stalled for a minute");
+    if (client_check(result, err) == ERR_IO)
+        err->code = result == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT ? ERR_UNAVAILABLE : ERR_INVALID;
+    return result ? err->code : OK;
+}
+
+static enum status check_producer(const struct producer *producer, struct error *err)
+{
+    if (producer->failure == RD_KAFKA_RESP_ERR_NO_ERROR)
+        return OK;
+    rd_kafka_resp_err_t fatal =
+        producer->name ? rd_kafka_fatal_error(producer->client, NULL, 0) : 0;
+    return check_delivery(fatal ? fatal : producer->failure, err);
+}
+
+/* Takes `error` over. */
+static enum status check_transaction(struct producer *producer, rd_kafka_error_t *error,
+                                     struct error *err)
+{
+    if (error == NULL)
+        return OK;
+    bool was_refused = producer->failure != RD_KAFKA_RESP_ERR_NO_ERROR;
+    bool may_pass = rd_kafka_error_is_retriable(error) && !was_refused;
+    producer->failure = was_refused ? producer->failure : rd_kafka_error_code(error);
+    rd_kafka_error_destroy(error);
+    enum status status = check_producer(producer, err);
+    return may_pass ? (err->code = ERR_UNAVAILABLE) : status;
+}
+
+static enum status begin(struct producer *producer, struct error *err)
+{
+    if (producer->name == NULL || producer->in_transaction)
+        return OK;
+    producer->in_transaction = true;
+    return check_transaction(producer, rd_kafka_begin_transaction(producer->client), err);
+}
+
+static rd_kafka_headers_t *headers_of(struct view encoded)
+{
+    struct cursor in = cursor_of(encoded);
+    int64_t count = encoded.size > 0 ? cursor_varint(&in) : 0;
+    rd_kafka_headers_t *headers = count > 0 ? rd_kafka_headers_new((size_t)count) : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        struct view name = cursor_sized(&in);
+        struct view value = cursor_sized(&in);
+        rd_kafka_header_add(headers, name.data ? (const char *)name.data : "", (ssize_t)name.size,
+                            value.data, (ssize_t)value.size);
+    }
+    return headers;
+}
+
+enum status producer_send_record(struct producer *producer, int32_t partition,
+                                 const struct record *record, struct error *err)
+{
+    TRY(begin(producer, err));
+    rd_kafka_headers_t *headers = headers_of(record->headers);
+    while (!producer->failure) {
+        rd_kafka_resp_err_t cause = rd_kafka_producev(
+            producer->client, RD_KAFKA_V_RKT(producer->topic), RD_KAFKA_V_PARTITION(partition),
+            RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+            RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
+            RD_KAFKA_V_KEY(record->key.data, record->key.size),
+            RD_KAFKA_V_TIMESTAMP(MAX(record->timestamp, 0)),
+            headers ? RD_KAFKA_VTYPE_HEADERS : RD_KAFKA_VTYPE_END, headers, RD_KAFKA_V_END);
+        if (cause == RD_KAFKA_RESP_ERR_NO_ERROR) /* and it has taken the headers over */
+            return OK;
         rd_kafka_poll(producer->client, POLL_MS);
         if (cause != RD_KAFKA_RESP_ERR__QUEUE_FULL && !producer->failure)
             producer->failure = cause;
     }
-    return client_check(producer->failure, err);
+    if (headers != NULL)
+        rd_kafka_headers_destroy(headers);
+    return check_producer(producer, err);
+}
+
+enum status producer_send(struct producer *producer, struct view value, struct error *err)
+{
+    if (value.data != NULL)
+        return producer_send_record(producer, RD_KAFKA_PARTITION_UA,
+                                    &(struct record){.value = value}, err);
+    rd_kafka_poll(producer->client, 0);
+    return check_producer(producer, err);
 }
 
 enum status producer_flush(struct producer *producer, struct error *err)
 {
     rd_kafka_flush(producer->client, -1);
-    return client_check(producer->failure, err);
+    return check_producer(producer, err);
+}
+
+enum status producer_resume(struct producer *producer, struct buf *note, struct error *err)
+{
+    TRY(check_transaction(producer, rd_kafka_init_transactions(producer->client, PATIENCE_MS),
+                          err));
+    OWNED(places_free) places *commits = NULL;
+    TRY(cluster_commits(producer->client, producer->name, &commits, err));
+    const rd_kafka_topic_partition_t *found =
+        rd_kafka_topic_partition_list_find(commits, rd_kafka_topic_name(producer->topic), 0);
+    note->size = 0;
+    if (found != NULL) {
+        buf_put(note, found->metadata, found->metadata_size);
+        producer->first_partition_end = MAX(found->offset, 0);
+    }
+    return OK;
+}
+
+/* The offset only keeps the group from showing a lag. */
+enum status producer_commit(struct producer *producer, struct view note, struct error *err)
+{
+    TRY(begin(producer, err));
+    TRY(producer_flush(producer, err));
+    OWNED(places_free) places *commits = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_t *commit =
+        rd_kafka_topic_partition_list_add(commits, rd_kafka_topic_name(producer->topic), 0);
+    commit->offset = producer->first_partition_end;
+    commit->metadata = view_to_text(note);
+    commit->metadata_size = note.size;
+    rd_kafka_consumer_group_metadata_t *group =
+        rd_kafka_consumer_group_metadata_new(producer->name);
+    rd_kafka_error_t *error =
+        rd_kafka_send_offsets_to_transaction(producer->client, commits, group, PATIENCE_MS);
+    rd_kafka_consumer_group_metadata_destroy(group);
+    TRY(check_transaction(producer, error, err));
+    TRY(check_transaction(producer, rd_kafka_commit_transaction(producer->client, PATIENCE_MS),
+                          err));
+    producer->in_transaction = false;
+    return OK;
 }
 
 int64_t producer_stored(const struct producer *producer)
@@ -86,6 +212,8 @@ int64_t producer_stored(const struct producer *producer)
 
 void producer_close(struct producer **producer)
 {
+    if (*producer != NULL && (*producer)->in_transaction)
+        rd_kafka_error_destroy(rd_kafka_abort_transaction((*producer)->client, ABORT_PATIENCE_MS));
     if (*producer != NULL && (*producer)->topic != NULL)
         rd_kafka_topic_destroy((*producer)->topic);
     if (*producer != NULL && (*producer)->client != NULL)

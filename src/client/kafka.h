@@ -5,13 +5,27 @@
 
 struct producer;
 
-MUST_USE enum status producer_open(const char *broker, const char *topic, size_t batch_max_bytes,
-                                   struct producer **out, struct error *err);
+/* With a `name`, which must outlast it, it sends in transactions, and producer_resume comes first.
+ */
+MUST_USE enum status producer_open(const char *broker, const char *topic, const char *name,
+                                   size_t batch_max_bytes, struct producer **out,
+                                   struct error *err);
 /* These fail once any record has. With no value, it only collects the outcomes so far. */
 MUST_USE enum status producer_send(struct producer *producer, struct view value, struct error *err);
+/* A partition of -1 goes by the key, as in Java. `headers` may be null. */
+MUST_USE enum status producer_send_record(struct producer *producer, int32_t partition,
+                                          const struct record *record, struct error *err);
 MUST_USE enum status producer_flush(struct producer *producer, struct error *err);
 /* How many records the server has acknowledged. */
 int64_t producer_stored(const struct producer *producer);
+/* Fences any other producer of its name, and replaces the contents of `note` with the last one that
+ * was committed under it. Here and below, ERR_UNAVAILABLE means that a new producer may succeed. */
+MUST_USE enum status producer_resume(struct producer *producer, struct buf *note,
+                                     struct error *err);
+/* Commits the records sent since the last time, and a note, which the group of its name keeps. */
+MUST_USE enum status producer_commit(struct producer *producer, struct view note,
+                                     struct error *err);
+/* Aborts what is not committed. */
 void producer_close(struct producer **producer);
 
 struct consume_plan {

@@ -77,7 +77,7 @@ def test_wrong_usage_exits_with_2_and_changes_nothing(server):
 
 def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
     server.create_topic("t")
-    (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "rows.csv").write_text("a,b\n1,2,3\n")
     (tmp_path / "good.log").write_text("a line\n")
     later = "supported in this version"
     for words, cause in {
@@ -90,8 +90,8 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         "topic create a --set retension.ms=1": "did you mean retention.ms?",
         f"produce a {tmp_path}/good.log {tmp_path}/absent.log": "absent.log: No such file",
         f"produce a {tmp_path}": "Is a directory",
-        f"produce a {tmp_path}/rows.csv": later,
-        "produce a --input parquet": later,
+        f"produce a {tmp_path}/rows.csv": "line 2 has 3 fields",
+        "produce a --input parquet": "not a Parquet file",
         "topic alter t --partitions 0": "can only grow",
         "topic create a --set remote.storage.enable=true": later,
         "topic delete t --drop-table": "no table to drop",

@@ -1,0 +1,378 @@
+#include "sql/csv_types.h"
+
+#include "base/map.h"
+#include "format/timestamp.h"
+#include "sql/cell.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+/* The ways to read a value. Each pair is of rivals. */
+enum way {
+    AS_POINT_NUMBER, /* 1,234.5 */
+    AS_COMMA_NUMBER, /* 1.234,5 */
+    AS_DAY_FIRST,
+    AS_MONTH_FIRST,
+    AS_BOOLEAN,
+    AS_TEXT,
+};
+
+#define BIT(way) (1U << (way))
+#define DATE_WAYS (BIT(AS_DAY_FIRST) | BIT(AS_MONTH_FIRST))
+
+enum {
+    EXACT_DIGITS = 15, /* of an integer in a double */
+    EXAMPLE_MAX_BYTES = 40,
+};
+
+struct csv_column {
+    const char *name;
+    struct view key; /* as JSON, with its colon */
+    bool is_unnamed;
+    bool has_values;
+    unsigned ways;        /* that read every value */
+    bool has_fraction[2]; /* for the two ways to read a number */
+    bool has_groups[2];
+    char delimiter;
+    const char *example; /* of a value that rivals read differently */
+    enum way way;
+};
+
+struct csv_columns {
+    const struct csv_file *file;
+    struct csv_column *items;
+    size_t count;
+};
+
+struct number {
+    bool has_fraction;
+    bool has_groups;
+};
+
+static struct view take_digits(struct view *rest)
+{
+    size_t count = 0;
+    while (count < rest->size && isdigit(rest->data[count]))
+        count++;
+    struct view digits = view_of(rest->data, count);
+    *rest = view_from(*rest, count);
+    return digits;
+}
+
+static bool take_one_of(struct view *rest, const char *characters)
+{
+    bool found = rest->size > 0 && rest->data[0] != 0 && strchr(characters, rest->data[0]) != NULL;
+    *rest = view_from(*rest, found);
+    return found;
+}
+
+/* Appends it as JSON. 007, +49 and 12e3 are more likely to be codes than numbers. */
+static bool read_number(struct view rest, enum way way, struct number *number, struct buf *out)
+{
+    size_t start = out->size;
+    *number = (struct number){0};
+    buf_put_text(out, take_one_of(&rest, "-") ? "-" : "");
+    struct view whole = take_digits(&rest);
+    bool has_zero = whole.size > 0 && whole.data[0] == '0';
+    buf_put_view(out, whole.size > 0 ? whole : view_text("0"));
+    while (take_one_of(&rest, way == AS_POINT_NUMBER ? "," : ".")) {
+        struct view group = take_digits(&rest);
+        if (whole.size == 0 || whole.size > 3 || has_zero || group.size != 3)
+            return false;
+        buf_put_view(out, group);
+        number->has_groups = true;
+    }
+    if (take_one_of(&rest, way == AS_POINT_NUMBER ? "." : ",")) {
+        struct view fraction = take_digits(&rest);
+        if (fraction.size == 0)
+            return false;
+        buf_put_u8(out, '.');
+        buf_put_view(out, fraction);
+        number->has_fraction = true;
+    }
+    if ((whole.size == 0 && !number->has_fraction) || (has_zero && whole.size > 1))
+        return false;
+    struct view exponent = rest;
+    if (take_one_of(&rest, "eE")) {
+        bool has_sign = take_one_of(&rest, "+-");
+        size_t digits = take_digits(&rest).size;
+        if (!(has_sign || number->has_fraction) || digits == 0 || digits > 3)
+            return false;
+        buf_put_view(out, exponent);
+        number->has_fraction = true;
+    }
+    return rest.size == 0 && (number->has_fraction ||
+                              view_to_integer(view_from(buf_view(out), start), &(int64_t){0}));
+}
+
+static int small_number(struct view digits)
+{
+    int value = 0;
+    for (size_t i = 0; i < digits.size; i++)
+        value = value * 10 + (digits.data[i] - '0');
+    return value;
+}
+
+/* 31/12/2024 or 31.12.2024, perhaps with a time, which is kept. Appends it in ISO's order. */
+static bool read_date(struct view rest, enum way way, struct buf *out)
+{
+    struct view parts[3];
+    for (size_t i = 0; i < 3; i++) {
+        parts[i] = take_digits(&rest);
+        if (i < 2 ? parts[i].size == 0 || parts[i].size > 2 || !take_one_of(&rest, "/.-")
+                  : parts[i].size != 4)
+            return false;
+    }
+    struct date date = {small_number(parts[2]), small_number(parts[way == AS_DAY_FIRST]),
+                        small_number(parts[way != AS_DAY_FIRST])};
+    bool has_time = rest.size > 2 && (rest.data[0] == ' ' || rest.data[0] == 'T') &&
+                    isdigit(rest.data[1]) && memchr(rest.data, ':', MIN(rest.size, 4)) != NULL;
+    if ((rest.size > 0 && !has_time) || date.month < 1 || date.month > 12 || date.day < 1 ||
+        date_from_days(days_from_date(date)).day != date.day)
+        return false;
+    buf_printf(out, "%04d-%02d-%02d%.*s", date.year, date.month, date.day, VIEW_ARGS(rest));
+    return true;
+}
+
+static bool is_word(struct view text, const char *word)
+{
+    return text.size == strlen(word) && strncasecmp((const char *)text.data, word, text.size) == 0;
+}
+
+static bool is_null(const struct csv_types *types, struct view cell)
+{
+    return cell.size == 0 || (types->null_text != NULL && view_is(cell, types->null_text));
+}
+
+static bool is_string_in_table(const struct csv_types *types, const char *name)
+{
+    size_t i;
+    json_t *field;
+    json_array_foreach(types->table_fields, i, field)
+        if (json_text_is(field, "name", name))
+            return json_text_is(field, "type", "string");
+    return false;
+}
+
+static struct csv_column new_column(struct csv_types *types, const char *name)
+{
+    OWNED(buf_free) struct buf key = {0};
+    put_json_string(view_text(name), &key);
+    buf_put_u8(&key, ':');
+    return (struct csv_column){name, arena_copy(&types->arena, buf_view(&key)),
+                               .ways =
+                                   is_string_in_table(types, name) ? DATE_WAYS : BIT(AS_TEXT) - 1};
+}
+
+void csv_types_begin(struct csv_types *types, const struct csv_file *file)
+{
+    for (types->current = 0; types->current < types->files.count; types->current++)
+        if (types->files.items[types->current].file == file)
+            return;
+    OWNED(map_free) struct map taken = {0};
+    struct csv_columns columns = {file};
+    arena_array(&types->arena, &columns, file->names.count);
+    for (size_t i = 0; i < columns.count; i++) {
+        const char *given = file->names.items[i];
+        const char *base = *given ? given : arena_printf(&types->arena, "column%zu", i + 1);
+        const char *name = base;
+        for (size_t n = 2; map_put(&taken, view_text(name), types) != NULL; n++)
+            name = arena_printf(&types->arena, "%s__%zu", base, n);
+        columns.items[i] = new_column(types, name);
+        columns.items[i].is_unnamed = !*given;
+        columns.items[i].delimiter = file->delimiter[0];
+    }
+    vec_push(&types->files, columns);
+}
+
+static bool reads_as(struct csv_column *column, enum way way, struct view value, struct buf *out)
+{
+    if (way == AS_BOOLEAN)
+        return is_word(value, "true") || is_word(value, "false");
+    if (way >= AS_DAY_FIRST)
+        return read_date(value, way, out);
+    struct number number;
+    bool reads = read_number(value, way, &number, out);
+    column->has_fraction[way] |= number.has_fraction;
+    column->has_groups[way] |= number.has_groups;
+    return reads;
+}
+
+void csv_types_survey(struct csv_types *types, const struct csv_row *row)
+{
+    const struct csv_columns *columns = &types->files.items[types->current];
+    for (size_t i = 0; i < columns->count; i++) {
+        struct csv_column *column = &columns->items[i];
+        struct view value = view_trim(row->cells[i]);
+        if (is_null(types, value))
+            continue;
+        column->has_values = true;
+        for (enum way way = 0; way < AS_TEXT && column->ways != 0; way++) {
+            struct buf *read = &types->readings[way % 2];
+            read->size = 0;
+            if ((column->ways & BIT(way)) && !reads_as(column, way, value, read))
+                column->ways &= ~BIT(way);
+            unsigned pair = way % 2 == 1 ? column->ways >> (way - 1) & 3 : 0;
+            if (pair != 0 && column->example == NULL &&
+                (pair != 3 || !view_equal(buf_view(&types->readings[0]), buf_view(read))))
+                column->example = arena_printf(&types->arena, "%.*s in line %" PRId64,
+                                               (int)MIN(value.size, EXAMPLE_MAX_BYTES), value.data,
+                                               csv_row_line(row));
+        }
+    }
+}
+
+/* Whether a column can be read in only this way of its pair, and shows it. "1,5" in a file of
+ * commas is as likely to be a list. */
+static bool proves(const struct csv_column *column, enum way way)
+{
+    return column->has_values && (column->ways & (BIT(way) | BIT(way ^ 1))) == BIT(way) &&
+           (way >= AS_DAY_FIRST || column->has_fraction[way]) &&
+           !(way == AS_COMMA_NUMBER && column->delimiter == ',');
+}
+
+/* The way of a pair that was asked for, or that the file's columns which prove one agree on. */
+static enum way settle_pair(const struct csv_columns *columns, enum way first, enum way given)
+{
+    bool proved[2] = {false, false};
+    vec_each(column, columns)
+        for (enum way way = first; way <= first + 1; way++)
+            proved[way - first] |= proves(column, way);
+    return given != AS_TEXT ? given : proved[0] == proved[1] ? AS_TEXT : first + proved[1];
+}
+
+/* AS_TEXT if the column does not say, and nor does `usual`. */
+static enum way choose(const struct csv_column *column, enum way first, enum way usual)
+{
+    unsigned ways = column->ways >> first & 3;
+    if (usual != AS_TEXT && (column->ways & BIT(usual)))
+        return usual;
+    for (enum way way = first; way <= first + 1; way++)
+        if (proves(column, way))
+            return way;
+    /* 1.234 is a thousand only where semicolons are needed because commas are decimal. */
+    bool is_plain = first == AS_POINT_NUMBER && !column->has_groups[AS_POINT_NUMBER] &&
+                    column->delimiter != ';';
+    return ways == 3 && (column->example == NULL || is_plain) ? first : AS_TEXT;
+}
+
+static void settle_file(const struct csv_types *types, const struct csv_columns *columns,
+                        json_t *warnings)
+{
+    enum way numbers = settle_pair(columns, AS_POINT_NUMBER,
+                                   !types->decimal_mark         ? AS_TEXT
+                                   : types->decimal_mark == '.' ? AS_POINT_NUMBER
+                                                                : AS_COMMA_NUMBER);
+    enum way dates = settle_pair(columns, AS_DAY_FIRST,
+                                 !types->date_order            ? AS_TEXT
+                                 : types->date_order[0] == 'd' ? AS_DAY_FIRST
+                                                               : AS_MONTH_FIRST);
+    vec_each(column, columns) {
+        bool is_date = column->ways & DATE_WAYS;
+        column->way = column->ways & BIT(AS_BOOLEAN) ? AS_BOOLEAN
+                      : is_date                      ? choose(column, AS_DAY_FIRST, dates)
+                                                     : choose(column, AS_POINT_NUMBER, numbers);
+        if (column->way == AS_TEXT && column->ways != 0 && column->example != NULL)
+            json_array_append_new(
+                warnings, json_sprintf("the column %s stays text, as %s is ambiguous; %s reads it",
+                                       column->name, column->example,
+                                       is_date ? "--date-order dmy or mdy" : "--decimal . or ,"));
+    }
+}
+
+/* What the files that have values in a column make of it. */
+struct agreement {
+    enum way way;
+    bool has_fraction;
+};
+
+static void agree(struct agreement *agreed, const struct csv_column *column)
+{
+    if (agreed->way / 2 != column->way / 2 || column->way == AS_TEXT)
+        agreed->way = AS_TEXT;
+    agreed->has_fraction |= column->way <= AS_COMMA_NUMBER && column->has_fraction[column->way];
+}
+
+void csv_types_settle(struct csv_types *types, json_t *warnings)
+{
+    OWNED(map_free) struct map by_name = {0};
+    vec_each(columns, &types->files) {
+        settle_file(types, columns, warnings);
+        vec_each(column, columns) {
+            struct agreement *agreed = map_get(&by_name, view_text(column->name));
+            if (!column->has_values)
+                continue;
+            if (agreed == NULL) {
+                agreed = arena_alloc(&types->arena, sizeof *agreed);
+                agreed->way = column->way;
+                map_put(&by_name, view_text(column->name), agreed);
+            }
+            agree(agreed, column);
+        }
+    }
+    vec_each(columns, &types->files) {
+        vec_each(column, columns) {
+            const struct agreement *agreed = map_get(&by_name, view_text(column->name));
+            column->way = agreed && agreed->way != AS_TEXT ? column->way : AS_TEXT;
+            column->has_fraction[column->way % 2] = agreed && agreed->has_fraction;
+        }
+    }
+}
+
+/* Among fractions an integer gets one too, or a table could make the column a long. */
+static bool put_number(const struct csv_column *column, struct view value, struct buf *out)
+{
+    size_t start = out->size;
+    struct number number;
+    if (!read_number(value, column->way, &number, out))
+        return false;
+    if (column->has_fraction[column->way] && !number.has_fraction &&
+        out->size - start <= EXACT_DIGITS)
+        buf_put_text(out, ".0");
+    return true;
+}
+
+static bool put_typed(const struct csv_column *column, struct view value, struct buf *out)
+{
+    if (column->way <= AS_COMMA_NUMBER)
+        return put_number(column, value, out);
+    if (column->way == AS_BOOLEAN) {
+        buf_put_text(out, is_word(value, "true") ? "true" : "false");
+        return is_word(value, "true") || is_word(value, "false");
+    }
+    OWNED(buf_free) struct buf date = {0};
+    if (!read_date(value, column->way, &date))
+        return false;
+    put_json_string(buf_view(&date), out);
+    return true;
+}
+
+void csv_types_put(const struct csv_types *types, const struct csv_row *row, struct buf *out)
+{
+    buf_put_u8(out, '{');
+    const struct csv_columns *columns = &types->files.items[types->current];
+    for (size_t i = 0, written = 0; i < columns->count; i++) {
+        const struct csv_column *column = &columns->items[i];
+        if (column->is_unnamed && !column->has_values)
+            continue;
+        buf_put_text(out, written++ ? "," : "");
+        buf_put_view(out, column->key);
+        struct view value = column->way == AS_TEXT ? row->cells[i] : view_trim(row->cells[i]);
+        size_t start = out->size;
+        if (is_null(types, value)) {
+            buf_put_text(out, "null");
+        } else if (column->way == AS_TEXT || !put_typed(column, value, out)) {
+            out->size = start; /* the file may have changed since the survey */
+            put_json_string(value, out);
+        }
+    }
+    buf_put_u8(out, '}');
+}
+
+void csv_types_free(struct csv_types *types)
+{
+    arena_free(&types->arena);
+    vec_free(&types->files);
+    buf_free(&types->readings[0]);
+    buf_free(&types->readings[1]);
+}
