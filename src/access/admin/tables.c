@@ -108,11 +108,14 @@ struct history {
     json_t *refs;
     struct buf *out;
     size_t count;
+    int64_t after_slot;
 };
 
 static bool put_snapshot(void *context, const struct snapshot *snapshot)
 {
     struct history *history = context;
+    if (snapshot->slot <= history->after_slot)
+        return true;
     json_t *names = json_array();
     const char *name;
     json_t *ref;
@@ -127,6 +130,21 @@ static bool put_snapshot(void *context, const struct snapshot *snapshot)
     return true;
 }
 
+/* If the snapshot is gone, all that are left count as later. */
+static enum status scan_after(struct meta *meta, const struct table *table, int64_t id,
+                              struct history *history, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch reading = {.meta = meta};
+    OWNED(arena_free) struct arena arena = {0};
+    struct snapshot snapshot;
+    enum status status = snapshot_get(&reading, table, id, &arena, &snapshot, err);
+    if (status != OK && status != ERR_NOT_FOUND)
+        return status;
+    history->after_slot = status == OK ? snapshot.slot : INT64_MIN;
+    return snapshots_scan(meta, table, put_snapshot, history, err);
+}
+
+/* With `after`, it is a follower's poll, which must be cheap, and so converts no topic's tail. */
 enum status admin_table_history(struct http_request *request, struct error *err)
 {
     const struct admin_service *service = request->service;
@@ -134,12 +152,22 @@ enum status admin_table_history(struct http_request *request, struct error *err)
     struct table table;
     json_auto_t *definition = NULL;
     TRY(rest_table_name(request, &name, err));
-    TRY(converter_load_table(service->converter, &name, request->connection, &table, NULL, err));
+    int64_t after = NO_SNAPSHOT;
+    bool polls = view_to_integer(http_query(request, "after"), &after);
+    TRY(polls ? table_find(service->meta, &name, &table, err)
+              : converter_load_table(service->converter, &name, request->connection, &table, NULL,
+                                     err));
     TRY(table_get_definition(service->meta, &table, &definition, err));
     json_auto_t *outline = metadata_outline(&table, definition);
     struct history history = {table.snapshot_id, json_object_get(outline, "refs"), &request->reply};
-    buf_put_text(&request->reply, "{\"snapshots\":[");
-    TRY(snapshots_scan(service->meta, &table, put_snapshot, &history, err));
+    json_auto_t *head =
+        json_pack("{ss si so}", "uuid", uuid_format(table.uuid).text, "schema-id", table.schema_id,
+                  "snapshot-id", snapshot_id_of(table.snapshot_id));
+    json_to_buf(head, &request->reply);
+    request->reply.size--;
+    buf_put_text(&request->reply, ",\"snapshots\":[");
+    if (!polls || after != table.snapshot_id)
+        TRY(scan_after(service->meta, &table, after, &history, err));
     buf_put_text(&request->reply, "]}");
     http_set_header(request, "Content-Type", "application/json");
     return OK;
