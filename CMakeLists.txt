@@ -17,6 +17,7 @@ set(MODULES adbc-driver-manager expat jansson libcrypto libcurl libedit libisal 
     libpq libssl libuv libxxhash libzstd rdkafka simdjson zlib)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET ${MODULES})
 pkg_check_modules(PROTOBUF REQUIRED protobuf)
+find_library(ICONV iconv REQUIRED)
 find_library(LMDB lmdb REQUIRED)
 find_library(UNISTRING unistring REQUIRED)
 find_library(DUCKDB duckdb REQUIRED)
@@ -47,7 +48,7 @@ list(FILTER SOURCES EXCLUDE REGEX "src/cli/main.c$")
 add_library(lake STATIC ${SOURCES})
 target_include_directories(lake PUBLIC src)
 target_link_libraries(lake PUBLIC PkgConfig::LIBS Parquet::parquet_shared Arrow::arrow_shared
-    Snappy::snappy ${PROTOBUF_LINK_LIBRARIES} ${LMDB} ${UNISTRING} Threads::Threads m)
+    Snappy::snappy ${PROTOBUF_LINK_LIBRARIES} ${ICONV} ${LMDB} ${UNISTRING} Threads::Threads m)
 set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
     "DUCKDB_LIBRARY=\"${DUCKDB}\";DUCKDB_HTTPFS=\"${DUCKDB_HTTPFS}\"")
 

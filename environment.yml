@@ -23,6 +23,7 @@ dependencies:
   - jansson=2.15
   - expat=2
   - simdjson=4.6
+  - libiconv=1.18
   - libunistring=0.9
   - libarrow=25
   - libparquet=25

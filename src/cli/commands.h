@@ -20,6 +20,7 @@ MUST_USE enum status run_table_list(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_describe(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_history(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_undrop(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_publish(struct invocation *call, struct error *err);
 
 MUST_USE enum status run_produce(struct invocation *call, struct error *err);
 MUST_USE enum status run_consume(struct invocation *call, struct error *err);
