@@ -364,6 +364,13 @@ void replay_trim(struct held_reader *reader)
     close_files(replay, OPEN_FILES_MAX, steady_ms() - IDLE_MS);
 }
 
+void replay_forget(struct held_reader *reader)
+{
+    struct replay *replay = CONTAINER_OF(reader, struct replay, reader);
+    LOCKED(&replay->lock);
+    close_files(replay, 0, INT64_MAX);
+}
+
 void replay_free(struct held_reader *reader)
 {
     if (reader == NULL)
