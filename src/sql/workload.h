@@ -4,7 +4,7 @@
 #include "sql/lookup.h"
 
 enum {
-    WORKLOAD_STATEMENTS_MAX = 10000
+    WORKLOAD_QUERIES_MAX = 10000
 };
 
 /* `*filters` is a new array. A statement that cannot be understood is left out with a warning, and
