@@ -163,6 +163,19 @@ static enum status carry_out(struct attempt *attempt, const struct window *windo
     return OK;
 }
 
+/* The window, as the workload would read it if it were files with these extents. */
+static struct window weigh(const struct split *split, const struct split_files *files,
+                           const struct window *window)
+{
+    struct window result = {.is_laid_out = window->is_laid_out, .bytes = window->bytes};
+    vec_each(file, files) {
+        double weight = demand_on_extents(split->demand, &file->extents);
+        result.read_bytes += weight * split_file_bytes(split, file);
+        result.opens += weight;
+    }
+    return result;
+}
+
 static enum status examine(struct attempt *attempt, const struct window *window, struct error *err)
 {
     size_t leaves_max = SIZE_MAX;
@@ -180,13 +193,11 @@ static enum status examine(struct attempt *attempt, const struct window *window,
     if (!pays(attempt, window, tree.cost))
         return OK;
     TRY(split_route(&split, &tree, attempt->file_max_bytes, err));
-    struct window after = {0};
-    vec_each(file, &split.files) {
-        double weight = demand_on_extents(&attempt->demand, &file->extents);
-        after.read_bytes += weight * split_file_bytes(&split, file);
-        after.opens += weight;
-    }
-    if (split.files.count == 0 || !pays(attempt, window, cost_of(attempt, &after)))
+    /* Extents can promise more than bounds keep, which must not look like a saving each time. */
+    struct window before = weigh(&split, &split.before, window);
+    struct window after = weigh(&split, &split.files, window);
+    if (split.files.count == 0 || !pays(attempt, window, cost_of(attempt, &after)) ||
+        !pays(attempt, &before, cost_of(attempt, &after)))
         return OK;
     TRY(carry_out(attempt, window, &split, err));
     attempt->saved_bytes += window->read_bytes - after.read_bytes;

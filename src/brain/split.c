@@ -85,7 +85,10 @@ static enum status route_rows(void *context, const struct points *points, size_t
     struct routing *routing = context;
     struct split *split = routing->reading.split;
     const struct rewrite_input *input = routing->reading.input;
+    if (first_row == 0)
+        vec_push(&split->before, (struct split_file){input->file.rows, extents_empty()});
     for (size_t i = 0; i < points->count; i++) {
+        extents_add(&vec_last(&split->before)->extents, points, i, split->demand->space.count);
         input->routes[first_row + i] = NOWHERE;
         if (is_deleted(input, first_row + i))
             continue;
@@ -248,5 +251,6 @@ void split_free(struct split *split)
     vec_each(input, &split->rewrite.inputs)
         (*input)->routes = NULL;
     rewrite_free(&split->rewrite);
+    vec_free(&split->before);
     vec_free(&split->files);
 }

@@ -11,10 +11,16 @@
 #include "brain/query_tree.h"
 #include "convert/rewrite.h"
 
-/* A file to be. A leaf has several if it is too large for one. */
+/* An input, or a file to be. A leaf has several if it is too large for one. */
 struct split_file {
     int64_t rows;
     struct extents extents;
+};
+
+struct split_files {
+    struct split_file *items;
+    size_t count;
+    size_t capacity;
 };
 
 struct split {
@@ -22,14 +28,15 @@ struct split {
     const struct demand *demand;
     int64_t rows; /* of the inputs, like the next */
     double bytes;
-    VEC(struct split_file) files;
+    struct split_files before; /* one for each input */
+    struct split_files files;
     int64_t *leaf_rows;
 };
 
 /* How many leaves the memory allows. */
 size_t split_leaves_max(const struct split *split);
 MUST_USE enum status split_sample(struct split *split, struct sampler *out, struct error *err);
-/* Sets `files` and `leaf_rows`. */
+/* Sets `before`, `files` and `leaf_rows`. */
 MUST_USE enum status split_route(struct split *split, const struct query_tree *tree,
                                  double file_max_bytes, struct error *err);
 /* Leaves the rewrite ready to commit. */

@@ -8,7 +8,7 @@ enum {
     FACT_MAX_BYTES = 32
 };
 
-static const char *const words[ORDER_ANY] = {NULL, "lt", "eq", "le", "gt", "ne", "ge"};
+static const char *const words[ORDER_ANY] = {"null", "lt", "eq", "le", "gt", "ne", "ge"};
 
 /* What follows the UUID, or null. */
 static struct view facts_of(const struct data_file *file)
@@ -30,7 +30,7 @@ void laid_out_put_fact(struct buf *name, int32_t left_id, int32_t right_id, unsi
 {
     if (left_id > right_id)
         laid_out_put_fact(name, right_id, left_id, orderings_mirror(orderings));
-    else if (orderings != 0 && orderings != ORDER_ANY)
+    else if (orderings != ORDER_ANY)
         buf_printf(name, ".%d%s%d", left_id, words[orderings], right_id);
 }
 
@@ -39,7 +39,7 @@ unsigned laid_out_orderings(const struct data_file *file, int32_t left_id, int32
     if (left_id > right_id)
         return orderings_mirror(laid_out_orderings(file, right_id, left_id));
     struct view facts = facts_of(file);
-    for (unsigned set = 1; facts.data != NULL && set < ORDER_ANY; set++) {
+    for (unsigned set = 0; facts.data != NULL && set < ORDER_ANY; set++) {
         char fact[FACT_MAX_BYTES];
         int size = snprintf(fact, sizeof fact, ".%d%s%d.", left_id, words[set], right_id);
         if (memmem(facts.data, facts.size, fact, (size_t)size) != NULL)

@@ -1,8 +1,8 @@
 /* The names of files that are leaves of a query tree: laid-UUID[.FACT]....parquet.
  *
  * Bounds say little about `a < b`, and Iceberg has no place for more. So a fact such as `12ge13`
- * says how two field ids compare in every row that has both. It is true of the file's bytes, and
- * so it survives rollbacks, clones and other engines' commits.
+ * says how two field ids compare in every row that has both, and `12null13` that none has. It is
+ * true of the file's bytes, and so it survives rollbacks, clones and other engines' commits.
  */
 #pragma once
 
