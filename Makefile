@@ -70,7 +70,7 @@ bench: bench-run
 bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
 
-bench-tpch: .env/tpch/.ready
+bench-tpch bench-layout: .env/tpch/.ready
 bench-planning: build/jars/iceberg/.ready
 
 lint: build/sanitized/build.ninja .env/lint/.ready

@@ -3,3 +3,6 @@ target_link_libraries(generate-logs lake)
 
 add_executable(load load.c)
 target_link_libraries(load lake)
+
+add_executable(cardinality cardinality.c)
+target_link_libraries(cardinality lake)
