@@ -10,6 +10,7 @@ LAYERS = [
     ["format"],
     ["disk"],
     ["meta"],
+    ["cluster"],
     ["store"],
     ["object"],
     ["stream", "table", "schema", "volume"],

@@ -208,6 +208,8 @@ enum status members_note_emptied(struct members *members, struct member *member,
 
 enum status members_relabel(struct members *members, struct error *err)
 {
+    if (members_are_shared(members))
+        return OK;
     LOCKED(&members->change_lock);
     OWNED(membership_free) struct membership next = membership_copy(&members->membership);
     return members_publish(members, &next, err);

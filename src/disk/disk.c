@@ -70,6 +70,13 @@ enum status disk_list_all(struct disk *disk, struct disk_entries *out, struct er
     return disk->ops->list(disk, collect_entry, out, err);
 }
 
+enum status disk_list_after(struct disk *disk, const char *name, struct disk_entries *out,
+                            struct error *err)
+{
+    return disk->ops->list_after ? disk->ops->list_after(disk, name, collect_entry, out, err)
+                                 : disk_list_all(disk, out, err);
+}
+
 enum status disk_measure(struct disk *disk, struct disk_space *out, struct error *err)
 {
     return disk->ops->measure(disk, out, err);

@@ -82,6 +82,9 @@ struct disk_ops {
                         struct disk_file **out, struct error *err);
     enum status (*remove)(struct disk *disk, const char *name, struct error *err);
     enum status (*list)(struct disk *disk, disk_visit *visit, void *context, struct error *err);
+    /* Optional: the files whose names sort after one, for a disk that has very many. */
+    enum status (*list_after)(struct disk *disk, const char *name, disk_visit *visit, void *context,
+                              struct error *err);
     enum status (*measure)(struct disk *disk, struct disk_space *out, struct error *err);
     void (*free)(struct disk *disk); /* Files that are open may still be read and closed. */
     enum status (*append)(struct disk_file *file, struct view bytes, struct error *err);
@@ -125,6 +128,9 @@ MUST_USE enum status disk_list(struct disk *disk, const char *kind, struct disk_
                                struct error *err);
 /* Every file whose name could be one of ours. */
 MUST_USE enum status disk_list_all(struct disk *disk, struct disk_entries *out, struct error *err);
+/* At least those whose names sort after `name`. */
+MUST_USE enum status disk_list_after(struct disk *disk, const char *name, struct disk_entries *out,
+                                     struct error *err);
 MUST_USE enum status disk_measure(struct disk *disk, struct disk_space *out, struct error *err);
 /* Creates a file with these bytes and syncs it. On failure it tries to leave none. */
 MUST_USE enum status disk_store(struct disk *disk, const char *name, struct view bytes,

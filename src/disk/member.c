@@ -63,6 +63,8 @@ static enum status note_write(struct member *member, enum status status, const s
 
 static enum status find_label(struct member *member, struct error *err)
 {
+    if (member->shared)
+        return OK;
     for (uint64_t epoch = 0; epoch != member->label_epoch;) {
         OWNED(disk_close) struct disk_file *file = NULL;
         epoch = member->label_epoch;
@@ -124,6 +126,17 @@ static enum status list_files(struct disk *disk, disk_visit *visit, void *contex
                         : missing(member, err);
 }
 
+static enum status list_after(struct disk *disk, const char *name, disk_visit *visit, void *context,
+                              struct error *err)
+{
+    OWNED(let_go) struct member *member = hold(disk);
+    if (member->real == NULL)
+        return missing(member, err);
+    const struct disk_ops *ops = member->real->ops;
+    return ops->list_after ? ops->list_after(member->real, name, visit, context, err)
+                           : ops->list(member->real, visit, context, err);
+}
+
 static enum status measure(struct disk *disk, struct disk_space *out, struct error *err)
 {
     OWNED(let_go) struct member *member = hold(disk);
@@ -143,7 +156,7 @@ static enum status append(struct disk_file *handle, struct view bytes, struct er
         return missing(file->member, err);
     OWNED(io_end) struct io_turn turn = io_begin(file->queue);
     TRY(note_write(file->member, disk_append(file->real, bytes, err), err));
-    file->member->used_bytes += bytes.size;
+    file->member->used_bytes += file->member->shared ? 0 : bytes.size;
     return OK;
 }
 
@@ -176,6 +189,7 @@ static const struct disk_ops member_ops = {
     .open = open_file,
     .remove = remove_file,
     .list = list_files,
+    .list_after = list_after,
     .measure = measure,
     .append = append,
     .sync = sync_file,

@@ -31,6 +31,7 @@ struct member {
     enum tier tier;
     char path[DISK_PATH_BYTES];
     const struct clock *clock;
+    bool shared;          /* with other nodes; it has no label, and its use is not counted */
     bool dismissed;       /* it has left, and its own label says so; only the watch uses this */
     uint64_t limit_bytes; /* the most that the pool may put on it */
 

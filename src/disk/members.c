@@ -254,6 +254,8 @@ enum status members_write_label(struct members *members, struct member *member,
 
 enum status members_publish(struct members *members, struct membership *next, struct error *err)
 {
+    if (members_are_shared(members))
+        return error_set(err, ERR_INVALID, "the disks of a cluster cannot be changed");
     /* An epoch is never used twice, even by an attempt that failed. */
     next->epoch = members->membership.epoch = MAX(next->epoch, members->membership.epoch) + 1;
     size_t written = 0;

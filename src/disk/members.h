@@ -58,6 +58,11 @@ struct disk_wish {
 MUST_USE enum status members_open(const struct members_options *options, struct members **out,
                                   struct error *err);
 
+/* shared.c: the same for a cluster, whose nodes all use the same disks. */
+MUST_USE enum status members_open_shared(const struct members_options *options,
+                                         struct members **out, struct error *err);
+bool members_are_shared(struct members *members);
+
 /* members.c */
 void members_close(struct members *members); /* Accepts NULL. */
 struct member_roll members_roll(struct members *members);

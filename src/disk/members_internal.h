@@ -29,6 +29,7 @@ struct members {
     pthread_mutex_t change_lock; /* guards these two, and attaching; held across label writes */
     struct membership membership;
     VEC(struct device *) devices;
+    unsigned watches; /* of a shared pool */
 
     pthread_mutex_t warnings_lock;
     json_t *strangers; /* listed paths that are not members */
@@ -53,6 +54,9 @@ MUST_USE enum status members_write_label(struct members *members, struct member 
 /* Writes `next` to every disk that is there, and adopts it if enough have taken it. */
 MUST_USE enum status members_publish(struct members *members, struct membership *next,
                                      struct error *err);
+
+/* shared.c */
+void members_watch_shared(struct members *members);
 
 /* changes.c: sets a tier's redundancy from its setting or its size, and checks that it fits. */
 MUST_USE enum status membership_settle_redundancy(struct membership *membership, enum tier tier,

@@ -86,6 +86,10 @@ static void keep_ballast(struct members *members, struct member *member)
 void members_watch(struct members *members)
 {
     LOCKED(&members->change_lock);
+    if (members_are_shared(members)) {
+        members_watch_shared(members);
+        return;
+    }
     struct member_roll roll = members_roll(members);
     vec_each(each, &roll) {
         struct member *member = *each;

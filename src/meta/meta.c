@@ -142,6 +142,16 @@ enum status batch_get_json(struct meta_batch *batch, struct key key, json_t **ou
     return parse_json(&value, out, err);
 }
 
+void batch_require(struct meta_batch *batch, struct key key, struct view value)
+{
+    record_change(&batch->conditions, &key, value);
+}
+
+void batch_forget(struct meta_batch *batch, struct key key)
+{
+    free(map_remove(&batch->writes, key_view(&key)));
+}
+
 void batch_put(struct meta_batch *batch, struct key key, struct view value)
 {
     record_change(&batch->writes, &key, value.data ? value : view_text(""));

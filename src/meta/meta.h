@@ -74,6 +74,10 @@ MUST_USE enum status batch_get(struct meta_batch *batch, struct key key, struct 
                                struct error *err);
 MUST_USE enum status batch_get_json(struct meta_batch *batch, struct key key, json_t **out,
                                     struct error *err);
+/* Makes the commit require a value that is known already. */
+void batch_require(struct meta_batch *batch, struct key key, struct view value);
+/* Takes a write back. */
+void batch_forget(struct meta_batch *batch, struct key key);
 void batch_put(struct meta_batch *batch, struct key key, struct view value);
 void batch_put_json(struct meta_batch *batch, struct key key, const json_t *value);
 void batch_delete(struct meta_batch *batch, struct key key);
@@ -81,7 +85,7 @@ void batch_delete(struct meta_batch *batch, struct key key);
 MUST_USE enum status batch_take_ids(struct meta_batch *batch, const char *counter, uint64_t count,
                                     uint64_t *first, struct error *err);
 /* Applied and durable (OK), not applied (ERR_CONFLICT and others), or ERR_UNKNOWN_OUTCOME.
- * A commit of unknown outcome that no read has seen is void once a later commit succeeds. */
+ * A commit of unknown outcome is settled once a later one succeeds: reads then tell which way. */
 MUST_USE enum status batch_commit(struct meta_batch *batch, struct error *err);
 /* Leaves the batch empty and usable. */
 void batch_free(struct meta_batch *batch);

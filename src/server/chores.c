@@ -10,6 +10,9 @@ struct chore {
     int64_t interval_ms;
     /* Without this it takes a tenth of a core at most, however much there is to look through. */
     bool paces_itself;
+    bool only_in_cluster;
+    /* In a cluster it is mostly round trips, so it rests three times as long as it took. */
+    bool reads_much;
 };
 
 static enum status maintain_tables(struct lake *lake, struct error *err)
@@ -35,20 +38,25 @@ static enum status watch_disks(struct lake *lake, struct error *err)
     return OK;
 }
 
-/* Its failures are in the pool's status. */
-static enum status tend_pool(struct lake *lake, struct error *err)
+static enum status reclaim_log(struct lake *lake, struct error *err)
 {
-    keeper_run(lake->keeper);
-    return err->code = OK;
+    return streams_reclaim_shared(lake->streams, err);
+}
+
+static enum status reclaim_blobs(struct lake *lake, struct error *err)
+{
+    return blobs_reclaim(lake->blobs, err);
 }
 
 static const struct chore table[] = {
     {"maintenance", lake_maintain, SECOND_MS},
-    {"MetaFresher", maintain_tables, SECOND_MS},
+    {"MetaFresher", maintain_tables, SECOND_MS, .reads_much = true},
     {"upload expiry", expire_uploads, MINUTE_MS},
     {"LakeBrain", optimize_tables, BRAIN_ROUND_MS, .paces_itself = true},
     {"disk watch", watch_disks, SECOND_MS},
-    {"pool upkeep", tend_pool, 200, .paces_itself = true},
+    {"pool upkeep", lake_tend_pool, 200, .paces_itself = true},
+    {"log reclaim", reclaim_log, SECOND_MS, .only_in_cluster = true},
+    {"blob reclaim", reclaim_blobs, SECOND_MS, .only_in_cluster = true, .reads_much = true},
 };
 
 /* A chore, and how it last went. */
@@ -70,14 +78,18 @@ static void run_chore(void *context)
 {
     struct running *running = context;
     const struct chore *chore = running->chore;
-    int64_t began_ms = thread_cpu_ms();
-    if (steady_ms() < running->not_before_ms)
+    struct lake *lake = running->chores->lake;
+    int64_t began_ms = steady_ms();
+    int64_t began_cpu_ms = thread_cpu_ms();
+    if (began_ms < running->not_before_ms)
         return;
     IO_CLASS(IO_CONVERSION);
     struct error err;
-    bool failed = chore->run(running->chores->lake, &err) != OK && err.code != ERR_CONFLICT;
-    if (!chore->paces_itself)
-        running->not_before_ms = steady_ms() + (thread_cpu_ms() - began_ms) * 9;
+    bool failed = chore->run(lake, &err) != OK && err.code != ERR_CONFLICT;
+    int64_t rest_ms = chore->paces_itself ? 0 : (thread_cpu_ms() - began_cpu_ms) * 9;
+    if (lake->cluster != NULL && chore->reads_much && !failed)
+        rest_ms = MAX(rest_ms, (steady_ms() - began_ms) * 3);
+    running->not_before_ms = steady_ms() + rest_ms;
     LOCKED(&running->chores->lock);
     if (failed && running->failure.code == OK)
         log_warn("%s: %s", chore->name, err.message);
@@ -92,7 +104,8 @@ struct chores *chores_start(struct lake *lake)
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         struct running *running = &chores->items[i];
         *running = (struct running){&table[i], chores};
-        running->ticker = ticker_start(table[i].name, table[i].interval_ms, run_chore, running);
+        if (lake->cluster != NULL || !table[i].only_in_cluster)
+            running->ticker = ticker_start(table[i].name, table[i].interval_ms, run_chore, running);
     }
     return chores;
 }

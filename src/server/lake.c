@@ -18,21 +18,46 @@ static enum status load_cluster_id(struct lake *lake, struct error *err)
     return status;
 }
 
-enum status lake_open(struct lake *lake, const struct lake_options *options, struct error *err)
+static enum status open_alone(struct lake *lake, const struct lake_options *options,
+                              struct error *err)
 {
-    *lake = (struct lake){0};
     TRY(members_open(&options->disks, &lake->members, err));
     struct embedded_options embedded = {options->index_path, options->journal_mark_path,
                                         options->journal_checkpoint_bytes};
-    TRY(embedded_open(lake->members, &embedded, &lake->meta, err));
+    return embedded_open(lake->members, &embedded, &lake->meta, err);
+}
+
+static enum status open_as_node(struct lake *lake, const struct lake_options *options,
+                                struct error *err)
+{
+    TRY(members_open_shared(&options->disks, &lake->members, err));
+    TRY(cluster_join(options->shared_meta, &options->node, &lake->cluster, err));
+    lake->meta = cluster_meta(lake->cluster);
+    return OK;
+}
+
+/* Nodes that start together would each make the same things. */
+static enum status prepare_metadata(struct lake *lake, struct error *err)
+{
+    TRY(cluster_lock(lake->cluster, LOCK_STREAMS, err));
+    enum status status = load_cluster_id(lake, err);
+    if (status == OK)
+        status = tables_prepare(lake->tables, err);
+    cluster_unlock(lake->cluster, LOCK_STREAMS);
+    return status;
+}
+
+enum status lake_open(struct lake *lake, const struct lake_options *options, struct error *err)
+{
+    *lake = (struct lake){0};
+    TRY(options->shared_meta ? open_as_node(lake, options, err) : open_alone(lake, options, err));
     lake->pool = (struct pool){lake->members, lake->meta, options->clock, options->plog_size_bytes};
     TRY(pool_open(&lake->pool, err));
     lake->keeper = keeper_new(&lake->pool, &options->keeper);
-    TRY(load_cluster_id(lake, err));
     lake->blobs = blobs_new(&lake->pool);
     lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
     lake->tables = tables_new(lake->meta, lake->blobs, options->clock);
-    TRY(tables_prepare(lake->tables, err));
+    TRY(prepare_metadata(lake, err));
     lake->conversion = (struct conversion_options){lake->meta, lake->blobs, options->clock,
                                                    options->file_input_bytes, lake->tables};
     struct streams_options streams = {
@@ -42,6 +67,7 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
         .topic_defaults = options->topic_defaults,
         .workers = options->workers,
         .cache_bytes = options->cache_bytes,
+        .group_interval_ms = options->group_interval_ms,
     };
     TRY(streams_open(&streams, &lake->streams, err));
     lake->compactor = compactor_new(&lake->conversion, lake->streams);
@@ -49,9 +75,33 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
     return OK;
 }
 
+enum status lake_serve(struct lake *lake, struct error *err)
+{
+    return lake->cluster ? cluster_serve(lake->cluster, err) : OK;
+}
+
+/* Two keepers would take each other's new pieces for leftovers. */
+enum status lake_tend_pool(struct lake *lake, struct error *err)
+{
+    bool should = cluster_is_steward(lake->cluster);
+    if (should && !lake->keeps_pool)
+        TRY(cluster_lock(lake->cluster, LOCK_KEEPER, err));
+    if (!should && lake->keeps_pool)
+        cluster_unlock(lake->cluster, LOCK_KEEPER);
+    lake->keeps_pool = should;
+    if (should)
+        keeper_run(lake->keeper);
+    return OK;
+}
+
 enum status lake_maintain(struct lake *lake, struct error *err)
 {
     replay_trim(lake->replay);
+    if (lake->cluster != NULL) {
+        cluster_set_fit(lake->cluster,
+                        member_is_sound(members_find(lake->members, FIRST_MEMBER_ID)));
+        return streams_maintain(lake->streams, err);
+    }
     struct error failure;
     enum status status = streams_maintain(lake->streams, err);
     status = error_keep_first(status, blobs_reclaim(lake->blobs, &failure), &failure, err);
@@ -68,7 +118,10 @@ void lake_close(struct lake *lake)
     blobs_free(lake->blobs);
     keeper_free(lake->keeper);
     pool_close(&lake->pool);
-    meta_close(lake->meta);
+    if (lake->cluster != NULL)
+        cluster_leave(lake->cluster);
+    else
+        meta_close(lake->meta);
     members_close(lake->members);
     *lake = (struct lake){0};
 }

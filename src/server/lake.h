@@ -3,6 +3,7 @@
 #pragma once
 
 #include "brain/brain.h"
+#include "cluster/cluster.h"
 #include "disk/members.h"
 #include "store/keeper.h"
 
@@ -20,11 +21,17 @@ struct lake_options {
     uint64_t plog_size_bytes;
     uint64_t journal_checkpoint_bytes;
     size_t file_input_bytes;
+    /* With these it is a node of a cluster. The store must outlive the lake. */
+    struct meta *shared_meta;
+    struct node node;
+    int64_t group_interval_ms;
 };
 
 struct lake {
     struct uuid cluster_id;
     struct members *members;
+    struct cluster *cluster; /* or NULL */
+    bool keeps_pool;         /* it has the cluster's lock for that */
     struct meta *meta;
     struct pool pool;
     struct keeper *keeper;
@@ -40,6 +47,11 @@ struct lake {
 /* `lake` must stay where it is. Close it even after a failure. */
 MUST_USE enum status lake_open(struct lake *lake, const struct lake_options *options,
                                struct error *err);
-/* Checkpoints, applies retention, and frees space. */
+/* For a node of a cluster, once it is ready for requests: takes its share of the work. */
+MUST_USE enum status lake_serve(struct lake *lake, struct error *err);
+/* Runs the pool's keeper, if that is this node's job. */
+MUST_USE enum status lake_tend_pool(struct lake *lake, struct error *err);
+/* Checkpoints, applies retention, and frees space. In a cluster the last is left to
+ * streams_reclaim_shared and blobs_reclaim, which are slow there. */
 MUST_USE enum status lake_maintain(struct lake *lake, struct error *err);
 void lake_close(struct lake *lake);

@@ -2,6 +2,7 @@
 
 #include "disk/folder.h"
 #include "disk/s3.h"
+#include "disk/shared_s3.h"
 
 #define BALLAST_BYTES (256 * KIB)
 
@@ -20,13 +21,21 @@ static enum status open_disk(const struct disk_opener *opener, const char *path,
     return folder_disk_open(path, create, out, err);
 }
 
+static enum status open_shared_disk(const struct disk_opener *opener, const char *path, bool create,
+                                    struct disk **out, struct error *err)
+{
+    (void)opener, (void)create;
+    return shared_s3_open(path, out, err);
+}
+
 static const struct disk_opener real_disks = {open_disk};
+static const struct disk_opener shared_disks = {open_shared_disk};
 
 struct members_options pools_disk_options(const struct config *config, const char *data_dir,
                                           struct arena *arena)
 {
     struct members_options options = {
-        .opener = &real_disks,
+        .opener = config_text(config, "meta.url") ? &shared_disks : &real_disks,
         .clock = &system_clock,
         .default_disk = arena_printf(arena, "%s/pool", data_dir),
         .salvage = config_integer(config, "pool.salvage") != 0,

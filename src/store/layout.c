@@ -65,6 +65,8 @@ void plog_record_stage(struct meta_batch *batch, const struct plog_record *recor
         buf_put_u32(&value, layout->pieces[i].tag);
         buf_put_u8(&value, layout->pieces[i].damaged);
     }
+    if (record->info.writer != 0)
+        buf_put_u64(&value, record->info.writer);
     batch_put(batch, plog_key(record->info.id), buf_view(&value));
 }
 
@@ -94,6 +96,8 @@ enum status plog_record_decode(uint64_t id, struct view value, struct plog_recor
         layout->pieces[i].tag = cursor_u32(&in);
         layout->pieces[i].damaged = cursor_u8(&in);
     }
+    if (cursor_left(&in) > 0)
+        out->info.writer = cursor_u64(&in);
     return cursor_done(&in) ? OK : meta_damaged(err, "a PLog");
 }
 

@@ -43,6 +43,10 @@ bool plog_is_spent(const struct plog_writer *writer);
 /* Seals it at its last sync, or removes one written whole that had none, and leaves the writer
  * empty. After a failure it may be tried again. */
 MUST_USE enum status plog_seal(struct plog_writer *writer, struct error *err);
+/* Seals a synced one with the caller's commit instead. Then abandon it, or discard it. */
+void plog_stage_seal(struct plog_writer *writer, struct meta_batch *batch);
+/* Removes a PLog that nothing points into. If that fails, the next start does it. */
+void plog_discard(struct plog_writer *writer);
 /* Empties the writer without sealing. The next start seals the PLog. */
 void plog_abandon(struct plog_writer *writer);
 
@@ -58,6 +62,8 @@ struct plog_reader {
  * the error names them: ERR_UNAVAILABLE if a disk may yet come back, or else ERR_CORRUPT. */
 MUST_USE enum status plog_read(struct plog_reader *reader, struct extent entry,
                                struct view *payload, struct error *err);
+/* Reads a small PLog in one go, for the entries that will be wanted. It may quietly not. */
+void plog_preload(struct plog_reader *reader, uint64_t id);
 /* If `part` is of the last payload, hands the memory that holds it to an empty `out`, which then
  * ends with it. That saves copying a large one. */
 bool plog_reader_yield(struct plog_reader *reader, struct view part, struct buf *out);

@@ -172,6 +172,18 @@ enum status plog_read(struct plog_reader *reader, struct extent entry, struct vi
     return OK;
 }
 
+void plog_preload(struct plog_reader *reader, uint64_t id)
+{
+    struct plog_record record;
+    if (plog_record_get(reader->pool->meta, id, &record, &(struct error){0}) != OK ||
+        record.info.size == 0 || layout_is_striped(&record.layout))
+        return;
+    open_source(reader, &record);
+    uint8_t *bytes = move_window(reader, 0, record.info.size);
+    if (!source_read_piece(reader->source, 0, 0, bytes, record.info.size))
+        close_source(reader);
+}
+
 bool plog_reader_yield(struct plog_reader *reader, struct view part, struct buf *out)
 {
     struct plog_group *window = &reader->window;

@@ -45,28 +45,37 @@ enum status plog_write(struct plog_writer *writer, struct plog_group *group, uin
     return write_group(writer, group, position, err);
 }
 
-enum status plog_sync(struct plog_writer *writer, struct error *err)
-{
-    ASSERT(!writer->failed);
-    struct plog_sink *sink = writer->sink;
-    writer->failed = spreader_sync(&sink->spreader, err) != OK;
-    if (writer->failed)
-        return err->code;
-    writer->failed = sink->whole;
-    LOCKED(&writer->pool->lock);
-    sink->size = writer->info.size = writer->size;
-    sink->written_ms = clock_now_ms(writer->pool->clock);
-    return OK;
-}
-
-static enum status store_state(struct plog_writer *writer, enum plog_state state, struct error *err)
+static struct plog_record record_in(struct plog_writer *writer, enum plog_state state)
 {
     struct plog_record record = writer->sink->record;
     writer->info.state = state;
     record.info = writer->info;
     int64_t sealed_ms = writer->is_cold ? INT64_MIN : clock_now_ms(writer->pool->clock);
     record.sealed_ms = state == PLOG_SEALED ? sealed_ms : 0;
+    return record;
+}
+
+static enum status store_state(struct plog_writer *writer, enum plog_state state, struct error *err)
+{
+    struct plog_record record = record_in(writer, state);
     return pool_update(writer->pool, &record.layout, &record, err);
+}
+
+enum status plog_sync(struct plog_writer *writer, struct error *err)
+{
+    ASSERT(!writer->failed);
+    struct plog_sink *sink = writer->sink;
+    bool shared = pool_is_shared(writer->pool);
+    writer->failed = spreader_sync(&sink->spreader, err) != OK;
+    if (writer->failed)
+        return err->code;
+    writer->failed = sink->whole || shared;
+    {
+        LOCKED(&writer->pool->lock);
+        sink->size = writer->info.size = writer->size;
+        sink->written_ms = clock_now_ms(writer->pool->clock);
+    }
+    return shared && !sink->whole ? store_state(writer, PLOG_OPEN, err) : OK;
 }
 
 static enum status start_files(struct plog_writer *writer, struct error *err)
@@ -84,15 +93,16 @@ static enum status start_files(struct plog_writer *writer, struct error *err)
     OWNED(plog_group_free) struct plog_group group = {0};
     plog_group_add(&group, view_text(FILE_MAGIC), buf_view(&label));
     TRY(write_group(writer, &group, &(uint32_t){0}, err));
-    if (sink->whole)
+    if (sink->whole || pool_is_shared(writer->pool))
         return OK;
     TRY(plog_sync(writer, err));
     return store_state(writer, PLOG_OPEN, err);
 }
 
-/* If this fails, the next start removes it. */
-static void discard(struct plog_writer *writer)
+void plog_discard(struct plog_writer *writer)
 {
+    if (!plog_is_open(writer))
+        return;
     OWNED(batch_free) struct meta_batch batch = {.meta = writer->pool->meta};
     file_set_close(&writer->sink->spreader.files);
     (void)!pool_remove(writer->pool, writer->info.id, &batch, &(struct error){0});
@@ -113,7 +123,7 @@ static enum status try_create(struct pool *pool, enum plog_kind kind, bool whole
     writer->sink->opened_ms = writer->sink->written_ms = clock_now_ms(pool->clock);
     if (start_files(writer, err) == OK)
         return OK;
-    discard(writer);
+    plog_discard(writer);
     return err->code;
 }
 
@@ -184,7 +194,7 @@ enum status plog_seal(struct plog_writer *writer, struct error *err)
     if (!plog_is_open(writer))
         return OK;
     if (writer->info.size == 0) {
-        discard(writer);
+        plog_discard(writer);
         return OK;
     }
     /* A seal of unknown outcome may stand, so nothing more can be written in any case. */
@@ -192,6 +202,12 @@ enum status plog_seal(struct plog_writer *writer, struct error *err)
     TRY(store_state(writer, PLOG_SEALED, err));
     plog_abandon(writer);
     return OK;
+}
+
+void plog_stage_seal(struct plog_writer *writer, struct meta_batch *batch)
+{
+    struct plog_record record = record_in(writer, PLOG_SEALED);
+    plog_record_stage(batch, &record);
 }
 
 void plog_abandon(struct plog_writer *writer)

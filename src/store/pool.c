@@ -1,4 +1,5 @@
 #include "base/checksum.h"
+#include "cluster/cluster.h"
 #include "store/pool_internal.h"
 
 #include <inttypes.h>
@@ -10,7 +11,9 @@
 #define SEAL_AGE_MS HOUR_MS
 
 enum {
-    SUSPECTS_MAX = 65536
+    SUSPECTS_MAX = 65536,
+    ID_ATTEMPTS = 100, /* other nodes take ids too */
+    REMOVED_AT_ONCE = 8,
 };
 
 void pool_close(struct pool *pool)
@@ -19,23 +22,9 @@ void pool_close(struct pool *pool)
     map_free(&pool->suspects);
 }
 
-struct listing {
-    enum plog_kind kind;
-    struct plog_infos *out;
-};
-
-static bool collect_info(void *context, const struct plog_record *record)
+bool pool_is_shared(struct pool *pool)
 {
-    struct listing *listing = context;
-    if (listing->kind == 0 || listing->kind == record->info.kind)
-        vec_push(listing->out, record->info);
-    return true;
-}
-
-enum status pool_list(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
-                      struct error *err)
-{
-    return plog_records_scan(pool->meta, 0, collect_info, &(struct listing){kind, out}, err);
+    return members_are_shared(pool->members);
 }
 
 bool pool_makes_stripes(struct pool *pool)
@@ -66,29 +55,48 @@ static enum status choose_layout(struct pool *pool, bool whole, enum claim claim
     return OK;
 }
 
+static enum status try_reserve(struct pool *pool, bool whole, enum claim claim,
+                               struct plog_record *record, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
+    TRY(batch_take_ids(&batch, PLOG_COUNTER, 1, &record->info.id, err));
+    struct key key = plog_key(record->info.id);
+    record->shard = crc32c(0, key_view(&key)) % LOGICAL_SHARDS;
+    TRY(choose_layout(pool, whole, claim, record, err));
+    plog_record_stage(&batch, record);
+    return batch_commit(&batch, err);
+}
+
 enum status pool_reserve(struct pool *pool, enum plog_kind kind, bool whole, enum claim claim,
                          struct plog_record *out, struct error *err)
 {
     LOCKED(&pool->listing_lock);
-    OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
-    *out = (struct plog_record){.info = {.kind = kind, .state = PLOG_CREATING}};
-    TRY(batch_take_ids(&batch, PLOG_COUNTER, 1, &out->info.id, err));
-    struct key key = plog_key(out->info.id);
-    out->shard = crc32c(0, key_view(&key)) % LOGICAL_SHARDS;
-    TRY(choose_layout(pool, whole, claim, out, err));
-    plog_record_stage(&batch, out);
-    return batch_commit(&batch, err);
+    *out = (struct plog_record){.info = {.kind = kind,
+                                         .state = PLOG_CREATING,
+                                         .writer = cluster_life(cluster_of(pool->meta))}};
+    enum status status = ERR_CONFLICT;
+    for (int i = 0; i < ID_ATTEMPTS && status == ERR_CONFLICT; i++)
+        status = try_reserve(pool, whole, claim, out, err);
+    return status;
+}
+
+static enum status get_record(struct meta_batch *batch, uint64_t id, struct plog_record *out,
+                              struct error *err)
+{
+    OWNED(buf_free) struct buf value = {0};
+    TRY(batch_get(batch, plog_key(id), &value, err));
+    return plog_record_decode(id, buf_view(&value), out, err);
 }
 
 enum status pool_update(struct pool *pool, const struct plog_layout *before,
                         const struct plog_record *record, struct error *err)
 {
     LOCKED(&pool->listing_lock);
-    struct plog_record stored;
-    TRY(plog_record_get(pool->meta, record->info.id, &stored, err));
-    if (!layout_same_files(&stored.layout, before))
-        return error_set(err, ERR_NOT_FOUND, "PLog %" PRIu64 " has moved", record->info.id);
     OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
+    struct plog_record stored;
+    TRY(get_record(&batch, record->info.id, &stored, err));
+    if (stored.info.state == PLOG_DEAD || !layout_same_files(&stored.layout, before))
+        return error_set(err, ERR_NOT_FOUND, "PLog %" PRIu64 " has moved or gone", record->info.id);
     plog_record_stage(&batch, record);
     return batch_commit(&batch, err);
 }
@@ -121,26 +129,61 @@ enum status pool_remove_files(struct pool *pool, const struct plog_record *recor
     return status;
 }
 
-static enum status mark_dead(struct pool *pool, uint64_t id, struct meta_batch *batch,
-                             struct plog_record *record, struct error *err)
+struct doomed {
+    struct pool *pool;
+    VEC(struct plog_record) records;
+    size_t first; /* of those whose files are being removed */
+    struct error failures[REMOVED_AT_ONCE];
+};
+
+static void doomed_free(struct doomed *doomed)
 {
-    LOCKED(&pool->listing_lock);
-    OWNED(buf_free) struct buf value = {0};
-    TRY(batch_get(batch, plog_key(id), &value, err));
-    TRY(plog_record_decode(id, buf_view(&value), record, err));
-    record->info.state = PLOG_DEAD;
-    plog_record_stage(batch, record);
+    vec_free(&doomed->records);
+}
+
+static enum status mark_dead(struct doomed *doomed, const uint64_t *ids, size_t count,
+                             struct meta_batch *batch, struct error *err)
+{
+    LOCKED(&doomed->pool->listing_lock);
+    for (size_t i = 0; i < count; i++) {
+        struct plog_record record;
+        TRY(get_record(batch, ids[i], &record, err));
+        record.info.state = PLOG_DEAD;
+        plog_record_stage(batch, &record);
+        vec_push(&doomed->records, record);
+    }
     return batch_commit(batch, err);
+}
+
+static void remove_doomed(void *context, size_t index)
+{
+    struct doomed *doomed = context;
+    struct error *failure = &doomed->failures[index];
+    failure->code = pool_remove_files(doomed->pool, &doomed->records.items[doomed->first + index],
+                                      NULL, failure);
+}
+
+enum status pool_remove_all(struct pool *pool, const uint64_t *ids, size_t count,
+                            struct meta_batch *batch, struct error *err)
+{
+    OWNED(doomed_free) struct doomed doomed = {pool};
+    TRY(mark_dead(&doomed, ids, count, batch, err));
+    OWNED(batch_free) struct meta_batch unlisting = {.meta = pool->meta};
+    for (size_t width; doomed.first < doomed.records.count; doomed.first += width) {
+        width = MIN(doomed.records.count - doomed.first, REMOVED_AT_ONCE);
+        members_in_parallel(pool->members, width, remove_doomed, &doomed);
+        for (size_t i = 0; i < width; i++) {
+            if (doomed.failures[i].code != OK)
+                return (*err = doomed.failures[i]).code;
+            batch_delete(&unlisting, plog_key(doomed.records.items[doomed.first + i].info.id));
+        }
+    }
+    return batch_commit(&unlisting, err);
 }
 
 enum status pool_remove(struct pool *pool, uint64_t id, struct meta_batch *batch, struct error *err)
 {
-    struct plog_record record;
-    TRY(mark_dead(pool, id, batch, &record, err));
-    TRY(pool_remove_files(pool, &record, NULL, err));
-    OWNED(batch_free) struct meta_batch unlisting = {.meta = pool->meta};
-    batch_delete(&unlisting, plog_key(id));
-    return batch_commit(&unlisting, err);
+    return pool_remove_all(pool, &id, 1, batch, err);
 }
 
 void pool_suspect(struct pool *pool, uint64_t id)
@@ -198,8 +241,8 @@ bool pool_wants_sealed(struct pool *pool, uint64_t id)
     LOCKED(&pool->lock);
     vec_each(sink, &pool->sinks)
         if ((*sink)->record.info.id == id)
-            return id < pool->seal_below || has_waited_enough(pool, *sink) ||
-                   is_at_risk(pool, *sink);
+            return id < pool->seal_below || pool_is_shared(pool) ||
+                   has_waited_enough(pool, *sink) || is_at_risk(pool, *sink);
     return false;
 }
 

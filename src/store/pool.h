@@ -16,6 +16,7 @@ enum plog_kind {
     PLOG_LOG = 1,       /* frames of streams, as they arrived; recovery replays these */
     PLOG_REGROUPED = 2, /* long-lived frames, by stream */
     PLOG_BLOBS = 3,
+    PLOG_GROUP = 4, /* one group of a cluster's log */
 };
 
 enum plog_state {
@@ -29,7 +30,8 @@ struct plog_info {
     uint64_t id;
     enum plog_kind kind;
     enum plog_state state;
-    uint64_t size; /* once sealed */
+    uint64_t size;   /* once sealed */
+    uint64_t writer; /* the life of the node that made it; 0 outside a cluster */
 };
 
 struct plog_infos {
@@ -52,16 +54,24 @@ struct pool {
     struct map suspects; /* the ids of PLogs that a reader found a piece of lost or damaged */
 };
 
-/* Finishes what a crash interrupted. Afterwards every PLog is sealed. Close it even on failure. */
+/* Finishes what a crash interrupted. Afterwards every PLog is sealed, unless other nodes share the
+ * pool. Close it even on failure. */
 MUST_USE enum status pool_open(struct pool *pool, struct error *err);
 void pool_close(struct pool *pool);
 /* The PLogs of a kind, oldest first; or all of them, for kind 0. */
+MUST_USE enum status pool_list_all(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
+                                   struct error *err);
+/* The same, but in a cluster only those that are this node's to reclaim. */
 MUST_USE enum status pool_list(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
                                struct error *err);
 /* Removes a PLog. `batch` holds whatever must happen together with its death, and is committed. */
 MUST_USE enum status pool_remove(struct pool *pool, uint64_t id, struct meta_batch *batch,
                                  struct error *err);
+MUST_USE enum status pool_remove_all(struct pool *pool, const uint64_t *ids, size_t count,
+                                     struct meta_batch *batch, struct error *err);
 /* Whether the writer of an open PLog should seal it early, so that it can be encoded or moved. */
 bool pool_wants_sealed(struct pool *pool, uint64_t id);
+/* Whether other nodes write to it too. A PLog there takes one sync only. */
+bool pool_is_shared(struct pool *pool);
 /* Whether sealed PLogs are erasure-coded, which suits large ones better. */
 bool pool_makes_stripes(struct pool *pool);

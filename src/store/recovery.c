@@ -132,10 +132,30 @@ static enum status finish(struct pool *pool, struct plog_record *record, struct 
     return OK;
 }
 
+/* Other nodes go on making PLogs, so the next id is read again after the listing. */
+static enum status check_shared_is_newest(struct pool *pool, struct error *err)
+{
+    struct member *member = members_find(pool->members, FIRST_MEMBER_ID);
+    OWNED(vec_free) struct disk_entries files = {0};
+    uint64_t next_id;
+    TRY(pool_next_id(pool, &next_id, err));
+    TRY(disk_list_after(&member->disk, piece_name(next_id - 1, 0).text, &files, err));
+    TRY(pool_next_id(pool, &next_id, err));
+    vec_each(file, &files)
+        if (is_newer(file, next_id, &(struct plog_records){0}))
+            return error_set(err, ERR_CORRUPT,
+                             "%s in %s is newer than the metadata: the database is another "
+                             "cluster's, or empty, or out of date",
+                             file->name.text, member->path);
+    return OK;
+}
+
 enum status pool_open(struct pool *pool, struct error *err)
 {
     pthread_mutex_init(&pool->listing_lock, NULL);
     pthread_mutex_init(&pool->lock, NULL);
+    if (pool_is_shared(pool))
+        return check_shared_is_newest(pool, err);
     OWNED(vec_free) struct plog_records unfinished = {0};
     TRY(plog_records_scan(pool->meta, 0, collect_unfinished, &unfinished, err));
     TRY(check_newest(pool, &unfinished, err));

@@ -123,6 +123,8 @@ static void describe_tier(const struct census *census, enum tier tier, json_t *s
     }
     if (json_get_integer(pool, "disks") == 0)
         return;
+    if (members_are_shared(census->members))
+        json_set_integer(pool, "used_bytes", (int64_t)tally->data_bytes);
     note_pool_problems(census->members, tier, tally, problems);
     const char *health = json_array_size(problems) > problems_before ? "degraded" : "ok";
     json_set_text(pool, "health", tally->unreadable + tally->holed > 0 ? "damaged" : health);

@@ -3,6 +3,7 @@
  * 1. No member hears of an assignment before there has been an attempt to save it.
  * 2. A group that only has offsets is not here; its offsets say that it exists.
  */
+#include "cluster/cluster.h"
 #include "stream/group.h"
 #include "stream/group_store.h"
 
@@ -15,22 +16,52 @@
 
 struct coordinator {
     struct streams *streams;
+    struct meta *meta;
     struct group_store *store;
     pthread_mutex_t lock;
-    struct map groups; /* by name */
-    struct map active; /* those with members */
+    struct roster *roster; /* in a cluster */
+    struct map groups;     /* by name */
+    struct map active;     /* those with members */
     size_t bytes;
     int64_t next_sweep_ms;
 };
 
-static void forget(struct coordinator *coordinator, struct group *group)
+static bool is_ours_in(const struct coordinator *coordinator, const struct roster *roster,
+                       struct view name)
+{
+    struct cluster *cluster = cluster_of(coordinator->meta);
+    const struct node *owner = roster ? roster_name_owner(roster, name) : NULL;
+    return cluster == NULL || (owner != NULL && owner->life == cluster_life(cluster));
+}
+
+/* Needs the lock. Unlike the above, it also wants this node's lease to be in force. */
+static bool is_ours(const struct coordinator *coordinator, struct view name)
+{
+    struct cluster *cluster = cluster_of(coordinator->meta);
+    return cluster == NULL ||
+           (coordinator->roster != NULL &&
+            cluster_is_self(cluster, roster_name_owner(coordinator->roster, name)));
+}
+
+bool coordinator_has(struct coordinator *coordinator, struct view name)
+{
+    LOCKED(&coordinator->lock);
+    return is_ours(coordinator, name);
+}
+
+static void unload(struct coordinator *coordinator, struct group *group)
 {
     struct view name = buf_view(&group->name);
-    if (group->generation > 0)
-        group_store_save(coordinator->store, name, (struct view){0});
     coordinator->bytes -= group->charged_bytes;
     map_remove(&coordinator->active, name);
     group_free(map_remove(&coordinator->groups, name));
+}
+
+static void forget(struct coordinator *coordinator, struct group *group)
+{
+    if (group->generation > 0)
+        group_store_save(coordinator->store, buf_view(&group->name), (struct view){0});
+    unload(coordinator, group);
 }
 
 /* Acts on what a change has left in the group. It may free the group. */
@@ -55,37 +86,50 @@ static void follow_up(struct coordinator *coordinator, struct group *group)
         forget(coordinator, group);
 }
 
-struct loading {
-    struct coordinator *coordinator;
-    bool damaged;
-};
-
-static bool load_group(void *context, struct view key, struct view value)
+static void hand_over(struct coordinator *coordinator, struct group *group)
 {
-    struct loading *loading = context;
-    struct group *group = group_decode(view_from(key, 1), value, steady_ms());
-    loading->damaged = group == NULL;
-    if (group != NULL) {
-        map_put(&loading->coordinator->groups, buf_view(&group->name), group);
-        follow_up(loading->coordinator, group);
+    vec_each(member, &group->members)
+        group_dismiss_waiters(group, *member, GROUP_ELSEWHERE);
+    for (struct task *task; (task = task_list_pop(&group->answered)) != NULL;)
+        group_store_then(coordinator->store, task);
+    unload(coordinator, group);
+}
+
+enum status coordinator_adopt(struct coordinator *coordinator, struct roster *roster,
+                              struct error *err)
+{
+    OWNED(saved_groups_free) struct map saved = {0};
+    TRY(group_store_load(coordinator->meta, &saved, err));
+    LOCKED(&coordinator->lock);
+    for (struct map_walk walk = {0}; map_next(&coordinator->groups, &walk);)
+        if (!is_ours_in(coordinator, roster, walk.key))
+            hand_over(coordinator, walk.value);
+    for (struct map_walk walk = {0}; map_next(&saved, &walk);) {
+        bool had = coordinator->roster && is_ours_in(coordinator, coordinator->roster, walk.key);
+        if (had || !is_ours_in(coordinator, roster, walk.key))
+            continue;
+        map_put(&coordinator->groups, walk.key, walk.value);
+        follow_up(coordinator, map_remove(&saved, walk.key));
     }
-    return group != NULL;
+    roster_release(&coordinator->roster);
+    coordinator->roster = roster_retain(roster);
+    return OK;
 }
 
 enum status coordinator_open(struct streams *streams, struct meta *meta, struct coordinator **out,
                              struct error *err)
 {
-    struct loading loading = {mem_zeroed(sizeof(struct coordinator))};
-    struct coordinator *coordinator = loading.coordinator;
+    struct coordinator *coordinator = mem_zeroed(sizeof *coordinator);
     coordinator->streams = streams;
+    coordinator->meta = meta;
     coordinator->store = group_store_start(meta);
     pthread_mutex_init(&coordinator->lock, NULL);
-    if (meta_scan(meta, key_of(KEY_GROUP), load_group, &loading, err) == OK && !loading.damaged) {
+    if (cluster_of(meta) != NULL || coordinator_adopt(coordinator, NULL, err) == OK) {
         *out = coordinator;
         return OK;
     }
     coordinator_close(coordinator);
-    return loading.damaged ? meta_damaged(err, "a consumer group") : err->code;
+    return err->code;
 }
 
 void coordinator_close(struct coordinator *coordinator)
@@ -93,6 +137,7 @@ void coordinator_close(struct coordinator *coordinator)
     if (coordinator == NULL)
         return;
     group_store_stop(coordinator->store);
+    roster_release(&coordinator->roster);
     map_free(&coordinator->active);
     map_free_with(&coordinator->groups, group_free);
     free(coordinator);
@@ -127,12 +172,13 @@ static enum group_result check_join(const struct join *join)
 void coordinator_join(struct coordinator *coordinator, const struct join *join,
                       struct group_waiter *waiter, int64_t now_ms)
 {
-    enum group_result result = check_join(join);
+    LOCKED(&coordinator->lock);
+    enum group_result result =
+        is_ours(coordinator, join->who.group) ? check_join(join) : GROUP_ELSEWHERE;
     if (result != GROUP_OK) {
         refuse(coordinator, waiter, result);
         return;
     }
-    LOCKED(&coordinator->lock);
     struct group *group = map_get(&coordinator->groups, join->who.group);
     if (group == NULL) {
         group = group_new(join->who.group);
@@ -142,18 +188,23 @@ void coordinator_join(struct coordinator *coordinator, const struct join *join,
     follow_up(coordinator, group);
 }
 
-static enum group_result missing(struct view name)
+static enum group_result find_group(struct coordinator *coordinator, struct view name,
+                                    struct group **out)
 {
-    return name.size == 0 ? GROUP_BAD_NAME : GROUP_UNKNOWN_MEMBER;
+    *out = map_get(&coordinator->groups, name);
+    if (!is_ours(coordinator, name))
+        return GROUP_ELSEWHERE;
+    return *out ? GROUP_OK : name.size == 0 ? GROUP_BAD_NAME : GROUP_UNKNOWN_MEMBER;
 }
 
 void coordinator_sync(struct coordinator *coordinator, const struct sync *sync,
                       struct group_waiter *waiter, int64_t now_ms)
 {
     LOCKED(&coordinator->lock);
-    struct group *group = map_get(&coordinator->groups, sync->who.group);
-    if (group == NULL) {
-        refuse(coordinator, waiter, missing(sync->who.group));
+    struct group *group;
+    enum group_result result = find_group(coordinator, sync->who.group, &group);
+    if (result != GROUP_OK) {
+        refuse(coordinator, waiter, result);
         return;
     }
     group_sync(group, sync, room_for(coordinator, group), waiter, now_ms);
@@ -164,10 +215,11 @@ enum group_result coordinator_heartbeat(struct coordinator *coordinator,
                                         const struct member_ref *who, int64_t now_ms)
 {
     LOCKED(&coordinator->lock);
-    struct group *group = map_get(&coordinator->groups, who->group);
-    if (group == NULL)
-        return missing(who->group);
-    enum group_result result = group_check_member(group, who, now_ms);
+    struct group *group;
+    enum group_result result = find_group(coordinator, who->group, &group);
+    if (result != GROUP_OK)
+        return result;
+    result = group_check_member(group, who, now_ms);
     return result == GROUP_OK && group->state == GROUP_JOINING ? GROUP_REBALANCING : result;
 }
 
@@ -175,10 +227,11 @@ enum group_result coordinator_leave(struct coordinator *coordinator, const struc
                                     int64_t now_ms)
 {
     LOCKED(&coordinator->lock);
-    struct group *group = map_get(&coordinator->groups, who->group);
-    if (group == NULL)
-        return missing(who->group);
-    enum group_result result = group_leave(group, who, now_ms);
+    struct group *group;
+    enum group_result result = find_group(coordinator, who->group, &group);
+    if (result != GROUP_OK)
+        return result;
+    result = group_leave(group, who, now_ms);
     follow_up(coordinator, group);
     return result;
 }
@@ -189,7 +242,9 @@ static enum group_result may_commit(struct coordinator *coordinator, const struc
     if (who->group.size > GROUP_NAME_MAX_BYTES)
         return GROUP_BAD_NAME;
     LOCKED(&coordinator->lock);
-    struct group *group = map_get(&coordinator->groups, who->group);
+    struct group *group;
+    if (find_group(coordinator, who->group, &group) == GROUP_ELSEWHERE)
+        return GROUP_ELSEWHERE;
     bool nameless = in_transaction && who->member_id.size == 0 && who->instance_id.data == NULL;
     if (who->generation < 0 && (group == NULL || group->state == GROUP_EMPTY || nameless))
         return GROUP_OK;
@@ -254,8 +309,11 @@ const char *group_state_name(enum group_state state)
 struct group_summary coordinator_describe(struct coordinator *coordinator, struct view name,
                                           struct arena *arena)
 {
+    OWNED(saved_groups_free) struct map saved = {0};
+    if (!coordinator_has(coordinator, name) && name.size <= GROUP_NAME_MAX_BYTES)
+        group_store_load_one(coordinator->meta, name, &saved);
     LOCKED(&coordinator->lock);
-    const struct group *group = map_get(&coordinator->groups, name);
+    const struct group *group = map_get(saved.count ? &saved : &coordinator->groups, name);
     if (group != NULL)
         return group_summarise(group, true, arena);
     bool exists = group_offsets_exist(coordinator->streams, name);
@@ -264,6 +322,7 @@ struct group_summary coordinator_describe(struct coordinator *coordinator, struc
 
 struct listing {
     const struct coordinator *coordinator;
+    const struct map *saved; /* with it, other nodes' groups are listed too */
     struct arena *arena;
     VEC(struct group_summary) groups;
 };
@@ -271,7 +330,9 @@ struct listing {
 static void list_if_only_offsets(void *context, struct view name)
 {
     struct listing *listing = context;
-    if (map_get(&listing->coordinator->groups, name) == NULL)
+    const struct coordinator *coordinator = listing->coordinator;
+    const struct map *known = is_ours(coordinator, name) ? &coordinator->groups : listing->saved;
+    if (known != NULL && map_get(known, name) == NULL)
         vec_push(&listing->groups, (struct group_summary){arena_copy(listing->arena, name)});
 }
 
@@ -281,13 +342,18 @@ static int compare_names(const void *a, const void *b)
                         ((const struct group_summary *)b)->name);
 }
 
-struct group_summaries coordinator_list(struct coordinator *coordinator, struct arena *arena)
+static struct group_summaries list_groups(struct coordinator *coordinator, const struct map *saved,
+                                          struct arena *arena)
 {
-    struct listing listing = {coordinator, arena};
+    struct listing listing = {coordinator, saved, arena};
     {
         LOCKED(&coordinator->lock);
         for (struct map_walk walk = {0}; map_next(&coordinator->groups, &walk);)
-            vec_push(&listing.groups, group_summarise(walk.value, false, arena));
+            if (is_ours(coordinator, walk.key))
+                vec_push(&listing.groups, group_summarise(walk.value, false, arena));
+        for (struct map_walk walk = {0}; saved != NULL && map_next(saved, &walk);)
+            if (!is_ours(coordinator, walk.key))
+                vec_push(&listing.groups, group_summarise(walk.value, false, arena));
         group_offsets_each_group(coordinator->streams, list_if_only_offsets, &listing);
     }
     struct group_summaries all;
@@ -297,6 +363,20 @@ struct group_summaries coordinator_list(struct coordinator *coordinator, struct 
     vec_free(&listing.groups);
     qsort(all.items, all.count, sizeof *all.items, compare_names);
     return all;
+}
+
+struct group_summaries coordinator_list(struct coordinator *coordinator, struct arena *arena)
+{
+    return list_groups(coordinator, NULL, arena);
+}
+
+struct group_summaries coordinator_list_all(struct coordinator *coordinator, struct arena *arena)
+{
+    OWNED(saved_groups_free) struct map saved = {0};
+    /* Without them, their offsets still show that they exist. */
+    if (cluster_of(coordinator->meta) != NULL)
+        (void)!group_store_load(coordinator->meta, &saved, &(struct error){0});
+    return list_groups(coordinator, &saved, arena);
 }
 
 /* A change to offsets enters the log under the lock, so no member can join in between. */
@@ -314,7 +394,8 @@ static enum group_result await_write(struct awaited_write *awaited)
 static enum group_result find_existing(struct coordinator *coordinator, struct view name,
                                        struct group **out)
 {
-    *out = map_get(&coordinator->groups, name);
+    if (find_group(coordinator, name, out) == GROUP_ELSEWHERE)
+        return GROUP_ELSEWHERE;
     return *out || group_offsets_exist(coordinator->streams, name) ? GROUP_OK : GROUP_NOT_FOUND;
 }
 
@@ -325,8 +406,9 @@ enum group_result coordinator_delete_group(struct coordinator *coordinator, stru
     {
         LOCKED(&coordinator->lock);
         struct group *group;
-        if (find_existing(coordinator, name, &group) != GROUP_OK)
-            return GROUP_NOT_FOUND;
+        enum group_result result = find_existing(coordinator, name, &group);
+        if (result != GROUP_OK)
+            return result;
         if (group != NULL && group->state != GROUP_EMPTY)
             return GROUP_NOT_EMPTY;
         if (group != NULL)
@@ -346,8 +428,9 @@ enum group_result coordinator_delete_offsets(struct coordinator *coordinator, st
     {
         LOCKED(&coordinator->lock);
         struct group *group;
-        if (find_existing(coordinator, name, &group) != GROUP_OK)
-            return GROUP_NOT_FOUND;
+        enum group_result result = find_existing(coordinator, name, &group);
+        if (result != GROUP_OK)
+            return result;
         if (group != NULL && group->state != GROUP_EMPTY && !group_add_topics(group, in_use))
             return GROUP_NOT_EMPTY;
         OWNED(vec_free) struct group_offset_list unused = {0};
@@ -368,7 +451,9 @@ enum status coordinator_set_offsets(struct coordinator *coordinator, struct view
     struct awaited_write awaited;
     {
         LOCKED(&coordinator->lock);
-        const struct group *group = map_get(&coordinator->groups, name);
+        struct group *group;
+        if (find_group(coordinator, name, &group) == GROUP_ELSEWHERE)
+            return error_set(err, ERR_UNAVAILABLE, "the group is moving to another node");
         if (group != NULL && group->state != GROUP_EMPTY)
             return error_set(err, ERR_CONFLICT, "group %.*s has members; stop them first",
                              VIEW_ARGS(name));

@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "base/thread.h"
+#include "cluster/roster.h"
 #include "stream/group_offsets.h"
 
 enum group_result {
@@ -23,6 +24,7 @@ enum group_result {
     GROUP_NOT_FOUND,
     GROUP_NOT_EMPTY,
     GROUP_UNAVAILABLE,
+    GROUP_ELSEWHERE, /* another node of the cluster coordinates it */
 };
 
 enum group_state {
@@ -116,6 +118,11 @@ MUST_USE enum status coordinator_open(struct streams *streams, struct meta *meta
                                       struct coordinator **out, struct error *err);
 void coordinator_close(struct coordinator *coordinator); /* Accepts NULL. */
 struct coordinator *streams_coordinator(struct streams *streams);
+/* Lets go of the groups that the roster gives to other nodes, and loads those that it gives to this
+ * one. It blocks. */
+MUST_USE enum status coordinator_adopt(struct coordinator *coordinator, struct roster *roster,
+                                       struct error *err);
+bool coordinator_has(struct coordinator *coordinator, struct view name);
 
 void coordinator_join(struct coordinator *coordinator, const struct join *join,
                       struct group_waiter *waiter, int64_t now_ms);
@@ -138,9 +145,11 @@ void coordinator_dismiss_waiters(struct coordinator *coordinator);
 
 /* As Kafka spells it. */
 const char *group_state_name(enum group_state state);
+/* Another node's group is given as it was last saved, which blocks. */
 struct group_summary coordinator_describe(struct coordinator *coordinator, struct view name,
                                           struct arena *arena);
-/* Sorted by name, and without their members. */
+/* Sorted by name, and without their members: this node's, or the whole cluster's, which blocks. */
+struct group_summaries coordinator_list_all(struct coordinator *coordinator, struct arena *arena);
 struct group_summaries coordinator_list(struct coordinator *coordinator, struct arena *arena);
 
 /* These three block until the change is durable. */

@@ -62,8 +62,10 @@ static void add_streams(struct topic *topic, struct run run)
     LOCKED(&topic->owner->lock);
     for (size_t i = 0; i < run.count; i++) {
         struct stream *stream = table[before + i] = mem_zeroed(sizeof *stream);
-        *stream = (struct stream){
-            .topic = topic, .id = run.first_stream + i, .partition = (int32_t)(before + i)};
+        *stream = (struct stream){.topic = topic,
+                                  .id = run.first_stream + i,
+                                  .partition = (int32_t)(before + i),
+                                  .bounds.epoch = topic->owner->epoch};
         map_put(&topic->owner->by_id, MAP_KEY(stream->id), stream);
     }
     topic->table = table;
@@ -96,20 +98,36 @@ void topic_release(struct topic **reference)
     free(topic);
 }
 
-static void publish(struct streams *streams, struct topic *topic)
+static void release_value(void *value)
 {
-    LOCKED(&streams->lock);
-    map_put(&streams->topics, view_text(topic->name), topic_retain(topic));
+    topic_release(&(struct topic *){value});
 }
 
-struct loading {
-    struct streams *streams;
-    enum status status;
-    struct error *err;
-};
+static void withdraw(struct streams *streams, struct topic *topic)
+{
+    LOCKED(&streams->lock);
+    topic->deleted = true;
+    commit_log_spoil(streams, topic);
+    for (int32_t i = 0; i < topic->partitions; i++) {
+        map_remove(&streams->by_id, MAP_KEY(topic_stream(topic, i)->id));
+        stream_notify(topic_stream(topic, i));
+    }
+    group_offsets_forget_deleted(streams);
+    release_value(map_remove(&streams->topics, view_text(topic->name)));
+}
 
-static enum status load_topic(struct streams *streams, struct view name, struct view value,
-                              struct error *err)
+static void set_settings(struct topic *topic, json_t *settings, const struct topic_options *options)
+{
+    LOCKED(&topic->owner->lock);
+    json_decref(topic->settings);
+    topic->settings = json_incref(settings);
+    topic->options = *options;
+    for (int32_t i = 0; i < topic->partitions && !options->cache_enable; i++)
+        topic_stream(topic, i)->cached_until_ms = 0;
+}
+
+static enum status update_topic(struct streams *streams, struct topic *known, struct view name,
+                                struct view value, struct error *err)
 {
     struct cursor in = cursor_of(value);
     struct uuid id;
@@ -125,19 +143,44 @@ static enum status load_topic(struct streams *streams, struct view name, struct 
     json_auto_t *settings = json_from_view(cursor_rest(&in));
     if (settings == NULL || partitions == 0 || partitions > TOPIC_PARTITIONS_MAX)
         return meta_damaged(err, "a topic");
-    OWNED(topic_release) struct topic *topic = topic_new(streams, name, id);
-    topic->settings = json_incref(settings);
-    TRY(topic_options_parse(topic->name, settings, &topic->options, err));
-    vec_each(run, &runs)
-        add_streams(topic, *run);
-    publish(streams, topic);
+    OWNED(topic_release) struct topic *topic = known ? topic_retain(known) : topic_new(streams, name, id);
+    struct topic_options options;
+    TRY(topic_options_parse(topic->name, settings, &options, err));
+    set_settings(topic, settings, &options);
+    uint64_t skipped = (uint64_t)topic->partitions;
+    vec_each(run, &runs) {
+        uint64_t had = MIN(skipped, run->count);
+        skipped -= had;
+        if (had < run->count)
+            add_streams(topic, (struct run){run->first_stream + had, run->count - had});
+    }
+    LOCKED(&streams->lock);
+    if (known == NULL)
+        map_put(&streams->topics, name, topic_retain(topic));
     return OK;
 }
+
+enum status dispatcher_apply(struct streams *streams, struct view name, struct view value,
+                             struct error *err)
+{
+    OWNED(topic_release) struct topic *known = topic_find(streams, name);
+    if (known != NULL && (value.data == NULL || !view_starts_with(value, MAP_KEY(known->id)))) {
+        withdraw(streams, known);
+        topic_release(&known);
+    }
+    return value.data ? update_topic(streams, known, name, value, err) : OK;
+}
+
+struct loading {
+    struct streams *streams;
+    enum status status;
+    struct error *err;
+};
 
 static bool visit_topic(void *context, struct view key, struct view value)
 {
     struct loading *loading = context;
-    loading->status = load_topic(loading->streams, view_from(key, 1), value, loading->err);
+    loading->status = dispatcher_apply(loading->streams, view_from(key, 1), value, loading->err);
     return loading->status == OK;
 }
 
@@ -146,11 +189,6 @@ enum status dispatcher_load(struct streams *streams, struct error *err)
     struct loading loading = {streams, OK, err};
     TRY(meta_scan(streams->meta, key_of(KEY_TOPIC), visit_topic, &loading, err));
     return loading.status;
-}
-
-static void release_value(void *value)
-{
-    topic_release(&(struct topic *){value});
 }
 
 void dispatcher_free(struct streams *streams)
@@ -222,7 +260,8 @@ enum status topic_create(struct streams *streams, const struct topic_plan *plan,
                          struct error *err)
 {
     TRY(topic_check_name(plan->name, err));
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     if (map_get(&streams->topics, plan->name) != NULL)
         return error_set(err, ERR_EXISTS, "topic %.*s already exists", VIEW_ARGS(plan->name));
     OWNED(topic_release) struct topic *topic = topic_new(streams, plan->name, uuid_random());
@@ -235,10 +274,8 @@ enum status topic_create(struct streams *streams, const struct topic_plan *plan,
     if (plan->check_only)
         return OK;
     stage_topic(&batch, topic, run, topic->settings);
-    TRY(batch_commit(&batch, err));
-    add_streams(topic, run);
-    publish(streams, topic);
-    *out = topic_retain(topic);
+    TRY(admin_commit(streams, &batch, err));
+    *out = topic_find(streams, plan->name);
     return OK;
 }
 
@@ -249,7 +286,8 @@ static enum status topic_gone(const struct topic *topic, struct error *err)
 
 enum status topic_grow(struct topic *topic, int64_t partitions, bool check_only, struct error *err)
 {
-    LOCKED(&topic->owner->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(topic->owner, &held, err));
     if (topic->deleted)
         return topic_gone(topic, err);
     if (partitions <= topic->partitions)
@@ -262,9 +300,7 @@ enum status topic_grow(struct topic *topic, int64_t partitions, bool check_only,
     if (check_only)
         return OK;
     stage_topic(&batch, topic, run, topic->settings);
-    TRY(batch_commit(&batch, err));
-    add_streams(topic, run);
-    return OK;
+    return admin_commit(topic->owner, &batch, err);
 }
 
 static enum status check_table_unmoved(struct topic *topic, const struct topic_options *options,
@@ -299,7 +335,8 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
                         struct error *err)
 {
     struct streams *streams = topic->owner;
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     if (topic->deleted)
         return topic_gone(topic, err);
     json_auto_t *settings = replace ? json_object() : topic_given_settings(topic);
@@ -320,34 +357,29 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
     if (check_only)
         return OK;
     stage_topic(&batch, topic, (struct run){0}, settings);
-    TRY(batch_commit(&batch, err));
-    {
-        LOCKED(&streams->lock);
-        json_decref(topic->settings);
-        topic->settings = json_incref(settings);
-        topic->options = options;
-        for (int32_t i = 0; i < topic->partitions && !options.cache_enable; i++)
-            topic_stream(topic, i)->cached_until_ms = 0;
-    }
-    return OK;
+    return admin_commit(streams, &batch, err);
 }
 
-static void withdraw(struct streams *streams, struct topic *topic)
+/* Other nodes may not have heard of the pause that was to keep the table whole. */
+static enum status check_converted(void *context, struct error *err)
 {
-    LOCKED(&streams->lock);
-    topic->deleted = true;
-    for (int32_t i = 0; i < topic->partitions; i++) {
-        map_remove(&streams->by_id, MAP_KEY(topic_stream(topic, i)->id));
-        stream_notify(topic_stream(topic, i));
+    struct topic *topic = context;
+    LOCKED(&topic->owner->lock);
+    for (int32_t i = 0; topic->pauses > 0 && topic->options.table_enable && i < topic->partitions;
+         i++) {
+        struct stream_bounds bounds = topic_stream(topic, i)->bounds;
+        if (stream_next_to_convert(bounds) < bounds.end)
+            return error_set(err, ERR_UNAVAILABLE,
+                             "nothing was deleted, as records have come meanwhile; try again");
     }
-    group_offsets_forget_deleted(streams);
-    release_value(map_remove(&streams->topics, view_text(topic->name)));
+    return OK;
 }
 
 enum status topic_delete(struct topic *topic, struct error *err)
 {
     struct streams *streams = topic->owner;
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     if (topic->deleted)
         return topic_gone(topic, err);
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
@@ -355,9 +387,7 @@ enum status topic_delete(struct topic *topic, struct error *err)
     batch_delete(&batch, key_of_uuid(KEY_BINDING, topic->id));
     for (int32_t i = 0; i < topic->partitions; i++)
         batch_put(&batch, key_of_u64(KEY_DEAD_STREAM, topic_stream(topic, i)->id), view_text(""));
-    TRY(batch_commit(&batch, err));
-    withdraw(streams, topic);
-    return OK;
+    return admin_commit_if(streams, &batch, check_converted, topic, err);
 }
 
 enum status topic_require(struct topic *topic, struct meta_batch *batch, struct error *err)
@@ -369,5 +399,6 @@ enum status topic_require(struct topic *topic, struct meta_batch *batch, struct 
     if (status == ERR_NOT_FOUND ||
         (status == OK && !view_starts_with(buf_view(&value), MAP_KEY(topic->id))))
         return topic_gone(topic, err);
-    return status;
+    TRY(status);
+    return feed_sync(topic->owner->shared.cluster, err);
 }

@@ -25,7 +25,7 @@ enum status frame_parse(struct view payload, struct frame *out, struct error *er
     out->arrival_ms = (int64_t)cursor_u64(&in);
     out->body = cursor_rest(&in);
     if (in.failed || version != FORMAT_VERSION || out->type < FRAME_BATCH ||
-        out->type > FRAME_SPARSE_BATCH)
+        out->type > FRAME_TRANSACTION_OFFSETS)
         return error_set(err, ERR_UNSUPPORTED, "the log was written by a newer version");
     return OK;
 }

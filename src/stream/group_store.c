@@ -1,6 +1,7 @@
 #include "stream/group_store.h"
 
 #include "base/log.h"
+#include "stream/group.h"
 
 struct group_store {
     struct executor *executor;
@@ -17,6 +18,41 @@ struct saved {
     size_t size;
     uint8_t value[];
 };
+
+struct loading {
+    struct map *groups;
+    bool damaged;
+};
+
+static bool load_group(void *context, struct view key, struct view value)
+{
+    struct loading *loading = context;
+    struct group *group = group_decode(view_from(key, 1), value, steady_ms());
+    loading->damaged = group == NULL;
+    if (group != NULL)
+        map_put(loading->groups, view_from(key, 1), group);
+    return group != NULL;
+}
+
+enum status group_store_load(struct meta *meta, struct map *out, struct error *err)
+{
+    struct loading loading = {out};
+    TRY(meta_scan(meta, key_of(KEY_GROUP), load_group, &loading, err));
+    return loading.damaged ? meta_damaged(err, "a consumer group") : OK;
+}
+
+void group_store_load_one(struct meta *meta, struct view name, struct map *out)
+{
+    OWNED(buf_free) struct buf value = {0};
+    struct key key = key_of_bytes(KEY_GROUP, name);
+    if (meta_get(meta, key, &value, &(struct error){0}) == OK)
+        load_group(&(struct loading){out}, key_view(&key), buf_view(&value));
+}
+
+void saved_groups_free(struct map *groups)
+{
+    map_free_with(groups, group_free);
+}
 
 static struct map take_waiting(struct group_store *store)
 {

@@ -10,6 +10,11 @@ enum {
 
 struct group_store;
 
+/* These fill a map of groups by name. The second leaves out one that it cannot read. */
+MUST_USE enum status group_store_load(struct meta *meta, struct map *out, struct error *err);
+void group_store_load_one(struct meta *meta, struct view name, struct map *out);
+void saved_groups_free(struct map *groups);
+
 struct group_store *group_store_start(struct meta *meta);
 /* Finishes what it was given. */
 void group_store_stop(struct group_store *store);

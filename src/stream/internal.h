@@ -2,9 +2,13 @@
  *
  * `admin_lock` orders changes to topics with maintenance, and is held across commits. `lock`
  * guards what is in memory, is taken second, and is never held across I/O.
+ *
+ * In a cluster admin_begin takes the cluster's lock too. What needs "both locks" below then also
+ * changes as other nodes' changes are applied, but never between admin_begin and admin_end.
  */
 #pragma once
 
+#include "cluster/feed.h"
 #include "stream/group_offsets.h"
 #include "stream/hold.h"
 #include "stream/isolation.h"
@@ -18,13 +22,22 @@
 #include <stdatomic.h>
 
 enum {
-    KEY_ABORTED = 'a',     /* stream, marker's offset */
-    KEY_ARCHIVED = 'W',    /* stream */
-    KEY_CLEANING = 'c',    /* stream */
-    KEY_FLOOR = 'f',       /* stream */
-    KEY_TRANSACTION = 'r', /* first producer id */
+    KEY_BOUNDS = '6',       /* stream */
+    KEY_OWED_MARKERS = '7', /* (nothing) */
+    KEY_ABORTED = 'a',      /* stream, marker's offset */
+    KEY_ARCHIVED = 'W',     /* stream */
+    KEY_CLEANING = 'c',     /* stream */
+    KEY_FLOOR = 'f',        /* stream */
+    KEY_TRANSACTION = 'r',  /* first producer id */
 
     CHANGES_PER_COMMIT = 100000,
+};
+
+enum feed_kind {
+    FEED_GROUP = FEED_FIRST_FREE_KIND,
+    FEED_CHANGES,
+    FEED_CHECKPOINT,
+    FEED_PAUSE,
 };
 
 struct open_transaction {
@@ -50,6 +63,8 @@ struct retained {
     int64_t floor;     /* records before it were deleted on request */
     int64_t log_floor; /* and those before this are not to be converted either */
     int64_t first_stored;
+    int64_t announced; /* 1 + first_logged + first_stored, as the cluster last heard them */
+    unsigned round;    /* of retention, that it last had its turn in */
     int64_t oversize_before;
     uint64_t recount_at_bytes; /* of `appended_bytes` */
     int64_t counted_for_bytes; /* the value of retention.bytes then */
@@ -90,7 +105,8 @@ struct topic {
     json_t *settings;
     struct topic_options options;
     bool deleted;
-    unsigned pauses; /* under `lock` */
+    unsigned pauses;         /* under `lock`, like the next */
+    int64_t paused_until_ms; /* at any node's wish */
 };
 
 struct log_position {
@@ -113,6 +129,26 @@ struct commit_log {
     struct log_group filling;
     struct log_position applied; /* every frame before it is reflected in memory */
     struct error last_failure;
+    const struct log_group *writing;
+    bool spoilt; /* that group and the one filling were accepted on terms that no longer hold */
+    uint64_t groups_finished;
+    int64_t next_write_ms; /* the log's thread's own */
+};
+
+/* What only a cluster needs, or a machine whose metadata came from one. Under `lock`. */
+struct shared_state {
+    struct cluster *cluster;
+    struct roster *roster;
+    _Atomic uint64_t last_news; /* the last entry of the feed that a checkpoint has to cover */
+    _Atomic uint64_t covered;   /* and the one that the last checkpoint did */
+    VEC(uint64_t) uncovered;    /* the PLogs of the groups since then */
+    struct map owing;           /* markers, by stream */
+    _Atomic uint64_t debts_made;
+    /* These are under `admin_lock`. */
+    bool owes_news; /* of a checkpoint */
+    uint64_t trimmable;
+    int64_t trim_due_ms;
+    uint64_t surveyed_to; /* and this is reclaim's own */
 };
 
 struct streams {
@@ -130,6 +166,8 @@ struct streams {
 
     pthread_mutex_t admin_lock;
     struct log_position checkpointed;
+    struct checkpoint *captured; /* and not known to be stored */
+    unsigned retention_round;
     struct map sparse_since; /* PLog id to when it was first seen mostly dead */
 
     pthread_mutex_t lock;
@@ -140,6 +178,8 @@ struct streams {
     size_t group_offsets_bytes;
     struct transactions transactions;
     struct commit_log log;
+    struct shared_state shared;
+    int32_t epoch;
 };
 
 static inline int64_t streams_now_ms(const struct streams *streams)
@@ -160,7 +200,9 @@ enum frame_type {
     FRAME_BATCH = 1,
     FRAME_GROUP_OFFSETS = 2,
     FRAME_TRANSACTION = 3,
-    FRAME_SPARSE_BATCH = 4, /* it may start after a gap */
+    FRAME_SPARSE_BATCH = 4,        /* it may start after a gap */
+    FRAME_DECISION = 5,            /* ends a transaction, and leaves its markers owed */
+    FRAME_TRANSACTION_OFFSETS = 6, /* adds them, if the transaction is still the same */
 };
 
 struct frame {
@@ -181,7 +223,51 @@ void read_ahead_drop_unclaimed(struct read_ahead *ahead);
 void read_ahead_forget(struct read_ahead *ahead);
 void read_ahead_free(struct read_ahead *ahead);
 
-/* dispatcher.c */
+/* admin.c. Hold `*held` with OWNED(admin_end), even after a failure. */
+MUST_USE enum status admin_begin(struct streams *streams, struct streams **held, struct error *err);
+void admin_end(struct streams **held);
+/* Commits, and brings the memory of every node in line. */
+MUST_USE enum status admin_commit(struct streams *streams, struct meta_batch *batch,
+                                  struct error *err);
+/* In a cluster, only if `check` passes once all that came before has been applied. */
+MUST_USE enum status admin_commit_if(struct streams *streams, struct meta_batch *batch,
+                                     enum status (*check)(void *context, struct error *err),
+                                     void *context, struct error *err);
+/* Tells the other nodes of bounds that have moved, and of a checkpoint. */
+MUST_USE enum status admin_announce(struct streams *streams, struct error *err);
+MUST_USE enum status admin_apply(struct streams *streams, struct view changes, struct error *err);
+MUST_USE bool admin_apply_to_stream(struct streams *streams, struct view key, struct view value);
+
+/* follow.c */
+MUST_USE enum status follow_start(struct streams *streams, struct error *err);
+MUST_USE enum status follow_trim(struct streams *streams, struct error *err);
+/* Reads how far every stream has been converted, by whichever node. */
+MUST_USE enum status follow_conversions(struct streams *streams, struct error *err);
+void follow_announce_pause(struct topic *topic, bool pauses);
+
+/* shared_log.c. A group that is spoilt gives ERR_FENCED. */
+MUST_USE enum status shared_log_write(struct streams *streams, struct log_group *group,
+                                      struct error *err);
+MUST_USE enum status shared_log_apply(struct streams *streams, struct view digest,
+                                      struct error *err);
+
+/* owners.c and markers.c. All but the last two need `lock`. */
+bool stream_is_ours(const struct stream *stream);
+bool name_is_ours(const struct streams *streams, struct view name);
+void marker_append(struct stream *stream, const struct batch_marker *marker);
+void markers_owe(struct stream *stream, const struct batch_marker *marker);
+/* Adds to the log those that are owed and not yet there, if the stream is this node's. */
+void markers_pay(struct stream *stream);
+void markers_pay_all(struct streams *streams);
+void markers_note_paid(struct stream *stream, int64_t producer_id);
+void markers_forget_queued(struct stream *stream);
+void markers_stage(struct streams *streams, struct meta_batch *batch);
+MUST_USE enum status markers_load(struct streams *streams, struct error *err);
+void markers_free(void *debts);
+
+/* dispatcher.c. A null value removes the topic. */
+MUST_USE enum status dispatcher_apply(struct streams *streams, struct view name, struct view value,
+                                      struct error *err);
 MUST_USE enum status dispatcher_load(struct streams *streams, struct error *err);
 void dispatcher_free(struct streams *streams);
 
@@ -192,6 +278,13 @@ void commit_log_stop(struct streams *streams);
 void commit_log_await_room(struct streams *streams);
 /* With no frame, the write just waits for those before it. */
 void commit_log_add(struct streams *streams, struct log_write *write, const struct frame *frame);
+/* Makes the writes under way fail: all, if there is no `topic` or one of them is to it. */
+void commit_log_spoil(struct streams *streams, const struct topic *topic);
+/* Needs `lock`. */
+MUST_USE enum status commit_log_apply(void *streams, struct extent entry, struct view payload,
+                                      struct error *err);
+/* Caches the frames of a group that lies at `place`. */
+void commit_log_cache(struct streams *streams, const struct log_group *group, struct extent place);
 /* Has the open PLog sealed soon. */
 void commit_log_roll(struct streams *streams);
 
@@ -219,11 +312,13 @@ MUST_USE enum status isolation_purge(struct stream *stream, struct meta_batch *b
 /* transactions.c and transaction_state.c. The first four need `lock`, and the last `admin_lock`. */
 MUST_USE enum status transactions_admit(struct stream *stream, const struct batch_header *header,
                                         struct error *err);
-MUST_USE enum status transactions_apply(struct streams *streams, struct view body,
+MUST_USE enum status transactions_apply(struct streams *streams, const struct frame *frame,
                                         struct error *err);
 void transactions_stage(struct streams *streams, struct meta_batch *batch);
 void transactions_checkpointed(struct streams *streams);
 void transactions_abort_overdue(struct streams *streams);
+/* Forgets those whose keys, which `keys` has, were deleted. */
+void transactions_forget(struct streams *streams, const struct map *keys);
 MUST_USE enum status transactions_load(struct streams *streams, struct error *err);
 MUST_USE enum status transactions_forget_idle(struct streams *streams, struct error *err);
 
@@ -250,8 +345,21 @@ void group_offsets_free(void *group);
 /* checkpoint.c, retention.c, retention_size.c and reclaim.c. These need `admin_lock`. */
 MUST_USE enum status checkpoint_load(struct streams *streams, struct error *err);
 MUST_USE enum status checkpoint_write(struct streams *streams, struct error *err);
+/* Finds out what became of a checkpoint that was captured, on any node. */
+MUST_USE enum status checkpoint_settle(struct streams *streams, struct error *err);
+void checkpoint_capture(struct streams *streams, uint64_t entry);
+void checkpoint_conclude(struct streams *streams, uint64_t stored_entry);
+void checkpoint_drop(struct streams *streams);
+/* Whether no frame can still come to a PLog, or be replayed from it. Needs `lock`, like the next.
+ */
+bool checkpoint_covers(const struct streams *streams, const struct plog_info *info);
+void retention_apply_floors(struct stream *stream);
+/* For a node that leaves the metadata to another. */
+void retention_forget_producers(struct streams *streams);
 MUST_USE enum status retention_load_bounds(struct stream *stream, struct error *err);
 /* Moves `oversize_before`, if the stream may have outgrown retention.bytes. */
 MUST_USE enum status retention_weigh(struct stream *stream, struct error *err);
 MUST_USE enum status retention_apply(struct streams *streams, struct error *err);
+/* The same, but in a cluster only for the streams whose turn it is. */
+MUST_USE enum status retention_advance(struct streams *streams, struct error *err);
 MUST_USE enum status reclaim_log(struct streams *streams, struct error *err);

@@ -184,6 +184,7 @@ static enum status look_up(struct stream *stream, const struct batch_header *fir
                        consider_stored, lookup, err));
     if (lookup->damaged)
         return meta_damaged(err, "an aborted transaction");
+    TRY(feed_sync(streams->shared.cluster, err));
     if (first->last_offset < purged_before(stream) || stream_bounds(stream).deleted)
         return error_set(err, ERR_CONFLICT, "the log of %s-%d changed while it was read",
                          stream->topic->name, stream->partition);

@@ -128,6 +128,8 @@ static enum status scan_log(struct log_scan *scan, struct error *err)
         misses = status == OK ? 0 : misses + 1;
         if (status != OK && (status != ERR_NOT_FOUND || misses == ATTEMPTS))
             return status;
+        if (status != OK)
+            TRY(feed_sync(scan->stream->topic->owner->shared.cluster, err));
     }
     return OK;
 }
@@ -218,6 +220,9 @@ static enum status read_once(struct stream *stream, struct stream_read wanted, s
     enum status status = scan_log(&scan, err);
     if (scan.offset == bounds.end)
         note_reader(stream);
+    /* Another node may have freed the log, and not said so yet. */
+    if (status == ERR_NOT_FOUND && scan.offset == wanted.offset)
+        return read_held(stream, bounds.epoch, wanted, out, err);
     /* What was read before a failure is good, and the next read meets the failure first. */
     return scan.offset > wanted.offset ? OK : status;
 }
@@ -225,10 +230,15 @@ static enum status read_once(struct stream *stream, struct stream_read wanted, s
 enum status stream_read(struct stream *stream, struct stream_read wanted, struct buf *out,
                         struct error *err)
 {
+    struct cluster *cluster = stream->topic->owner->shared.cluster;
+    /* The stream may just have moved to another node, and grown there. */
+    if (cluster != NULL && wanted.offset > stream_bounds(stream).end)
+        TRY(feed_sync(cluster, err));
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         enum status status = read_once(stream, wanted, out, err);
         if (status != ERR_NOT_FOUND)
             return status;
+        TRY(feed_sync(cluster, err));
     }
     return stream_bounds(stream).deleted ? ERR_NOT_FOUND : (err->code = ERR_UNAVAILABLE);
 }

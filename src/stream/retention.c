@@ -8,6 +8,10 @@
  */
 #include "stream/internal.h"
 
+enum {
+    TURN_MS = 300
+};
+
 struct trim {
     struct meta_batch *batch;
     uint64_t stream;
@@ -16,6 +20,7 @@ struct trim {
     int64_t buffered_ms;    /* what was converted by then need not be in the log too */
     int64_t kept_from;      /* the first offset that conversion still needs */
     int64_t unheld_from;    /* a compacted log needs no hold for what it has itself */
+    int64_t deadline_ms;    /* for going on to further deleted streams */
     int64_t replaced_end;
     int64_t first_held;
     int64_t first_logged;
@@ -83,7 +88,7 @@ static enum status run_trim(struct meta *meta, struct trim *trim, int64_t log_st
     return slices_scan(meta, trim->stream, 0, trim_slice, trim, trim->err);
 }
 
-static void apply_floors(struct stream *stream)
+void retention_apply_floors(struct stream *stream)
 {
     struct stream_bounds *bounds = &stream->bounds;
     bounds->log_start = MAX(stream->first_logged, stream->retained.log_floor);
@@ -98,7 +103,7 @@ static void set_bounds(struct stream *stream, const struct trim *trim)
     int64_t tail_start = stream->tail.count ? stream->tail.items[0].first_offset : bounds->end;
     stream->first_logged = MIN(trim->first_logged, tail_start);
     stream->retained.first_stored = MIN(trim->first_held, stream->first_logged);
-    apply_floors(stream);
+    retention_apply_floors(stream);
 }
 
 enum status retention_load_bounds(struct stream *stream, struct error *err)
@@ -106,7 +111,7 @@ enum status retention_load_bounds(struct stream *stream, struct error *err)
     struct trim trim = {.stream = stream->id, .buffered_ms = INT64_MIN, .err = err};
     TRY(run_trim(stream->topic->owner->meta, &trim, 0));
     set_bounds(stream, &trim);
-    return hold_refresh_converted(stream, err);
+    return OK;
 }
 
 static struct retained with_floor(const struct deletion *deletion)
@@ -123,7 +128,8 @@ enum status streams_delete_records(struct streams *streams, const struct deletio
 {
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
     OWNED(buf_free) struct buf value = {0};
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     for (size_t i = 0; i < count; i++) {
         struct stream *stream = deletions[i].stream;
         struct retained retained = with_floor(&deletions[i]);
@@ -133,13 +139,7 @@ enum status streams_delete_records(struct streams *streams, const struct deletio
         if (!stream->topic->deleted && retained.floor > stream->retained.floor)
             batch_put(&batch, key_of_u64(KEY_FLOOR, stream->id), buf_view(&value));
     }
-    TRY(batch_commit(&batch, err));
-    LOCKED(&streams->lock);
-    for (size_t i = 0; i < count; i++) {
-        deletions[i].stream->retained = with_floor(&deletions[i]);
-        apply_floors(deletions[i].stream);
-    }
-    return OK;
+    return admin_commit(streams, &batch, err);
 }
 
 static int64_t before_ms(int64_t now_ms, int64_t age_ms)
@@ -153,46 +153,98 @@ static void expire_producers(struct stream *stream, int64_t now_ms, struct meta_
     producers_expire(&stream->producers, stream->id, stream->bounds.end, now_ms, batch);
 }
 
+void retention_forget_producers(struct streams *streams)
+{
+    OWNED(batch_free) struct meta_batch unused = {0};
+    /* Late, so that the node which deletes their keys has found them first. */
+    int64_t then_ms = streams_now_ms(streams) - HOUR_MS;
+    LOCKED(&streams->lock);
+    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);) {
+        struct stream *stream = walk.value;
+        producers_expire(&stream->producers, stream->id, stream->bounds.end, then_ms, &unused);
+    }
+}
+
 struct trimmed {
     struct stream *stream;
     struct trim trim;
 };
 
-static enum status trim_live_streams(struct streams *streams, struct error *err)
+struct trimming {
+    struct meta_batch batch;
+    VEC(struct trimmed) changed;
+};
+
+static void trimming_free(struct trimming *trimming)
 {
-    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
-    OWNED(vec_free) VEC(struct trimmed) changed = {0};
+    batch_free(&trimming->batch);
+    vec_free(&trimming->changed);
+}
+
+static enum status trim_stream(struct stream *stream, struct trimming *trimming, struct error *err)
+{
+    struct streams *streams = stream->topic->owner;
+    struct meta_batch *batch = &trimming->batch;
     int64_t now_ms = streams_now_ms(streams);
-    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);) {
-        struct stream *stream = walk.value;
-        expire_producers(stream, now_ms, &batch);
-        struct stream_bounds bounds = stream_bounds(stream);
-        TRY(isolation_purge(stream, &batch, err));
-        if (stream->retained.first_stored == bounds.end)
-            continue;
-        TRY(retention_weigh(stream, err));
-        const struct topic_options *options = &stream->topic->options;
-        struct trim trim = {
-            .batch = &batch,
-            .stream = stream->id,
-            .expired_ms = before_ms(now_ms, options->retention_ms),
-            .expired_before = MAX(stream->retained.floor, stream->retained.oversize_before),
-            .buffered_ms = before_ms(now_ms, options->compact ? -1 : options->table_buffer_ms),
-            .unheld_from = options->compact ? stream->first_logged : INT64_MAX,
-            .kept_from = options->table_enable ? stream_next_to_convert(bounds) : bounds.stable,
-            .err = err,
-        };
-        size_t changes = batch.writes.count;
-        TRY(run_trim(streams->meta, &trim, bounds.log_start));
-        if (batch.writes.count > changes)
-            vec_push(&changed, (struct trimmed){stream, trim});
-    }
-    /* Readers turn to the held files before the slices go. */
-    vec_each(item, &changed)
-        set_bounds(item->stream, &item->trim);
-    if (batch_commit(&batch, err) == OK)
+    expire_producers(stream, now_ms, batch);
+    struct stream_bounds bounds = stream_bounds(stream);
+    TRY(isolation_purge(stream, batch, err));
+    if (stream->retained.first_stored == bounds.end)
         return OK;
-    vec_each(item, &changed)
+    TRY(retention_weigh(stream, err));
+    const struct topic_options *options = &stream->topic->options;
+    struct trim trim = {
+        .batch = batch,
+        .stream = stream->id,
+        .expired_ms = before_ms(now_ms, options->retention_ms),
+        .expired_before = MAX(stream->retained.floor, stream->retained.oversize_before),
+        .buffered_ms = before_ms(now_ms, options->compact ? -1 : options->table_buffer_ms),
+        .unheld_from = options->compact ? stream->first_logged : INT64_MAX,
+        .kept_from = options->table_enable ? stream_next_to_convert(bounds) : bounds.stable,
+        .err = err,
+    };
+    size_t changes = batch->writes.count;
+    TRY(run_trim(streams->meta, &trim, bounds.log_start));
+    /* A node may have died between an earlier trim and saying so. */
+    if (batch->writes.count > changes || streams->shared.cluster != NULL)
+        vec_push(&trimming->changed, (struct trimmed){stream, trim});
+    return OK;
+}
+
+/* A look at a stream crosses the network, and others wait for the lock. So streams take turns. */
+static enum status trim_shared_streams(struct streams *streams, int64_t deadline_ms,
+                                       struct error *err)
+{
+    OWNED(trimming_free) struct trimming trimming = {{.meta = streams->meta}};
+    /* Readers must know the bounds that aborted transactions are purged by. */
+    TRY(admin_announce(streams, err));
+    bool all = true;
+    for (struct map_walk walk = {0}; all && map_next(&streams->by_id, &walk);) {
+        struct stream *stream = walk.value;
+        if (stream->retained.round == streams->retention_round && deadline_ms != INT64_MAX)
+            continue;
+        stream->retained.round = streams->retention_round;
+        TRY(trim_stream(stream, &trimming, err));
+        all = steady_ms() < deadline_ms;
+    }
+    streams->retention_round += all;
+    TRY(batch_commit(&trimming.batch, err));
+    vec_each(item, &trimming.changed)
+        set_bounds(item->stream, &item->trim);
+    return OK;
+}
+
+static enum status trim_own_streams(struct streams *streams, struct error *err)
+{
+    OWNED(trimming_free) struct trimming trimming = {{.meta = streams->meta}};
+    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
+        TRY(trim_stream(walk.value, &trimming, err));
+    /* Readers turn to the held files before the slices go. */
+    vec_each(item, &trimming.changed)
+        set_bounds(item->stream, &item->trim);
+    if (batch_commit(&trimming.batch, err) == OK)
+        return OK;
+    vec_each(item, &trimming.changed)
         (void)!retention_load_bounds(item->stream, &(struct error){0});
     return err->code;
 }
@@ -208,8 +260,9 @@ static enum status erase_stream(struct trim *trim)
 {
     struct meta *meta = trim->batch->meta;
     TRY(run_trim(meta, trim, INT64_MAX));
-    const char spaces[] = {KEY_ABORTED,  KEY_STREAM,   KEY_PRODUCER,     KEY_CONVERTED,  KEY_FLOOR,
-                           KEY_CLEANING, KEY_ARCHIVED, KEY_GROUP_OFFSET, KEY_DEAD_STREAM};
+    const char spaces[] = {KEY_ABORTED,      KEY_STREAM,     KEY_PRODUCER, KEY_CONVERTED,
+                           KEY_FLOOR,        KEY_CLEANING,   KEY_ARCHIVED, KEY_BOUNDS,
+                           KEY_GROUP_OFFSET, KEY_DEAD_STREAM};
     for (size_t i = 0; i < COUNT_OF(spaces) && has_room(trim); i++)
         TRY(meta_scan(meta, key_of_u64(spaces[i], trim->stream), delete_key, trim->batch,
                       trim->err));
@@ -223,16 +276,30 @@ static bool erase_dead_stream(void *context, struct view key, struct view value)
     struct cursor parts = key_parts(key);
     trim->stream = cursor_u64(&parts);
     trim->status = erase_stream(trim);
-    return trim->status == OK && has_room(trim);
+    return trim->status == OK && has_room(trim) && steady_ms() < trim->deadline_ms;
+}
+
+static enum status apply_until(struct streams *streams, int64_t deadline_ms, struct error *err)
+{
+    TRY(streams->shared.cluster ? trim_shared_streams(streams, deadline_ms, err)
+                                : trim_own_streams(streams, err));
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    struct trim all = {.batch = &batch,
+                       .expired_ms = INT64_MAX,
+                       .kept_from = INT64_MAX,
+                       .deadline_ms = deadline_ms,
+                       .err = err};
+    TRY(meta_scan(streams->meta, key_of(KEY_DEAD_STREAM), erase_dead_stream, &all, err));
+    TRY(all.status);
+    return batch_commit(&batch, err);
 }
 
 enum status retention_apply(struct streams *streams, struct error *err)
 {
-    TRY(trim_live_streams(streams, err));
-    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
-    struct trim all = {
-        .batch = &batch, .expired_ms = INT64_MAX, .kept_from = INT64_MAX, .err = err};
-    TRY(meta_scan(streams->meta, key_of(KEY_DEAD_STREAM), erase_dead_stream, &all, err));
-    TRY(all.status);
-    return batch_commit(&batch, err);
+    return apply_until(streams, INT64_MAX, err);
+}
+
+enum status retention_advance(struct streams *streams, struct error *err)
+{
+    return apply_until(streams, streams->shared.cluster ? steady_ms() + TURN_MS : INT64_MAX, err);
 }

@@ -41,6 +41,13 @@ static void put_share(struct meta_batch *batch, uint64_t plog, const struct plog
     batch_put(batch, key_of_pair(KEY_STREAM_IN_PLOG, plog, share->stream), buf_view(&value));
 }
 
+void plog_share_start(struct meta_batch *batch, uint64_t plog, uint64_t stream)
+{
+    struct key key = key_of_pair(KEY_STREAM_IN_PLOG, plog, stream);
+    if (map_get(&batch->writes, key_view(&key)) == NULL)
+        batch_delete(batch, key);
+}
+
 static struct plog_share empty_share(uint64_t stream)
 {
     return (struct plog_share){stream, INT64_MAX, -1, 0};
@@ -117,6 +124,7 @@ static bool visit_slice(void *context, struct view key, struct view value)
     struct scan *scan = context;
     struct slice *slice = &scan->slice;
     struct cursor in = cursor_of(value);
+    slice->stored = value;
     slice->first_offset = cursor_varint(&in);
     slice->max_timestamp = cursor_varint(&in);
     slice->last_arrival_ms = cursor_varint(&in);

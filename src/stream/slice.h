@@ -27,6 +27,7 @@ struct slice {
     uint64_t plog;
     uint64_t bytes;
     struct frame_refs frames;
+    struct view stored; /* its value in metadata */
 };
 
 /* What one stream has put into one PLog. */
@@ -46,6 +47,8 @@ struct plog_shares {
 /* Stores `frames` as one slice, and adds it to the stream's share of its PLog. */
 MUST_USE enum status slice_stage(struct meta_batch *batch, uint64_t stream,
                                  const struct frame_ref *frames, size_t count, struct error *err);
+/* Says that metadata has no share of the stream in the PLog, which saves looking. */
+void plog_share_start(struct meta_batch *batch, uint64_t plog, uint64_t stream);
 /* Cuts `frames` into slices and stores them. */
 MUST_USE enum status slices_stage(struct meta_batch *batch, uint64_t stream,
                                   const struct frame_refs *frames, struct error *err);

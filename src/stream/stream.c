@@ -8,6 +8,7 @@ struct stream_bounds stream_bounds(struct stream *stream)
     LOCKED(&stream->topic->owner->lock);
     struct stream_bounds bounds = stream->bounds;
     bounds.deleted = stream->topic->deleted;
+    bounds.elsewhere = !stream_is_ours(stream);
     return bounds;
 }
 
@@ -26,8 +27,12 @@ enum status stream_await_append(struct stream *stream, struct error *err)
     commit_log_await_room(topic->owner);
     if (topic->deleted)
         return error_set(err, ERR_NOT_FOUND, "topic %s was deleted", topic->name);
-    if (topic->pauses > 0)
+    if (topic->pauses > 0 || (topic->paused_until_ms > 0 && steady_ms() < topic->paused_until_ms))
         return error_set(err, ERR_UNAVAILABLE, "topic %s is being deleted", topic->name);
+    if (!stream_is_ours(stream))
+        return error_set(err, ERR_UNAVAILABLE, "%s-%d is another node's", topic->name,
+                         stream->partition);
+    markers_pay(stream);
     return OK;
 }
 
@@ -109,6 +114,9 @@ static enum status take_batch(struct append *append, struct error *err)
     append->append_time_ms = intake.log_append_time ? now_ms : NO_TIMESTAMP;
     if (intake.log_append_time)
         batch_set_append_time(batch, &header, now_ms);
+    /* Its coordinator may be another node, which has ended one transaction and begun the next. */
+    if (header.attributes & BATCH_TRANSACTIONAL)
+        TRY(feed_sync_since(topic->owner->shared.cluster, append->feed_ticket, err));
     return accept_batch(append, batch, &header, err);
 }
 
@@ -127,6 +135,7 @@ void stream_append(struct stream *stream, struct append *append)
     struct streams *streams = stream->topic->owner;
     append->write.stream = stream;
     append->work.run = run_append;
+    append->feed_ticket = feed_ticket(streams->shared.cluster);
     workers_submit(streams->workers, stream->id, &append->work);
 }
 
@@ -158,10 +167,12 @@ void topic_pause_appends(struct topic *topic)
         commit_log_add(topic->owner, &barrier.write, NULL);
     }
     (void)!awaited_write_finish(&barrier, &(struct error){0});
+    follow_announce_pause(topic, true);
 }
 
 void topic_resume_appends(struct topic *topic)
 {
+    follow_announce_pause(topic, false);
     LOCKED(&topic->owner->lock);
     topic->pauses--;
 }
@@ -181,6 +192,8 @@ enum status stream_apply(struct stream *stream, const struct frame *frame, struc
     stream->last_arrival_ms = MAX(stream->last_arrival_ms, frame->arrival_ms);
     stream->appended_bytes += entry.size;
     isolation_apply(stream, &header, frame->body);
+    if (header.attributes & BATCH_CONTROL)
+        markers_note_paid(stream, header.producer_id);
     producers_apply(&stream->producers, &header, frame->arrival_ms);
     stream_notify(stream);
     return OK;
@@ -190,6 +203,7 @@ void stream_forget_accepted(struct stream *stream, int64_t producer_id)
 {
     stream->accepted_end = stream->bounds.end;
     producers_forget_accepted(&stream->producers, producer_id);
+    markers_forget_queued(stream);
 }
 
 void stream_list_producers(struct stream *stream, struct producer_states *out)

@@ -21,6 +21,7 @@ struct stream_bounds {
     int64_t end;
     int32_t epoch; /* of its owner; Kafka's leader epoch */
     bool deleted;
+    bool elsewhere;      /* another node of the cluster serves it */
     int64_t convertible; /* before `log_start` while records are archived */
 };
 
@@ -61,6 +62,7 @@ MUST_USE enum status awaited_write_finish(struct awaited_write *awaited, struct 
 struct append {
     struct log_write write;
     struct task work;
+    uint64_t feed_ticket;
     uint8_t *batch;
     size_t size;
     int64_t first_offset;   /* set on success */

@@ -15,17 +15,38 @@ static enum status check_end(const struct stream *stream, struct error *err)
                      stream->topic->name, stream->partition);
 }
 
+/* It never falls, even if a cluster's data has moved to one machine: clients would ignore it. */
+static enum status load_epoch(struct streams *streams, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch unused = {.meta = streams->meta};
+    uint64_t next;
+    TRY(batch_take_ids(&unused, EPOCH_COUNTER, 0, &next, err));
+    streams->epoch = (int32_t)(next - 1);
+    return OK;
+}
+
 static enum status recover(struct streams *streams, struct error *err)
 {
+    bool alone = streams->shared.cluster == NULL;
     TRY(workers_start(streams->meta, streams->options.workers, &streams->workers, err));
     TRY(coordinator_open(streams, streams->meta, &streams->coordinator, err));
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
+    TRY(load_epoch(streams, err));
     TRY(dispatcher_load(streams, err));
     TRY(checkpoint_load(streams, err));
-    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
-        TRY(retention_load_bounds(walk.value, err));
+    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);) {
+        struct stream *stream = walk.value;
+        if (stream->bounds.end > 0 && (alone || stream->retained.announced == 0))
+            TRY(retention_load_bounds(stream, err));
+    }
+    TRY(follow_conversions(streams, err));
     TRY(commit_log_replay(streams, err));
-    for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);)
+    TRY(follow_start(streams, err));
+    for (struct map_walk walk = {0}; alone && map_next(&streams->by_id, &walk);)
         TRY(check_end(walk.value, err));
+    /* The last holder of the lock may have died before it told the others of its checkpoint. */
+    streams->shared.owes_news = !alone;
     return OK;
 }
 
@@ -35,6 +56,8 @@ enum status streams_open(const struct streams_options *options, struct streams *
     struct streams *streams = mem_zeroed(sizeof *streams);
     streams->options = *options;
     streams->meta = options->pool->meta;
+    streams->shared.cluster = cluster_of(streams->meta);
+    streams->retention_round = 1;
     streams->cache = tail_cache_new(options->cache_bytes);
     streams->read_ahead = read_ahead_new();
     streams->cleaner = cleaner_new(streams);
@@ -56,9 +79,14 @@ void streams_close(struct streams *streams)
         return;
     cleaner_free(streams->cleaner);
     read_ahead_free(streams->read_ahead);
-    coordinator_close(streams->coordinator);
     workers_stop(streams->workers);
     commit_log_stop(streams);
+    feed_unfollow(streams->shared.cluster);
+    coordinator_close(streams->coordinator);
+    checkpoint_drop(streams);
+    roster_release(&streams->shared.roster);
+    vec_free(&streams->shared.uncovered);
+    map_free_with(&streams->shared.owing, markers_free);
     dispatcher_free(streams);
     map_free_with(&streams->group_offsets, group_offsets_free);
     map_free_with(&streams->deleted_offsets, free);
@@ -83,14 +111,31 @@ struct workers *streams_workers(struct streams *streams)
     return streams->workers;
 }
 
+static enum status reclaim_own_log(struct streams *streams, struct error *err)
+{
+    return streams->shared.cluster ? OK : reclaim_log(streams, err);
+}
+
 enum status streams_maintain(struct streams *streams, struct error *err)
 {
     read_ahead_drop_unclaimed(streams->read_ahead);
     transactions_abort_overdue(streams);
-    LOCKED(&streams->admin_lock);
+    {
+        LOCKED(&streams->lock);
+        markers_pay_all(streams);
+    }
+    if (streams->shared.cluster != NULL)
+        TRY(follow_conversions(streams, err));
+    if (!cluster_is_steward(streams->shared.cluster)) {
+        retention_forget_producers(streams);
+        return OK;
+    }
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     /* Each goes ahead even if the one before failed, as that may be for want of space. */
     enum status (*const steps[])(struct streams *, struct error *) = {
-        checkpoint_write, retention_apply, reclaim_log, transactions_forget_idle, cleaner_wake};
+        checkpoint_write,         retention_advance, reclaim_own_log,
+        transactions_forget_idle, cleaner_wake,      follow_trim};
     enum status status = OK;
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         struct error failure;

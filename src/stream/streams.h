@@ -31,6 +31,7 @@ struct streams_options {
     const json_t *topic_defaults;
     size_t workers;
     size_t cache_bytes;
+    int64_t group_interval_ms; /* in a cluster, the least time between two writes to the pool */
 };
 
 MUST_USE enum status streams_open(const struct streams_options *options, struct streams **out,
@@ -40,6 +41,8 @@ void streams_close(struct streams *streams);
 /* Aborts overdue transactions, writes a checkpoint, applies retention, frees log space, and starts
  * compaction in the background. Call it about once a second. */
 MUST_USE enum status streams_maintain(struct streams *streams, struct error *err);
+/* Frees the log space that this node of a cluster wrote. Call it about once a second. */
+MUST_USE enum status streams_reclaim_shared(struct streams *streams, struct error *err);
 /* One round of compaction: a pass, over at most `keys_max` new keys, of each stream that is due. */
 MUST_USE enum status streams_compact(struct streams *streams, size_t keys_max, struct error *err);
 /* Whether the last write to the log succeeded, and if not, why. */

@@ -106,17 +106,47 @@ static void mark_changed(struct transactions *all, struct transaction *transacti
     map_put(&all->changed, MAP_KEY(transaction->record.serial), transaction);
 }
 
-enum status transactions_apply(struct streams *streams, struct view body, struct error *err)
+void transaction_mark(struct streams *streams, const struct transaction *transaction,
+                      const struct transaction_record *next,
+                      void (*give)(struct stream *stream, const struct batch_marker *marker))
+{
+    struct producer_ref producer = transaction->record.status.producer;
+    bool fences = !same_producer(producer, next->status.producer);
+    struct batch_marker marker = {producer.id, (int16_t)(producer.epoch + fences),
+                                  next->status.state == TRANSACTION_COMMITTED, next->updated_ms};
+    for (struct map_walk walk = {0}; map_next(&transaction->streams, &walk);) {
+        struct stream *stream = map_get(&streams->by_id, walk.key);
+        if (stream != NULL)
+            give(stream, &marker);
+    }
+}
+
+static bool is_still_open(const struct transaction *transaction,
+                          const struct transaction_status *then)
+{
+    const struct transaction_status *now = transaction ? &transaction->record.status : NULL;
+    return now != NULL && now->state == TRANSACTION_OPEN && now->started_ms == then->started_ms &&
+           same_producer(now->producer, then->producer);
+}
+
+enum status transactions_apply(struct streams *streams, const struct frame *frame,
+                               struct error *err)
 {
     struct transactions *all = &streams->transactions;
-    struct cursor in = cursor_of(body);
+    struct cursor in = cursor_of(frame->body);
     struct view id = cursor_sized(&in);
     struct transaction_record record = decode_record(&in);
     size_t added = cursor_count(&in);
     if (in.failed || id.size == 0)
         return error_set(err, ERR_CORRUPT, "the state of a transaction is damaged");
 
+    /* Otherwise it was aborted, which its producer learns when it tries to commit. */
+    if (frame->type == FRAME_TRANSACTION_OFFSETS &&
+        !is_still_open(map_get(&all->by_id, id), &record.status))
+        return OK;
     struct transaction *transaction = transaction_find_or_add(all, id);
+    if (frame->type == FRAME_DECISION)
+        transaction_mark(streams, transaction, &record, markers_owe);
     map_remove(&all->by_producer, MAP_KEY(transaction->record.status.producer.id));
     map_put(&all->by_producer, MAP_KEY(record.status.producer.id), transaction);
     transaction->record = record;
@@ -171,7 +201,8 @@ static bool load_transaction(void *context, struct view key, struct view value)
 {
     (void)key;
     struct loading *loading = context;
-    loading->status = transactions_apply(loading->streams, value, loading->err);
+    loading->status = transactions_apply(
+        loading->streams, &(struct frame){FRAME_TRANSACTION, .body = value}, loading->err);
     return loading->status == OK;
 }
 
@@ -183,12 +214,25 @@ enum status transactions_load(struct streams *streams, struct error *err)
     return loading.status;
 }
 
-static bool is_idle(const struct transactions *all, const struct transaction *transaction,
-                    int64_t now_ms)
+static bool is_at_rest(const struct transactions *all, const struct transaction *transaction)
 {
     return transaction->record.status.state != TRANSACTION_OPEN && transaction->writes == 0 &&
-           now_ms - transaction->record.updated_ms > IDLE_EXPIRY_MS &&
            map_get(&all->changed, MAP_KEY(transaction->record.serial)) == NULL;
+}
+
+void transactions_forget(struct streams *streams, const struct map *keys)
+{
+    struct transactions *all = &streams->transactions;
+    LOCKED(&streams->lock);
+    for (struct map_walk walk = {0}; map_next(&all->by_id, &walk);) {
+        struct key key = transaction_key(walk.value);
+        if (map_get(keys, key_view(&key)) == NULL)
+            continue;
+        if (is_at_rest(all, walk.value))
+            transaction_forget(all, walk.value);
+        else
+            mark_changed(all, walk.value);
+    }
 }
 
 /* An id leaves memory only after it has left metadata, so that it never has two keys there. */
@@ -200,24 +244,16 @@ enum status transactions_forget_idle(struct streams *streams, struct error *err)
         return OK;
     all->swept_ms = now_ms;
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
-    OWNED(vec_free) VEC(struct transaction *) idle = {0};
     {
         LOCKED(&streams->lock);
-        for (struct map_walk walk = {0}; map_next(&all->by_id, &walk);)
-            if (is_idle(all, walk.value, now_ms))
-                vec_push(&idle, walk.value);
-        vec_each(transaction, &idle)
-            batch_delete(&batch, transaction_key(*transaction));
+        for (struct map_walk walk = {0}; map_next(&all->by_id, &walk);) {
+            const struct transaction *transaction = walk.value;
+            if (is_at_rest(all, transaction) &&
+                now_ms - transaction->record.updated_ms > IDLE_EXPIRY_MS)
+                batch_delete(&batch, transaction_key(transaction));
+        }
     }
-    TRY(batch_commit(&batch, err));
-    LOCKED(&streams->lock);
-    vec_each(transaction, &idle) {
-        if (is_idle(all, *transaction, now_ms))
-            transaction_forget(all, *transaction);
-        else
-            mark_changed(all, *transaction);
-    }
-    return OK;
+    return admin_commit(streams, &batch, err);
 }
 
 static void add_unsettled(struct streams *streams, struct view offsets, struct view group,

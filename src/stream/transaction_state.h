@@ -46,9 +46,19 @@ struct transactions {
     int64_t swept_ms; /* under `admin_lock` */
 };
 
+static inline bool same_producer(struct producer_ref a, struct producer_ref b)
+{
+    return a.id == b.id && a.epoch == b.epoch;
+}
+
 /* A new one has no producer. */
 struct transaction *transaction_find_or_add(struct transactions *all, struct view id);
 void transaction_forget(struct transactions *all, struct transaction *transaction);
 void transaction_encode(struct view id, const struct transaction_record *record,
                         const struct map *streams, struct view offsets, struct buf *out);
+/* Gives each of its streams the marker for its end in `next`. An abort that fences takes an epoch
+ * for its markers. */
+void transaction_mark(struct streams *streams, const struct transaction *transaction,
+                      const struct transaction_record *next,
+                      void (*give)(struct stream *stream, const struct batch_marker *marker));
 void transactions_free(struct transactions *all);

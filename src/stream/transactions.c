@@ -2,6 +2,7 @@
  *
  * 1. A transaction's markers and its outcome, which commits its offsets, are added to the log under
  *    one hold of the lock. So they are in one group, and become durable and visible together.
+ *    In a cluster the outcome goes alone, and the markers follow it: see markers.c.
  * 2. Additions may overlap. An end or a new epoch has its id to itself, and shuts out its batches.
  */
 #include "stream/internal.h"
@@ -23,14 +24,7 @@ struct change {
     struct streams *streams;
     struct transaction *transaction;
     struct log_write *caller; /* may be NULL */
-    size_t marker_count;
-    struct log_write markers[];
 };
-
-static bool same_producer(struct producer_ref a, struct producer_ref b)
-{
-    return a.id == b.id && a.epoch == b.epoch;
-}
 
 static void end_write(struct streams *streams, struct transaction *transaction)
 {
@@ -54,15 +48,10 @@ static void on_changed(struct task *task)
     free(change);
 }
 
-static void on_marked(struct task *task)
-{
-    topic_release(&(struct topic *){CONTAINER_OF(task, struct log_write, done)->stream->topic});
-}
-
 static struct change *change_new(struct streams *streams, struct transaction *transaction,
-                                 size_t markers, struct log_write *caller)
+                                 struct log_write *caller)
 {
-    struct change *change = mem_zeroed(sizeof *change + markers * sizeof *change->markers);
+    struct change *change = mem_zeroed(sizeof *change);
     change->write.done.run = on_changed;
     change->streams = streams;
     change->transaction = transaction;
@@ -71,45 +60,39 @@ static struct change *change_new(struct streams *streams, struct transaction *tr
     return change;
 }
 
-static void change_submit(struct change *change, struct transaction_record record,
-                          const struct map *added, struct view offsets)
+static void change_submit(struct change *change, enum frame_type type,
+                          struct transaction_record record, const struct map *added,
+                          struct view offsets)
 {
     OWNED(buf_free) struct buf body = {0};
     record.updated_ms = streams_now_ms(change->streams);
     transaction_encode(change->transaction->id, &record, added, offsets, &body);
-    struct frame frame = {FRAME_TRANSACTION, 0, 0, record.updated_ms, buf_view(&body)};
+    struct frame frame = {type, 0, 0, record.updated_ms, buf_view(&body)};
     commit_log_add(change->streams, &change->write, &frame);
 }
 
-static void add_marker(struct change *change, struct stream *stream,
-                       const struct batch_marker *marker)
-{
-    OWNED(buf_free) struct buf batch = {0};
-    batch_put_marker(&batch, marker);
-    batch_stamp(batch.data, stream->accepted_end, stream->bounds.epoch);
-    struct log_write *write = &change->markers[change->marker_count++];
-    *write = (struct log_write){{on_marked}, .stream = stream, .producer_id = NO_PRODUCER};
-    topic_retain(stream->topic);
-    stream_add_batch(write, FRAME_BATCH, buf_view(&batch), stream->accepted_end + 1);
-}
-
-/* Ends what is open, and moves to `next`. An abort that fences takes an epoch for its markers. */
+/* Ends what is open, and moves to `next`. */
 static void close_into(struct streams *streams, struct transaction *transaction,
                        struct transaction_record next, struct log_write *caller)
 {
-    struct producer_ref producer = transaction->record.status.producer;
-    bool fences = !same_producer(producer, next.status.producer);
+    bool alone = streams->shared.cluster == NULL;
+    bool fences = !same_producer(transaction->record.status.producer, next.status.producer);
     transaction->closing = fences ? CLOSING_EPOCH : CLOSING_TRANSACTION;
-    struct batch_marker marker = {producer.id, (int16_t)(producer.epoch + fences),
-                                  next.status.state == TRANSACTION_COMMITTED,
-                                  streams_now_ms(streams)};
-    struct change *change = change_new(streams, transaction, transaction->streams.count, caller);
-    for (struct map_walk walk = {0}; map_next(&transaction->streams, &walk);) {
-        struct stream *stream = map_get(&streams->by_id, walk.key);
-        if (stream != NULL)
-            add_marker(change, stream, &marker);
-    }
-    change_submit(change, next, &(struct map){0}, (struct view){0});
+    next.updated_ms = streams_now_ms(streams);
+    if (alone)
+        transaction_mark(streams, transaction, &next, marker_append);
+    change_submit(change_new(streams, transaction, caller),
+                  alone ? FRAME_TRANSACTION : FRAME_DECISION, next, &(struct map){0},
+                  (struct view){0});
+}
+
+/* Needs `lock`. */
+static enum status check_coordinator(const struct streams *streams, struct view id,
+                                     struct error *err)
+{
+    if (name_is_ours(streams, id))
+        return OK;
+    return error_set(err, ERR_UNAVAILABLE, "another node coordinates the transaction");
 }
 
 /* For a request that repeats one whose change is durable. */
@@ -171,6 +154,7 @@ enum status transaction_init(struct streams *streams, struct transaction_ref *wh
     if (streams_new_producer_id(streams, &unused_id, err) != OK)
         return err->code = ERR_UNAVAILABLE;
     LOCKED(&streams->lock);
+    TRY(check_coordinator(streams, who->id, err));
     struct transaction *transaction = map_get(&streams->transactions.by_id, who->id);
     if (transaction == NULL) {
         TRY(check_room(streams, who->id.size, err));
@@ -214,6 +198,7 @@ enum status transaction_add_streams(struct streams *streams, struct transaction_
     OWNED(map_free) struct map ids = {0};
     LOCKED(&streams->lock);
     struct transaction *transaction;
+    TRY(check_coordinator(streams, who.id, err));
     TRY(find_current(streams, who, &transaction, err));
     vec_each(stream, added)
         if (map_get(&transaction->streams, MAP_KEY((*stream)->id)) == NULL)
@@ -225,7 +210,8 @@ enum status transaction_add_streams(struct streams *streams, struct transaction_
     if (next.status.state != TRANSACTION_OPEN)
         next.status.started_ms = streams_now_ms(streams);
     next.status.state = TRANSACTION_OPEN;
-    change_submit(change_new(streams, transaction, 0, write), next, &ids, (struct view){0});
+    change_submit(change_new(streams, transaction, write), FRAME_TRANSACTION, next, &ids,
+                  (struct view){0});
     return OK;
 }
 
@@ -243,8 +229,10 @@ enum status transaction_add_offsets(struct streams *streams, struct transaction_
     TRY(check_room(streams, body.size, err));
     size_t start = transaction->accepted_offsets.size;
     buf_put_sized(&transaction->accepted_offsets, buf_view(&body));
-    change_submit(change_new(streams, transaction, 0, write), transaction->record, &(struct map){0},
-                  view_from(buf_view(&transaction->accepted_offsets), start));
+    /* The group's coordinator takes them, and may not be the transaction's. */
+    enum frame_type type = streams->shared.cluster ? FRAME_TRANSACTION_OFFSETS : FRAME_TRANSACTION;
+    change_submit(change_new(streams, transaction, write), type, transaction->record,
+                  &(struct map){0}, view_from(buf_view(&transaction->accepted_offsets), start));
     return OK;
 }
 
@@ -253,6 +241,7 @@ enum status transaction_end(struct streams *streams, struct transaction_ref who,
 {
     LOCKED(&streams->lock);
     struct transaction *transaction;
+    TRY(check_coordinator(streams, who.id, err));
     TRY(find_current(streams, who, &transaction, err));
     if (transaction->writes > 0)
         return busy(err);
@@ -288,6 +277,7 @@ enum status transaction_abort(struct streams *streams, struct producer_ref produ
         return fenced(transaction, err);
     if (transaction->writes > 0)
         return busy(err);
+    TRY(check_coordinator(streams, transaction->id, err));
     abort_and_fence(streams, transaction, write);
     return OK;
 }
@@ -301,7 +291,8 @@ void transactions_abort_overdue(struct streams *streams)
         const struct transaction_status *status = &transaction->record.status;
         /* Additions under way reach the log first, and their streams have no records yet. */
         if (transaction->closing == CLOSING_NOTHING &&
-            now_ms - status->started_ms > status->timeout_ms)
+            now_ms - status->started_ms > status->timeout_ms &&
+            name_is_ours(streams, transaction->id))
             abort_and_fence(streams, transaction, NULL);
     }
 }

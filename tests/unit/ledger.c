@@ -1,5 +1,6 @@
 #include "ledger.h"
 
+#include "cluster/feed.h"
 #include "stream/isolation.h"
 
 #include <inttypes.h>
@@ -38,13 +39,16 @@ enum status sender_send_offset(struct sender *sender, const char *group, const c
 {
     TRY(add_stream(sender, NULL, err));
     struct group_offset item = {.topic = view_text(topic), .offset = offset};
-    RETURN_AWAITED(transaction_add_offsets(sender->rig->lake.streams, sender->who, view_text(group),
+    struct lake *lake = &(sender->group_node ? sender->group_node : sender->rig)->lake;
+    TRY(feed_sync(lake->cluster, err));
+    RETURN_AWAITED(transaction_add_offsets(lake->streams, sender->who, view_text(group),
                                            &(struct group_offset_list){&item, 1}, &awaited.write,
                                            err));
 }
 
 enum status sender_end(struct sender *sender, bool commit, struct error *err)
 {
+    TRY(feed_sync(sender->rig->lake.cluster, err));
     RETURN_AWAITED(
         transaction_end(sender->rig->lake.streams, sender->who, commit, &awaited.write, err));
 }
@@ -86,6 +90,8 @@ enum status sender_send(struct sender *sender, const char *topic, int partition,
 {
     struct stream *stream = rig_stream(sender->rig, topic, partition);
     TRY(add_stream(sender, stream, err));
+    if (sender->leader != NULL)
+        stream = rig_stream(sender->leader, topic, partition);
     struct buf batch = {0};
     make_batch(entry, 1, CODEC_NONE, &batch);
     store_u16(batch.data + ATTRIBUTES_AT, BATCH_TRANSACTIONAL);

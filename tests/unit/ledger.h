@@ -25,6 +25,9 @@ struct sender {
     struct rig *rig;
     struct transaction_ref who;
     int32_t sequences[4];
+    /* In a cluster, the nodes for its batches and its offsets. Otherwise NULL. */
+    struct rig *leader;
+    struct rig *group_node;
 };
 
 /* As a new process would, with a time-out of a minute. */
