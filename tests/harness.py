@@ -1,5 +1,6 @@
 """Starts the real server on loopback, and connects real clients to it."""
 
+import copy
 import json
 import os
 import re
@@ -58,6 +59,16 @@ def wipe(disk):
             file.unlink(missing_ok=True)
 
 
+def acl_of(user, words):
+    """A right that starts with "deny " is denied."""
+    right, resource, *name = words.removeprefix("deny ").split(" ", 2)
+    acl = {"user": user, "right": right, "resource": resource}
+    acl["permission"] = "deny" if words.startswith("deny ") else "allow"
+    if name and name != ["*"] and name[0].endswith("*"):
+        return acl | {"name": name[0][:-1], "prefix": True}
+    return acl | ({"name": name[0]} if name else {})
+
+
 class Server:
     """One server process. It keeps its ports when it is started again."""
 
@@ -66,6 +77,8 @@ class Server:
         self.log = Path(folder) / "server.log"
         self.settings = FREE_PORTS | (settings or {})
         self.process = None
+        self.login = None  # the user and secret that its clients give
+        self.ca_file = None  # and what they trust, if it has TLS
 
     def start(self, *words, **popen_options):
         flags = ["--data-dir", self.data_dir, *set_flags(self.settings), *words]
@@ -78,10 +91,13 @@ class Server:
                 **popen_options,
             )
         with self.process.stdout as output:
-            banner = "".join(output.readline() for _ in range(4))
+            self.banner = banner = os.read(output.fileno(), 4096).decode()
         found = re.findall(r"127\.0\.0\.1:\d+", banner)
         assert len(found) == 3, f"the server did not start: {self.log.read_text()}"
-        self.kafka, self.url, self.s3_url = found[0], f"http://{found[1]}", f"http://{found[2]}"
+        scheme = "https" if "tls.cert.file" in self.settings else "http"
+        self.kafka, self.url, self.s3_url = found[0], *(f"{scheme}://{at}" for at in found[1:])
+        if first_secret := re.search(r"secret=(\w+)", banner):
+            self.login = ("admin", first_secret[1])
         self.settings |= dict(zip(FREE_PORTS, found, strict=True))
         return self
 
@@ -100,8 +116,28 @@ class Server:
         self.stop()
         self.start()
 
+    def as_user(self, login):
+        """The same server, for clients with another login."""
+        other = copy.copy(self)
+        other.login = login
+        return other
+
+    def add_user(self, name, *rights):
+        """Each right is as in "read topic orders", "read table shop.*" or "alter cluster"."""
+        secret = self.admin("POST", "users", {"user": name})["secret"]
+        self.admin("POST", "acls", {"add": [acl_of(name, right) for right in rights]})
+        return self.as_user((name, secret))
+
+    def client_flags(self):
+        flags = ["--server", self.url, *(["--ca-file", self.ca_file] if self.ca_file else [])]
+        if self.login is None:
+            return flags
+        path = self.log.with_name(f"{self.login[0]}.credentials")
+        path.write_text("user={}\nsecret={}\n".format(*self.login))
+        return [*flags, "--credentials-file", path]
+
     def cli(self, *words, input=b"", check=True):
-        result = run(*words, "--server", self.url, input=input)
+        result = run(*words, *self.client_flags(), input=input)
         assert not check or result.returncode == 0, result.stderr.decode()
         return result
 
@@ -110,8 +146,12 @@ class Server:
         output = self.cli("sql", statement, "--format", "json").stdout
         return [json.loads(line) for line in output.split(b"\n")[:-1]]
 
+    def http(self, method, path, **options):
+        defaults = {"auth": self.login, "verify": self.ca_file, "timeout": 60}
+        return requests.request(method, self.url + path, **defaults | options)
+
     def admin(self, method, path, body=None):
-        reply = requests.request(method, f"{self.url}/admin/v1/{path}", json=body, timeout=60)
+        reply = self.http(method, f"/admin/v1/{path}", json=body)
         assert reply.status_code == 200, reply.text
         return reply.json()
 
@@ -153,7 +193,17 @@ class Server:
             name if name.endswith("_cb") else name.replace("_", "."): value
             for name, value in options.items()
         }
-        return {"bootstrap.servers": self.kafka, "enable.metrics.push": False} | dotted
+        common = {"bootstrap.servers": self.kafka, "enable.metrics.push": False}
+        if self.ca_file:
+            common |= {"security.protocol": "SSL", "ssl.ca.location": self.ca_file}
+        if self.login:
+            common |= {
+                "security.protocol": "SASL_SSL" if self.ca_file else "SASL_PLAINTEXT",
+                "sasl.mechanism": "SCRAM-SHA-256",
+                "sasl.username": self.login[0],
+                "sasl.password": self.login[1],
+            }
+        return common | dotted
 
     def read_all(self, topic):
         """Every message from the start to the end, by partition and then offset."""
@@ -178,13 +228,24 @@ class Server:
 
     def catalog(self):
         """Only the URL is given: the catalog hands out the loopback S3 endpoint and keys."""
-        return load_catalog("streamlake", type="rest", uri=self.url)
+        options = {"ssl": {"cabundle": self.ca_file}} if self.ca_file else {}
+        if self.login:
+            options["credential"] = ":".join(self.login)
+            options["oauth2-server-uri"] = f"{self.url}/v1/oauth/tokens"
+        return load_catalog("streamlake", type="rest", uri=self.url, **options)
 
-    def s3(self):
+    def s3(self, keys=None, **options):
+        """`keys` are the key, its secret and a session token; by default the login's own."""
+        if keys is None and self.login:
+            keys = self.login[0], self.admin("GET", "self")["s3_secret"], None
+        key, secret, token = keys or ("any", "any", None)
         return boto3.client(
             "s3",
             endpoint_url=self.s3_url,
             region_name="us-east-1",
-            aws_access_key_id="any",
-            aws_secret_access_key="any",
+            aws_access_key_id=key,
+            aws_secret_access_key=secret,
+            aws_session_token=token,
+            verify=self.ca_file,
+            **options,
         )

@@ -7,6 +7,7 @@ import functools
 import io
 import re
 import socket
+import ssl
 import struct
 from types import SimpleNamespace
 
@@ -207,6 +208,10 @@ def sample_fields(client, call, name):
     configs = [{"name": "segment.ms", "value": "7"}]
     resources = {"resources": [{"type": 2, "name": "t", "configs": configs}]}
     new_topic = {"name": name, "partitions": 1, "replication_factor": 1, "configs": configs}
+    scram = {"name": name, "mechanism": 1, "iterations": 4096, "salt": b"salt"}
+    scram["salted_password"] = bytes(32)
+    acl = {"resource_type": 2, "resource": name, "principal": "User:nobody", "host": "*"}
+    acl |= {"operation": 3, "permission": 3}
     return {
         "produce": produce_fields("t", batch([b"value"])),
         "fetch": fetch_fields("t", 0),
@@ -247,12 +252,15 @@ def sample_fields(client, call, name):
         "elect_leaders": {"topics": None},
         "alter_partition_reassignments": {"topics": on_partitions("t", {"replicas": [0]})},
         "list_partition_reassignments": wanted,
-        "describe_acls": {},
-        "create_acls": {"acls": [{"resource": "t"}]},
-        "delete_acls": {"filters": [{}]},
+        "describe_acls": acl,
+        "create_acls": {"acls": [acl]},
+        "delete_acls": {"filters": [acl]},
         "describe_client_quotas": {"filters": [{"entity_type": "user", "match_type": 2}]},
         "alter_client_quotas": {},
         "describe_user_scram_credentials": {"users": None},
+        "alter_user_scram_credentials": {"upsertions": [scram]},
+        "sasl_handshake": {"mechanism": "PLAIN"},
+        "sasl_authenticate": {},
     }[call]
 
 
@@ -261,8 +269,13 @@ class Connection:
         host, port = server.kafka.split(":")
         self.socket = socket.create_connection((host, int(port)), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if server.ca_file:
+            context = ssl.create_default_context(cafile=server.ca_file)
+            self.socket = context.wrap_socket(self.socket, server_hostname=host)
         self.input = self.socket.makefile("rb")
         self.sent = 0
+        if server.login:
+            assert self.log_in(*server.login) == 0
 
     def __enter__(self):
         return self
@@ -279,7 +292,7 @@ class Connection:
         try:
             size = self.input.read(4)
             return self.input.read(int.from_bytes(size)) if size else None
-        except ConnectionResetError:
+        except (ConnectionResetError, ssl.SSLEOFError):
             return None
 
     def send(self, call, version, **fields):
@@ -290,6 +303,11 @@ class Connection:
 
     def call(self, call, version, **fields):
         return self.send(call, version, **fields)()
+
+    def log_in(self, user, secret):
+        """The error."""
+        assert self.call("sasl_handshake", 1, mechanism="PLAIN").error == 0
+        return self.call("sasl_authenticate", 2, token=f"\0{user}\0{secret}".encode()).error
 
     def produce(self, topic, records, version=9):
         return (

@@ -9,8 +9,9 @@ static const struct flag client_flags[] = {
     {"server", "URL", "the server; by default STREAMLAKE_SERVER, or " DEFAULT_SERVER},
     {"format", "table|json|csv",
      "json is one object a line, and exact; csv puts ' before a formula-like cell"},
-    {"credentials-file", "FILE", "not supported in this version"},
-    {"ca-file", "FILE", "not supported in this version"},
+    {"credentials-file", "FILE",
+     "the lines user=NAME and secret=SECRET; or STREAMLAKE_CREDENTIALS_FILE"},
+    {"ca-file", "FILE", "the certificates to trust, in PEM; or STREAMLAKE_CA_FILE"},
     {0},
 };
 
@@ -144,17 +145,24 @@ static enum status parse(struct invocation *call, struct commands commands, char
     return OK;
 }
 
+static const char *flag_or_variable(const struct invocation *call, const char *flag,
+                                    const char *variable)
+{
+    const char *value = flag_value(call, flag);
+    value = value ? value : getenv(variable);
+    return value && *value ? value : NULL;
+}
+
 static enum status connect_client(struct invocation *call, struct error *err)
 {
     const char *format = flag_value(call, "format");
     if (format != NULL && !output_format_parse(format, &call->format))
         return usage_error(call, err, "--format must be table, json or csv");
-    if (flag_value(call, "credentials-file") != NULL || flag_value(call, "ca-file") != NULL)
-        return error_set(err, ERR_UNSUPPORTED,
-                         "authentication and TLS are not supported in this version");
-    const char *server = flag_value(call, "server");
-    server = server ? server : getenv("STREAMLAKE_SERVER");
-    return api_connect(&call->api, server && *server ? server : DEFAULT_SERVER, err);
+    TRY(client_login_read(&call->api.login,
+                          flag_or_variable(call, "credentials-file", "STREAMLAKE_CREDENTIALS_FILE"),
+                          flag_or_variable(call, "ca-file", "STREAMLAKE_CA_FILE"), err));
+    const char *server = flag_or_variable(call, "server", "STREAMLAKE_SERVER");
+    return api_connect(&call->api, server ? server : DEFAULT_SERVER, err);
 }
 
 static enum status run(struct invocation *call, struct error *err)

@@ -13,28 +13,49 @@ enum {
     SILENCE_SECONDS = 120,
 };
 
+/* Learns how to log in to the other ports. */
+static enum status complete_login(struct api *api, struct error *err)
+{
+    json_auto_t *self = NULL;
+    if (json_is_true(json_object_get(api->status, "auth"))) {
+        TRY(api_call(api, "GET", API_PATH("self"), NULL, &self, err));
+        json_t *s3 = json_object_get(api->status, "s3_config");
+        json_object_set(s3, "s3.access-key-id", json_object_get(self, "user"));
+        json_object_set(s3, "s3.secret-access-key", json_object_get(self, "s3_secret"));
+    }
+    struct view mechanism = json_view(json_array_get(json_object_get(self, "mechanisms"), 0));
+    client_login_prepare_kafka(&api->login, json_is_true(json_object_get(api->status, "tls")),
+                               arena_text(&api->login.arena, mechanism));
+    return OK;
+}
+
 enum status api_connect(struct api *api, const char *server, struct error *err)
 {
-    *api = (struct api){.curl = curl_easy_init()};
+    api->curl = curl_easy_init();
     ASSERT(api->curl != NULL);
     const char *scheme_end = strstr(server, "://");
     /* curl would take the next word of the URL for the host. */
     if (strcspn(scheme_end ? scheme_end + strlen("://") : server, "/") == 0)
         return error_set(err, ERR_INVALID, "the server's address '%s' has no host", server);
-    buf_printf(&api->url, "%s%s", scheme_end ? "" : "http://", server);
+    const char *scheme = api->login.ca_file ? "https://" : "http://";
+    buf_printf(&api->url, "%s%s", scheme_end ? "" : scheme, server);
+    if (api->login.ca_file != NULL && !view_starts_with(buf_view(&api->url), view_text("https://")))
+        return error_set(err, ERR_INVALID,
+                         "with a CA file, the server's address must start with https://");
     while (api->url.data[api->url.size - 1] == '/')
         api->url.size--;
     enum status status = api_call(api, "GET", API_PATH("status"), NULL, &api->status, err);
     if (status == ERR_NOT_FOUND || (status == OK && json_get_text(api->status, "kafka") == NULL))
         return error_set(err, ERR_INVALID, "%s is not StreamLake's HTTP address",
                          buf_text(&api->url));
-    return status;
+    return status == OK ? complete_login(api, err) : status;
 }
 
 void api_close(struct api *api)
 {
     curl_easy_cleanup(api->curl);
     buf_free(&api->url);
+    arena_free(&api->login.arena);
     json_decref(api->status);
 }
 
@@ -67,6 +88,8 @@ static void prepare(struct api *api, const char *method, struct buf *url, struct
     curl_easy_setopt(curl, CURLOPT_URL, buf_text(url));
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*"); /* the Kafka port cannot be proxied either */
+    if (api->login.ca_file != NULL)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, api->login.ca_file);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -83,6 +106,10 @@ static enum status transfer(struct api *api, const char *server, const char *hea
     curl_easy_setopt(api->curl, CURLOPT_HTTPHEADER, headers);
     CURLcode result = curl_easy_perform(api->curl);
     curl_slist_free_all(headers);
+    if (result == CURLE_PEER_FAILED_VERIFICATION)
+        return error_set(
+            err, ERR_INVALID,
+            "the certificate of %s is not trusted, or is for another name; see --ca-file", server);
     if (result != CURLE_OK)
         return error_set(err, ERR_UNAVAILABLE, "cannot reach the server at %s: %s", server,
                          curl_easy_strerror(result));
@@ -133,6 +160,8 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     put_url(api, request, &url);
     prepare(api, request->method, &url, &received);
     curl_easy_setopt(api->curl, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(api->curl, CURLOPT_USERNAME, api->login.user);
+    curl_easy_setopt(api->curl, CURLOPT_PASSWORD, api->login.secret);
     /* curl repeats a request whose reused connection dies, and a commit must not come twice. */
     if (strcmp(request->method, "GET") != 0)
         curl_easy_setopt(api->curl, CURLOPT_FRESH_CONNECT, 1L);
@@ -165,6 +194,8 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     if (message == NULL)
         return error_set(err, code / 100 == 5 ? ERR_IO : ERR_NOT_FOUND,
                          "the reply is not StreamLake's");
+    if (code == 401 && api->login.user == NULL)
+        return error_set(err, ERR_INVALID, "the server needs a login; give --credentials-file");
     return error_set(err, status_of(code), "%s", message);
 }
 

@@ -1,17 +1,18 @@
 /* A client of a server's admin API, its Iceberg catalog and its S3 port. */
 #pragma once
 
-#include "base/json.h"
+#include "client/login.h"
 
 #define DEFAULT_SERVER "http://127.0.0.1:8181"
 
 struct api {
     struct buf url;
     void *curl;
+    struct client_login login;
     json_t *status; /* as of when it connected; it holds the other addresses */
 };
 
-/* Close it even after a failure. */
+/* Takes a zeroed one, whose login may have been read. Close it even after a failure. */
 MUST_USE enum status api_connect(struct api *api, const char *server, struct error *err);
 void api_close(struct api *api);
 /* `path` is a NULL-ended list of the segments below /admin/v1. `body` and `reply` may be NULL. */

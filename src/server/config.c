@@ -24,13 +24,6 @@ static enum status check_redundancy(const char *value, struct error *err)
     return redundancy_parse(value, &(struct redundancy){0}, err);
 }
 
-static enum status check_auth(const char *value, struct error *err)
-{
-    if (strcasecmp(value, "true") == 0)
-        return error_set(err, ERR_UNSUPPORTED, "authentication is not supported in this version");
-    return OK;
-}
-
 static const struct setting settings[] = {
     {"kafka.listen", .initial = "127.0.0.1:9092",
      .help = "Where the Kafka protocol is served. A list gives several listeners. Port 0 picks a "
@@ -44,8 +37,23 @@ static const struct setting settings[] = {
     {"s3.listen", .initial = "127.0.0.1:9000",
      .help = "S3, path style. Tables live in the bucket `warehouse`."},
     {"s3.advertise", .help = "As for Kafka."},
-    {"auth.enable", SETTING_BOOLEAN, .check = check_auth,
-     .help = "This version has no authentication, so a listener off loopback needs `false` here."},
+    {"http.allowed.hosts",
+     .help = "While authentication is off: further names, separated by commas, under which clients "
+             "may reach the HTTP and S3 ports."},
+    {"auth.enable", SETTING_BOOLEAN,
+     .help =
+         "Whether clients must log in. By default they must, unless every listener is loopback."},
+    {"auth.admin.secret.file",
+     .help = "A file with the secret that the user `admin` is given at each start. Without it, the "
+             "first start makes one up and shows it."},
+    {"auth.token.lifetime.ms", SETTING_RANGE(1000, 604800000), .initial = "3600000",
+     .help = "How long OAuth2 tokens and vended S3 credentials last."},
+    {"audit.log.file", .help = "By default `audit.log` in the data dir."},
+    {"tls.cert.file",
+     .help = "A certificate and its chain, in PEM. With it, every port needs TLS."},
+    {"tls.key.file", .help = "Its key, in PEM."},
+    {"tls.ca.file",
+     .help = "The certificates that other nodes' are checked against; by default the system's."},
     {"pool.hot.disks", .check = check_disks,
      .help = "Folders, separated by commas, or one `s3://BUCKET/PREFIX?endpoint=URL`; by default "
              "`pool` in the data dir. Once the pool exists, this only says where to look for it."},
@@ -173,7 +181,9 @@ enum status config_read_environment(struct config *config, struct error *err)
     for (char **entry = environ; *entry != NULL; entry++) {
         struct view variable = view_split(&(struct view){(uint8_t *)*entry, strlen(*entry)}, '=');
         if (!view_starts_with(variable, view_text(VARIABLE_PREFIX)) ||
-            view_is(variable, VARIABLE_PREFIX "SERVER"))
+            view_is(variable, VARIABLE_PREFIX "SERVER") ||
+            view_is(variable, VARIABLE_PREFIX "CREDENTIALS_FILE") ||
+            view_is(variable, VARIABLE_PREFIX "CA_FILE"))
             continue;
         OWNED(mem_release) char *assignment = mem_text(*entry + strlen(VARIABLE_PREFIX));
         struct view name = view_of(assignment, variable.size - strlen(VARIABLE_PREFIX));

@@ -4,19 +4,11 @@
 
 #include <unistd.h>
 
-static enum status open_one(const struct config *config, struct view listen, struct view advertise,
-                            struct kafka_listener *out, struct error *err)
+static enum status open_one(struct view listen, struct view advertise, struct kafka_listener *out,
+                            struct error *err)
 {
     struct address address;
-    bool loopback;
     TRY(address_parse(listen, &address, err));
-    TRY(address_is_loopback(&address, &loopback, err));
-    if (!loopback && config_text(config, "auth.enable") == NULL)
-        return error_set(
-            err, ERR_UNSUPPORTED,
-            "%s is not loopback, and this version has no authentication; set "
-            "auth.enable=false to let anyone who can reach it read and delete all data",
-            address.host);
     if (advertise.data != NULL)
         TRY(address_parse(advertise, &out->advertised, err));
     TRY(address_listen(&address, &out->socket, err));
@@ -48,9 +40,23 @@ enum status listeners_open(const struct config *config, const char *protocol, st
         if (listen.data != NULL && strcmp(protocol, "kafka") != 0)
             return error_set(err, ERR_INVALID, "%s.listen takes one address", protocol);
         struct kafka_listener listener = {0};
-        if (open_one(config, one, one_advertised, &listener, err) != OK)
+        if (open_one(one, one_advertised, &listener, err) != OK)
             return error_prefix(err, "%s.listen", protocol);
         vec_push(out, listener);
+    }
+    return OK;
+}
+
+enum status listeners_are_loopback(const struct config *config, bool *out, struct error *err)
+{
+    static const char *const settings[] = {"kafka.listen", "http.listen", "s3.listen"};
+    *out = true;
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        for (struct view rest = view_text(config_text(config, settings[i])); *out && rest.data;) {
+            struct address address;
+            TRY(address_parse(view_split(&rest, ','), &address, err));
+            TRY(address_is_loopback(&address, out, err));
+        }
     }
     return OK;
 }

@@ -13,3 +13,5 @@ struct listeners {
 /* Opens what `<protocol>.listen` names. Only "kafka" may have several. */
 MUST_USE enum status listeners_open(const struct config *config, const char *protocol,
                                     struct listeners *out, struct error *err);
+MUST_USE enum status listeners_are_loopback(const struct config *config, bool *out,
+                                            struct error *err);

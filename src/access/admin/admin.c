@@ -2,6 +2,7 @@
 #include "access/admin/groups.h"
 #include "access/admin/tables.h"
 #include "access/admin/topics.h"
+#include "access/http/guard.h"
 
 static enum status get_health(struct http_request *request, struct error *err)
 {
@@ -12,6 +13,9 @@ static enum status get_health(struct http_request *request, struct error *err)
 static enum status get_status(struct http_request *request, struct error *err)
 {
     const struct admin_service *service = request->service;
+    /* Every command starts here, to learn the addresses. */
+    if (!http_allows(request, RIGHT_DESCRIBE, RESOURCE_CLUSTER, (struct view){0}))
+        return http_reply_json(request, json_deep_copy(service->identity));
     json_t *problems = json_array();
     service->list_problems(service->context, problems);
     if (streams_health(service->streams, err) != OK)
@@ -46,28 +50,29 @@ static void explain(struct http_request *request, const struct error *err)
 struct http_routes admin_routes(struct admin_service *service)
 {
     static const struct http_route routes[] = {
-        {"GET", "/health", get_health},
-        {"GET", "/admin/v1/status", get_status},
-        {"GET", "/admin/v1/topics", admin_list_topics},
-        {"POST", "/admin/v1/topics", admin_create_topic},
-        {"GET", "/admin/v1/topics/*", admin_get_topic},
-        {"PATCH", "/admin/v1/topics/*", admin_alter_topic},
-        {"DELETE", "/admin/v1/topics/*", admin_delete_topic},
-        {"GET", "/admin/v1/groups", admin_list_groups},
-        {"GET", "/admin/v1/groups/*", admin_get_group},
-        {"DELETE", "/admin/v1/groups/*", admin_delete_group},
-        {"POST", "/admin/v1/groups/*/reset", admin_reset_group},
-        {"GET", "/admin/v1/broker", admin_get_broker},
-        {"PATCH", "/admin/v1/broker", admin_alter_broker},
-        {"POST", "/admin/v1/topics/*/partitions/*/import", admin_import, admin_begin_import},
-        {"GET", "/admin/v1/tables", admin_list_tables},
-        {"GET", "/admin/v1/tables/*/*", admin_get_table},
-        {"GET", "/admin/v1/tables/*/*/history", admin_table_history},
-        {"POST", "/admin/v1/tables/*/*/plan", admin_plan_scan},
-        {"POST", "/admin/v1/tables/*/*/commit", admin_commit_files},
-        {"POST", "/admin/v1/tables/*/*/undrop", admin_undrop_table},
-        {"POST", "/admin/v1/tables/*/*/purge", admin_purge_table},
-        {NULL, "**", no_route},
+        {"GET", "/health", get_health, NEEDS_NOTHING},
+        {"GET", "/admin/v1/status", get_status, NEEDS_LOGIN},
+        {"GET", "/admin/v1/topics", admin_list_topics, NEEDS_LOGIN},
+        {"POST", "/admin/v1/topics", admin_create_topic, NEEDS_LOGIN},
+        {"GET", "/admin/v1/topics/*", admin_get_topic, NEEDS(DESCRIBE, TOPIC)},
+        {"PATCH", "/admin/v1/topics/*", admin_alter_topic, NEEDS_LOGIN},
+        {"DELETE", "/admin/v1/topics/*", admin_delete_topic, NEEDS(DELETE, TOPIC)},
+        {"GET", "/admin/v1/groups", admin_list_groups, NEEDS_LOGIN},
+        {"GET", "/admin/v1/groups/*", admin_get_group, NEEDS(DESCRIBE, GROUP)},
+        {"DELETE", "/admin/v1/groups/*", admin_delete_group, NEEDS(DELETE, GROUP)},
+        {"POST", "/admin/v1/groups/*/reset", admin_reset_group, NEEDS(READ, GROUP)},
+        {"GET", "/admin/v1/broker", admin_get_broker, NEEDS(DESCRIBE, CLUSTER)},
+        {"PATCH", "/admin/v1/broker", admin_alter_broker, NEEDS(ALTER_CONFIGS, CLUSTER)},
+        {"POST", "/admin/v1/topics/*/partitions/*/import", admin_import, admin_begin_import,
+         NEEDS(WRITE, TOPIC)},
+        {"GET", "/admin/v1/tables", admin_list_tables, NEEDS_LOGIN},
+        {"GET", "/admin/v1/tables/*/*", admin_get_table, NEEDS(DESCRIBE, TABLE)},
+        {"GET", "/admin/v1/tables/*/*/history", admin_table_history, NEEDS(DESCRIBE, TABLE)},
+        {"POST", "/admin/v1/tables/*/*/plan", admin_plan_scan, NEEDS(READ, TABLE)},
+        {"POST", "/admin/v1/tables/*/*/commit", admin_commit_files, NEEDS_LOGIN},
+        {"POST", "/admin/v1/tables/*/*/undrop", admin_undrop_table, NEEDS(DELETE, TABLE)},
+        {"POST", "/admin/v1/tables/*/*/purge", admin_purge_table, NEEDS(DELETE, TABLE)},
+        {NULL, "**", no_route, NEEDS_LOGIN},
     };
     return (struct http_routes){routes, COUNT_OF(routes), service, explain};
 }

@@ -1,5 +1,6 @@
 #include "access/admin/groups.h"
 
+#include "access/http/guard.h"
 #include "format/consumer_protocol.h"
 #include "stream/coordinator.h"
 
@@ -12,6 +13,7 @@ struct place {
 };
 
 struct report {
+    struct http_request *request;
     struct streams *streams;
     struct arena arena;
     struct group_summary group;
@@ -56,8 +58,9 @@ static void add_assigned(void *context, struct view topic, int32_t partition)
         vec_push(&report->places, (struct place){topic, partition, -1, report->member});
 }
 
-static void report_open(struct report *report, const struct http_request *request, struct view name)
+static void report_open(struct report *report, struct http_request *request, struct view name)
 {
+    report->request = request;
     report->streams = ((const struct admin_service *)request->service)->streams;
     report->group =
         coordinator_describe(streams_coordinator(report->streams), name, &report->arena);
@@ -89,7 +92,8 @@ static int64_t describe_place(const struct report *report, const struct place *p
 {
     OWNED(topic_release) struct topic *topic = topic_find(report->streams, place->topic);
     struct stream *stream = topic_stream(topic, place->partition);
-    if (stream == NULL)
+    if (stream == NULL ||
+        !http_allows(report->request, RIGHT_DESCRIBE, RESOURCE_TOPIC, place->topic))
         return -1;
     struct stream_bounds bounds = stream_bounds(stream);
     int64_t lag =
@@ -126,7 +130,10 @@ enum status admin_list_groups(struct http_request *request, struct error *err)
     struct group_summaries groups =
         coordinator_list(streams_coordinator(service->streams), &request->arena);
     json_t *list = json_array();
+    bool sees_all = http_allows(request, RIGHT_DESCRIBE, RESOURCE_CLUSTER, (struct view){0});
     vec_each(group, &groups) {
+        if (!sees_all && !http_allows(request, RIGHT_DESCRIBE, RESOURCE_GROUP, group->name))
+            continue;
         OWNED(report_free) struct report report = {0};
         report_open(&report, request, group->name);
         json_array_append_new(list, summarise(&report, NULL));
@@ -179,6 +186,7 @@ enum status admin_delete_group(struct http_request *request, struct error *err)
 static enum status add_chosen(struct report *report, struct view choice, struct error *err)
 {
     struct view name = view_split(&choice, ':');
+    TRY(http_require(report->request, RIGHT_READ, RESOURCE_TOPIC, name, err));
     OWNED(topic_release) struct topic *topic = topic_find(report->streams, name);
     if (topic == NULL)
         return error_set(err, ERR_NOT_FOUND, "there is no topic %.*s", VIEW_ARGS(name));

@@ -1,5 +1,6 @@
 /* The route through which `topic import` appends records that keep their offsets. */
 #include "access/admin/topics.h"
+#include "access/http/guard.h"
 #include "stream/stream.h"
 
 #define IMPORT_BODY_MAX_BYTES ((size_t)MESSAGE_MAX_BYTES + MIB)
@@ -27,7 +28,8 @@ static void release(struct http_receiver *receiver)
 
 enum status admin_begin_import(struct http_request *request, struct error *err)
 {
-    (void)err;
+    /* An import may move a partition's start. */
+    TRY(http_require(request, RIGHT_DELETE, RESOURCE_TOPIC, request->parts[0], err));
     struct import_body *body = arena_alloc(&request->arena, sizeof *body);
     body->receiver = (struct http_receiver){receive, release};
     request->receiver = &body->receiver;

@@ -98,7 +98,7 @@ static void explain(struct http_request *request, const struct error *err)
 struct http_routes pool_routes(struct pool_service *service)
 {
     static const struct http_route routes[] = {
-        {"GET", "/admin/v1/pool", get_status},
+        {"GET", "/admin/v1/pool", get_status, NEEDS(DESCRIBE, CLUSTER)},
         {"POST", "/admin/v1/pool/repair", start_repair},
         {"POST", "/admin/v1/pool/scrub", start_scrub},
         {"POST", "/admin/v1/pool/add-disk", add_disk},

@@ -182,6 +182,24 @@ void acl_index_add(struct acl_index *index, const struct acl *acl)
     index->has_prefix_of_size[acl->name.size] |= acl->is_prefix;
 }
 
+bool acl_index_has(const struct acl_index *index, const struct acl *acl)
+{
+    struct index_key key;
+    const struct link *link =
+        map_get(&index->by_name, key_for(&key, acl->user, acl->resource, acl->name));
+    for (; link != NULL; link = link->next)
+        if (link->acl->right == acl->right && link->acl->is_prefix == acl->is_prefix &&
+            link->acl->denies == acl->denies && view_equal(link->acl->host, acl->host))
+            return true;
+    return false;
+}
+
+bool acl_index_mentions(const struct acl_index *index, struct view user, enum resource resource)
+{
+    struct index_key key;
+    return map_get(&index->by_user, key_for(&key, user, resource, (struct view){0})) != NULL;
+}
+
 void acl_index_free(struct acl_index *index)
 {
     map_free(&index->by_name);

@@ -72,6 +72,8 @@ struct acl_question {
 };
 
 void acl_index_add(struct acl_index *index, const struct acl *acl);
+bool acl_index_has(const struct acl_index *index, const struct acl *acl);
+bool acl_index_mentions(const struct acl_index *index, struct view user, enum resource resource);
 bool acl_index_allows(const struct acl_index *index, struct view user, struct view host,
                       struct acl_question question);
 void acl_index_free(struct acl_index *index);

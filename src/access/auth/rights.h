@@ -3,6 +3,7 @@
 #pragma once
 
 enum right {
+    RIGHT_NONE,
     RIGHT_ALL = 2,
     RIGHT_READ,
     RIGHT_WRITE,

@@ -11,29 +11,38 @@ bool http_allows(struct http_request *request, enum right right, enum resource r
 bool http_allows_table(struct http_request *request, enum right right,
                        const struct table_name *name)
 {
-    return http_allows(request, right, RESOURCE_TABLE, table_resource(name, &request->arena));
+    OWNED(arena_free) struct arena arena = {0};
+    return caller_is_admin(request->caller) ||
+           http_allows(request, right, RESOURCE_TABLE, table_resource(name, &arena));
+}
+
+enum status http_refuse_if(struct http_request *request, enum status verdict)
+{
+    if (verdict == ERR_INVALID)
+        request->status = 403;
+    return verdict;
 }
 
 enum status http_require(struct http_request *request, enum right right, enum resource resource,
                          struct view name, struct error *err)
 {
-    if (http_allows(request, right, resource, name))
-        return OK;
-    request->status = 403;
-    return error_set(err, ERR_INVALID, "%s may not %s the %s %.*s", request->caller->user,
-                     right_name(right), resource_name(resource), VIEW_ARGS(name));
+    return http_refuse_if(
+        request,
+        caller_require(request->caller, (struct acl_question){right, resource, name}, err));
 }
 
 enum status http_require_table(struct http_request *request, enum right right,
                                const struct table_name *name, struct error *err)
 {
-    return http_require(request, right, RESOURCE_TABLE, table_resource(name, &request->arena), err);
+    return http_refuse_if(request, caller_require_table(request->caller, right, name, err));
 }
 
 enum status http_require_admin(struct http_request *request, struct error *err)
 {
-    if (caller_is_admin(request->caller))
-        return OK;
-    request->status = 403;
-    return error_set(err, ERR_INVALID, "%s is not an administrator", request->caller->user);
+    if (!caller_is_admin(request->caller))
+        return http_refuse_if(request,
+                              caller_refuse(request->caller, err, "act as an administrator"));
+    if (strcmp(request->method, "GET") != 0)
+        caller_audit_allowed(request->caller, "act as an administrator");
+    return OK;
 }

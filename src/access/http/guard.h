@@ -11,6 +11,8 @@ MUST_USE enum status http_require(struct http_request *request, enum right right
 MUST_USE enum status http_require_table(struct http_request *request, enum right right,
                                         const struct table_name *name, struct error *err);
 MUST_USE enum status http_require_admin(struct http_request *request, struct error *err);
+/* Passes on the verdict of a check in access/auth, and sets the status if it is a refusal. */
+MUST_USE enum status http_refuse_if(struct http_request *request, enum status verdict);
 /* These only ask, for leaving out of a list what the caller may not see. */
 bool http_allows(struct http_request *request, enum right right, enum resource resource,
                  struct view name);

@@ -1,5 +1,7 @@
 #include "access/http/http.h"
 
+#include "access/auth/caller.h"
+#include "access/http/gate.h"
 #include "base/log.h"
 
 #include <ctype.h>
@@ -7,9 +9,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define DROPPED_MAX_BYTES (KIB * MIB)
 #define CONNECTION_BUFFER_BYTES (128 * KIB)
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-SHA1"
 #define STREAM_STEP_BYTES (256 * KIB)
 
 enum {
@@ -20,6 +24,7 @@ enum {
 struct http_server {
     struct MHD_Daemon *daemon;
     VEC(struct http_routes) tables;
+    struct http_options options;
 };
 
 struct blob_stream {
@@ -42,15 +47,25 @@ struct view http_decode_form(struct arena *arena, struct view encoded)
     return view_of(text, MHD_http_unescape(text));
 }
 
-void http_encode(struct view text, struct buf *out)
+static void encode(struct view text, const char *kept, struct buf *out)
 {
     for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = text.data[i];
-        if (isalnum(byte) || (byte && strchr("/-_.~", byte)))
+        if (isalnum(byte) || (byte && strchr(kept, byte)))
             buf_put_u8(out, byte);
         else
             buf_printf(out, "%%%02X", byte);
     }
+}
+
+void http_encode(struct view text, struct buf *out)
+{
+    encode(text, "/-_.~", out);
+}
+
+void http_encode_segment(struct view text, struct buf *out)
+{
+    encode(text, "-_.~", out);
 }
 
 /* The path is split before it is decoded, so that %2F stays inside its segment. */
@@ -90,6 +105,7 @@ static bool find_route(const struct http_server *server, const char *url,
         vec_each(route, table) {
             if (match_method(route->method, request->method) &&
                 match_path(table, route->path, url, request)) {
+                request->options = &server->options;
                 request->table = table;
                 request->route = route;
                 request->service = table->service;
@@ -120,6 +136,9 @@ static void run_route(struct http_request *request)
     request->reply.size = request->headers.count = 0;
     blob_close(&request->blob);
     request->table->explain(request, &request->failure);
+    /* Not Basic, which a browser would remember and then send for any page. */
+    if (request->status == MHD_HTTP_UNAUTHORIZED)
+        http_set_header(request, "WWW-Authenticate", "Bearer");
     if (request->status == MHD_HTTP_INTERNAL_SERVER_ERROR)
         log_warn("%s %s: %s", request->method, request->route->path, request->failure.message);
 }
@@ -134,7 +153,8 @@ static size_t droppable_bytes(const struct http_request *request)
 static bool begin_route(struct http_request *request)
 {
     struct error err;
-    if (request->route->begin != NULL)
+    note_outcome(request, gate_admit(request, request->options, &err), &err);
+    if (request->route->begin != NULL && request->failure.code == OK)
         note_outcome(request, request->route->begin(request, &err), &err);
     int64_t size = http_body_size(request);
     if (request->receiver == NULL && size > (int64_t)HTTP_BODY_MAX_BYTES) {
@@ -241,6 +261,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         request->receiver->release(request->receiver);
     if (request->file != NULL)
         fclose(request->file);
+    caller_release(request->caller);
     buf_free(&request->body);
     buf_free(&request->reply);
     arena_free(&request->arena);
@@ -254,19 +275,30 @@ static size_t leave_encoded(void *context, struct MHD_Connection *connection, ch
     return strlen(text);
 }
 
-enum status http_server_start(int socket, const struct http_routes *tables, size_t count,
-                              struct http_server **out, struct error *err)
+enum status http_server_start(int socket, struct http_options options, struct http_server **out,
+                              struct error *err)
 {
     struct http_server *server = *out = mem_zeroed(sizeof *server);
-    for (size_t i = 0; i < count; i++)
-        vec_push(&server->tables, tables[i]);
-    server->daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, server, MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_NOTIFY_COMPLETED,
-        on_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_MAX_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BUFFER_BYTES,
-        MHD_OPTION_END);
+    vec_each(table, &options)
+        vec_push(&server->tables, *table);
+    server->options = options;
+    server->options.items = server->tables.items;
+    bool has_tls = options.tls_chain != NULL;
+    struct MHD_OptionItem tls[] = {
+        {has_tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options.tls_chain},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options.tls_key},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END},
+    };
+    server->daemon = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
+                                          MHD_USE_ITC | (has_tls ? MHD_USE_TLS : 0),
+                                      0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET,
+                                      socket, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+                                      MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
+                                      MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_MAX_SECONDS,
+                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BUFFER_BYTES,
+                                      MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
     return server->daemon ? OK : error_set(err, ERR_IO, "cannot start the HTTP server");
 }
 
@@ -303,6 +335,22 @@ void http_each_header(const struct http_request *request, http_header_visit *vis
 {
     MHD_get_connection_values(request->connection, MHD_HEADER_KIND, visit_header,
                               &(struct header_walk){visit, context});
+}
+
+void http_each_parameter(const struct http_request *request, http_header_visit *visit,
+                         void *context)
+{
+    MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, visit_header,
+                              &(struct header_walk){visit, context});
+}
+
+const char *http_peer(struct http_request *request)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    char *host = arena_alloc(&request->arena, INET6_ADDRSTRLEN);
+    uv_ip_name(info->client_addr, host, INET6_ADDRSTRLEN);
+    return host;
 }
 
 int64_t http_body_size(const struct http_request *request)

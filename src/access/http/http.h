@@ -38,6 +38,7 @@ struct http_request {
 
     struct MHD_Connection *connection;
     VEC(const char *) headers; /* of the reply: a name, then its value */
+    const struct http_options *options;
     const struct http_routes *table;
     const struct http_route *route;
     struct error failure;
@@ -81,10 +82,20 @@ struct http_routes {
     bool plus_is_space; /* in paths, for clients that encode them as forms */
 };
 
+/* It is also the list of the tables of routes. */
+struct http_options {
+    const struct http_routes *items;
+    size_t count;
+    struct auth *auth;
+    const char *allowed_hosts; /* separated by commas; see host_is_safe */
+    const char *tls_chain;     /* PEM text, like the next; NULL for plain HTTP */
+    const char *tls_key;
+};
+
 struct http_server;
 
 /* Takes over a listening socket. A path that no route matches gets 400. */
-MUST_USE enum status http_server_start(int socket, const struct http_routes *tables, size_t count,
+MUST_USE enum status http_server_start(int socket, struct http_options options,
                                        struct http_server **out, struct error *err);
 void http_server_stop(struct http_server *server); /* Accepts NULL. */
 
@@ -92,6 +103,11 @@ void http_server_stop(struct http_server *server); /* Accepts NULL. */
 const char *http_header(const struct http_request *request, const char *name);
 typedef void http_header_visit(void *context, const char *name, const char *value);
 void http_each_header(const struct http_request *request, http_header_visit *visit, void *context);
+/* The same for the query's parameters, as they were sent but with spaces for '+'. */
+void http_each_parameter(const struct http_request *request, http_header_visit *visit,
+                         void *context);
+/* The IP address at the other end. */
+const char *http_peer(struct http_request *request);
 /* -1 if the request does not say. */
 int64_t http_body_size(const struct http_request *request);
 /* Undoes percent-encoding. The result has a NUL after it. */
@@ -100,6 +116,8 @@ struct view http_decode(struct arena *arena, struct view encoded);
 struct view http_decode_form(struct arena *arena, struct view encoded);
 /* Percent-encodes all but '/' and what URLs leave unreserved. */
 void http_encode(struct view text, struct buf *out);
+/* Likewise, '/' too. */
+void http_encode_segment(struct view text, struct buf *out);
 /* Decoded; null if it is absent. */
 struct view http_query(struct http_request *request, const char *name);
 /* A parameter that is not among the words of `known`, or NULL. Those that start with X- pass. */

@@ -1,4 +1,4 @@
-#include "access/iceberg/handlers.h"
+#include "access/iceberg/rest_access.h"
 
 static rest_handler get_config;
 
@@ -9,15 +9,6 @@ enum status rest_no_content(struct http_request *request, struct error *err)
     return OK;
 }
 
-/* The catalog has no users, but a client that was given a credential must get a token for it. */
-static enum status get_token(struct http_request *request, struct error *err)
-{
-    (void)err;
-    return http_reply_json(request, json_pack("{ss ss ss}", "access_token", "streamlake",
-                                              "token_type", "bearer", "issued_token_type",
-                                              "urn:ietf:params:oauth:token-type:access_token"));
-}
-
 static enum status refuse(struct http_request *request, struct error *err)
 {
     request->status = 406;
@@ -26,37 +17,38 @@ static enum status refuse(struct http_request *request, struct error *err)
 
 /* Those before /v1/config are the endpoints that clients are told of. */
 static const struct http_route routes[] = {
-    {"GET", "/v1/namespaces", rest_list_namespaces},
-    {"POST", "/v1/namespaces", rest_create_namespace},
-    {"HEAD", "/v1/namespaces/*", rest_get_namespace},
-    {"GET", "/v1/namespaces/*", rest_get_namespace},
-    {"DELETE", "/v1/namespaces/*", rest_drop_namespace},
-    {"POST", "/v1/namespaces/*/properties", rest_update_namespace},
-    {"GET", "/v1/namespaces/*/tables", rest_list_tables},
-    {"POST", "/v1/namespaces/*/tables", rest_create_table},
-    {"POST", "/v1/namespaces/*/register", rest_register_table},
-    {"HEAD", "/v1/namespaces/*/tables/*", rest_check_table},
-    {"GET", "/v1/namespaces/*/tables/*", rest_load_table},
-    {"POST", "/v1/namespaces/*/tables/*", rest_update_table},
-    {"DELETE", "/v1/namespaces/*/tables/*", rest_drop_table},
-    {"POST", "/v1/namespaces/*/tables/*/metrics", rest_no_content},
-    {"POST", "/v1/namespaces/*/tables/*/plan", rest_plan_scan},
-    {"GET", "/v1/namespaces/*/tables/*/plan/*", rest_find_plan},
-    {"DELETE", "/v1/namespaces/*/tables/*/plan/*", rest_no_content},
-    {"POST", "/v1/namespaces/*/tables/*/tasks", rest_fetch_tasks},
-    {"POST", "/v1/tables/rename", rest_rename_table},
-    {"POST", "/v1/transactions/commit", rest_commit_transaction},
-    {"GET", "/v1/namespaces/*/views", rest_list_views},
-    {"POST", "/v1/namespaces/*/views", rest_create_view},
-    {"POST", "/v1/namespaces/*/register-view", rest_register_view},
-    {"HEAD", "/v1/namespaces/*/views/*", rest_load_view},
-    {"GET", "/v1/namespaces/*/views/*", rest_load_view},
-    {"POST", "/v1/namespaces/*/views/*", rest_replace_view},
-    {"DELETE", "/v1/namespaces/*/views/*", rest_drop_view},
-    {"POST", "/v1/views/rename", rest_rename_view},
-    {"GET", "/v1/config", get_config},
-    {"POST", "/v1/oauth/tokens", get_token},
-    {NULL, "/v1/**", refuse},
+    {"GET", "/v1/namespaces", rest_list_namespaces, NEEDS_LOGIN},
+    {"POST", "/v1/namespaces", rest_create_namespace, NEEDS_LOGIN},
+    {"HEAD", "/v1/namespaces/*", rest_get_namespace, NEEDS_LOGIN},
+    {"GET", "/v1/namespaces/*", rest_get_namespace, NEEDS_LOGIN},
+    {"DELETE", "/v1/namespaces/*", rest_drop_namespace, NEEDS(DELETE, TABLE)},
+    {"POST", "/v1/namespaces/*/properties", rest_update_namespace, NEEDS(ALTER, TABLE)},
+    {"GET", "/v1/namespaces/*/tables", rest_list_tables, NEEDS_LOGIN},
+    {"POST", "/v1/namespaces/*/tables", rest_create_table, NEEDS_LOGIN},
+    {"POST", "/v1/namespaces/*/register", rest_register_table, NEEDS_LOGIN},
+    {"HEAD", "/v1/namespaces/*/tables/*", rest_check_table, NEEDS(DESCRIBE, TABLE)},
+    {"GET", "/v1/namespaces/*/tables/*", rest_load_table, NEEDS(DESCRIBE, TABLE)},
+    {"POST", "/v1/namespaces/*/tables/*", rest_update_table, NEEDS_LOGIN},
+    {"DELETE", "/v1/namespaces/*/tables/*", rest_drop_table, NEEDS(DELETE, TABLE)},
+    {"GET", "/v1/namespaces/*/tables/*/credentials", rest_get_credentials, NEEDS(DESCRIBE, TABLE)},
+    {"POST", "/v1/namespaces/*/tables/*/metrics", rest_no_content, NEEDS(DESCRIBE, TABLE)},
+    {"POST", "/v1/namespaces/*/tables/*/plan", rest_plan_scan, NEEDS(READ, TABLE)},
+    {"GET", "/v1/namespaces/*/tables/*/plan/*", rest_find_plan, NEEDS(READ, TABLE)},
+    {"DELETE", "/v1/namespaces/*/tables/*/plan/*", rest_no_content, NEEDS(READ, TABLE)},
+    {"POST", "/v1/namespaces/*/tables/*/tasks", rest_fetch_tasks, NEEDS(READ, TABLE)},
+    {"POST", "/v1/tables/rename", rest_rename_table, NEEDS_LOGIN},
+    {"POST", "/v1/transactions/commit", rest_commit_transaction, NEEDS_LOGIN},
+    {"GET", "/v1/namespaces/*/views", rest_list_views, NEEDS_LOGIN},
+    {"POST", "/v1/namespaces/*/views", rest_create_view, NEEDS_LOGIN},
+    {"POST", "/v1/namespaces/*/register-view", rest_register_view, NEEDS_LOGIN},
+    {"HEAD", "/v1/namespaces/*/views/*", rest_load_view, NEEDS(DESCRIBE, TABLE)},
+    {"GET", "/v1/namespaces/*/views/*", rest_load_view, NEEDS(DESCRIBE, TABLE)},
+    {"POST", "/v1/namespaces/*/views/*", rest_replace_view, NEEDS(ALTER, TABLE)},
+    {"DELETE", "/v1/namespaces/*/views/*", rest_drop_view, NEEDS(DELETE, TABLE)},
+    {"POST", "/v1/views/rename", rest_rename_view, NEEDS_LOGIN},
+    {"GET", "/v1/config", get_config, NEEDS_LOGIN},
+    {"POST", "/v1/oauth/tokens", rest_get_token, NEEDS_NOTHING},
+    {NULL, "/v1/**", refuse, NEEDS_LOGIN},
 };
 
 static json_t *endpoint_of(const struct http_route *route)
@@ -102,6 +94,10 @@ static const char *exception_for(const struct http_request *request, const struc
         if (view_starts_with(view_text(err->message), view_text(by_words[i][0])))
             return by_words[i][1];
     switch (request->status) {
+    case 401:
+        return "NotAuthorizedException";
+    case 403:
+        return "ForbiddenException";
     case 404:
         return request->parts[2].data ? "NoSuchPlanIdException" : "NotFoundException";
     case 406:

@@ -17,7 +17,11 @@ struct http_routes rest_routes(struct rest_service *service);
 /* The table named by a route's first two wildcards. */
 MUST_USE enum status rest_table_name(const struct http_request *request, struct table_name *out,
                                      struct error *err);
-/* Commits on behalf of the request's client, under the rules for topics' tables. */
+/* The rights to give a table another name, at which the caller may have more of them. */
+MUST_USE enum status rest_require_move(struct http_request *request, const struct table_name *from,
+                                       const struct table_name *to, struct error *err);
+/* Commits on behalf of the request's client, with its rights, under the rules for topics' tables.
+ */
 MUST_USE enum status rest_commit(struct http_request *request, struct converter *converter,
                                  struct tables *tables, struct transaction *transaction,
                                  struct error *err);

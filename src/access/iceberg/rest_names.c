@@ -1,5 +1,7 @@
 /* Names in requests, namespaces, listings and renames. */
-#include "access/iceberg/handlers.h"
+#include "access/auth/caller.h"
+#include "access/http/guard.h"
+#include "access/iceberg/rest_access.h"
 #include "base/hex.h"
 #include "table/lifecycle.h"
 #include "table/views.h"
@@ -24,11 +26,13 @@ enum status rest_view_name(const struct http_request *request, struct table_name
     return name_in_path(request, NO_SUCH_VIEW, out, err);
 }
 
-static enum status namespace_in_path(const struct http_request *request, struct table_name *out,
+static enum status namespace_in_path(struct http_request *request, struct table_name *out,
                                      struct error *err)
 {
+    TRY(name_in_path(request, NO_SUCH_NAMESPACE, out, err));
+    TRY(rest_require_namespace(request, out->space, err));
     converter_create_tables(rest_converter(request));
-    return name_in_path(request, NO_SUCH_NAMESPACE, out, err);
+    return OK;
 }
 
 static enum status refuse_name(struct error *err)
@@ -78,6 +82,26 @@ static json_t *levels_of(struct view space)
     return levels;
 }
 
+static void keep_visible(struct http_request *request, char kind, const char *space,
+                         struct name_page *page)
+{
+    json_auto_t *all = json_copy(page->names);
+    json_array_clear(page->names);
+    size_t i;
+    json_t *item;
+    json_array_foreach(all, i, item) {
+        struct table_name name;
+        if (kind == KEY_NAMESPACE ? !rest_sees_namespace(request, json_string_value(item))
+                                  : !table_name_of(view_text(space), json_view(item), &name) ||
+                                        !http_allows_table(request, RIGHT_DESCRIBE, &name))
+            continue;
+        page->has_more = page->size > 0 && json_array_size(page->names) == page->size;
+        if (page->has_more)
+            return;
+        json_array_append(page->names, item);
+    }
+}
+
 /* A page's token is its last name. */
 static enum status list_page(struct http_request *request, char kind, const char *space,
                              struct error *err)
@@ -89,10 +113,15 @@ static enum status list_page(struct http_request *request, char kind, const char
         (size_text.size > 0 && (!view_to_integer(size_text, &size) || size < 1)))
         return error_set(err, ERR_INVALID, "pageToken must be from a reply, and pageSize positive");
     json_auto_t *names = json_array();
-    struct name_page page = {buf_view(&token), (size_t)size, names};
+    /* A page is cut after what is hidden has been left out, or its token would name that. */
+    bool sees_all = caller_is_admin(request->caller);
+    struct name_page page = {buf_view(&token), sees_all ? (size_t)size : 0, names};
     struct meta *meta = rest_tables(request)->meta;
     TRY(kind == KEY_NAMESPACE ? namespaces_list(meta, space, &page, err)
                               : names_list(meta, kind, space, &page, err));
+    page.size = (size_t)size;
+    if (!sees_all)
+        keep_visible(request, kind, space, &page);
     json_t *items = json_array();
     size_t i;
     json_t *name;
@@ -148,6 +177,7 @@ enum status rest_create_namespace(struct http_request *request, struct error *er
     struct table_name name;
     TRY(http_json_body(request, &body, err));
     TRY(name_of_levels(json_object_get(body, "namespace"), view_text(""), &name, err));
+    TRY(http_require_table(request, RIGHT_CREATE, &name, err));
     TRY(namespace_create(rest_tables(request), name.space, json_object_get(body, "properties"),
                          err));
     return reply_namespace(request, name.space, err);
@@ -201,6 +231,7 @@ static enum status rename_one(struct http_request *request, bool is_view, struct
     TRY(http_json_body(request, &body, err));
     TRY(rest_identifier(json_object_get(body, "source"), &from, err));
     TRY(rest_identifier(json_object_get(body, "destination"), &to, err));
+    TRY(rest_require_move(request, &from, &to, err));
     converter_create_tables(rest_converter(request));
     TRY((is_view ? view_rename : table_rename)(rest_tables(request), &from, &to, err));
     return rest_no_content(request, err);

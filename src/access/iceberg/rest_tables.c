@@ -1,22 +1,24 @@
 /* Creates, loads, updates and drops tables. */
-#include "access/iceberg/handlers.h"
+#include "access/http/guard.h"
+#include "access/iceberg/rest_access.h"
 #include "table/lifecycle.h"
 
 enum status rest_commit(struct http_request *request, struct converter *converter,
                         struct tables *tables, struct transaction *transaction, struct error *err)
 {
+    TRY(rest_guard_commit(request, transaction, err));
     transaction->client = request->connection;
     transaction->review = converter_review;
     transaction->context = converter;
     return transaction_commit(tables, transaction, err);
 }
 
-static enum status reply_table(struct http_request *request, const struct metadata_file *file)
+static enum status reply_table(struct http_request *request, const struct table *table,
+                               const struct metadata_file *file)
 {
-    const struct rest_service *service = request->service;
     json_auto_t *rest =
         json_pack("{so so}", "metadata-location", json_lossy_string(buf_view(&file->path)),
-                  "config", json_deep_copy(service->s3_config));
+                  "config", rest_table_config(request, table));
     json_to_buf(rest, &request->reply);
     request->reply.size--;
     buf_put_text(&request->reply, ",\"metadata\":");
@@ -32,7 +34,7 @@ static enum status commit_one(struct http_request *request, struct table_request
     OWNED(metadata_file_free) struct metadata_file file = {0};
     TRY(rest_commit(request, rest_converter(request), rest_tables(request),
                     &(struct transaction){change, 1, .result = &file}, err));
-    return reply_table(request, &file);
+    return reply_table(request, &change->table, &file);
 }
 
 enum status rest_create_table(struct http_request *request, struct error *err)
@@ -43,10 +45,12 @@ enum status rest_create_table(struct http_request *request, struct error *err)
     TRY(rest_named_body(request, &body, &name, err));
     if (!json_is_true(json_object_get(body, "stage-create")))
         return commit_one(request, &(struct table_request){name, .creation = body}, err);
-    json_t *metadata = NULL;
+    json_auto_t *metadata = NULL;
+    json_t *config = NULL;
+    TRY(http_require_table(request, RIGHT_CREATE, &name, err));
     TRY(transaction_stage_create(service->tables, &name, body, &metadata, err));
-    return http_reply_json(request, json_pack("{so so}", "metadata", metadata, "config",
-                                              json_deep_copy(service->s3_config)));
+    TRY(rest_staged_config(request, &name, metadata, &config, err));
+    return http_reply_json(request, json_pack("{sO so}", "metadata", metadata, "config", config));
 }
 
 enum status rest_register_table(struct http_request *request, struct error *err)
@@ -87,7 +91,7 @@ enum status rest_load_table(struct http_request *request, struct error *err)
     table_turn_end(&turn);
     if (status != OK && !view_starts_with(view_text(err->message), view_text(NO_SUCH_TABLE)))
         request->status = 500; /* never 404, which would say that the table is gone */
-    return status == OK ? reply_table(request, &file) : status;
+    return status == OK ? reply_table(request, &table, &file) : status;
 }
 
 static enum status read_change(const json_t *json, struct table_request *out, struct error *err)

@@ -1,4 +1,6 @@
 /* Creates, loads, replaces and drops views. */
+#include "access/auth/objects.h"
+#include "access/http/guard.h"
 #include "access/iceberg/handlers.h"
 #include "table/views.h"
 
@@ -8,6 +10,7 @@ enum status rest_create_view(struct http_request *request, struct error *err)
     struct table_name name;
     json_t *view = NULL;
     TRY(rest_named_body(request, &body, &name, err));
+    TRY(http_require_table(request, RIGHT_CREATE, &name, err));
     TRY(view_create(rest_tables(request), &name, body, &view, err));
     return http_reply_json(request, view);
 }
@@ -19,6 +22,9 @@ enum status rest_register_view(struct http_request *request, struct error *err)
     json_t *view = NULL;
     TRY(rest_named_body(request, &body, &name, err));
     const char *path = json_get_text(body, "metadata-location");
+    TRY(http_require_table(request, RIGHT_CREATE, &name, err));
+    TRY(http_refuse_if(
+        request, object_require_taking(request->caller, view_text(path), NULL, steady_us(), err)));
     TRY(view_register(rest_tables(request), &name, path ? path : "", &view, err));
     return http_reply_json(request, view);
 }

@@ -1,15 +1,18 @@
 /* Reading and changing the settings of topics and of the server. */
 #include "access/kafka/configs.h"
 
+#include "access/auth/topic_tables.h"
 #include "access/kafka/handlers.h"
+#include "access/kafka/rights.h"
 #include "stream/workers.h"
 
 #define WORKERS_SETTING "stream.workers"
+#define SECRET_SETTING "meta.url" /* it may hold a password */
 #define LIST_SETTING "cleanup.policy"
 
 enum {
-    RESOURCE_TOPIC = 2,
-    RESOURCE_BROKER = 4,
+    OF_TOPIC = 2,
+    OF_BROKER = 4,
 
     SOURCE_TOPIC = 1,
     SOURCE_DYNAMIC_BROKER = 2,
@@ -110,6 +113,8 @@ static struct kafka_described_config_array configs_of_broker(struct request *req
         *out = describe(request, setting, options->given_server_settings, SOURCE_STATIC_BROKER);
         if (view_is(out->name, WORKERS_SETTING))
             describe_workers(request, out);
+        out->sensitive = view_is(out->name, SECRET_SETTING);
+        out->value = out->sensitive ? (struct view){0} : out->value;
         out++;
     }
     for (size_t i = 0; i < COUNT_OF(broker_facts); i++)
@@ -141,11 +146,11 @@ static enum status describe_resource(struct request *request,
                                      const struct kafka_config_resource *asked,
                                      struct kafka_described_config_array *out, struct error *err)
 {
-    if (asked->type == RESOURCE_BROKER) {
+    if (asked->type == OF_BROKER) {
         TRY(check_broker(asked->name, err));
         if (asked->name.size > 0)
             *out = configs_of_broker(request);
-    } else if (asked->type == RESOURCE_TOPIC) {
+    } else if (asked->type == OF_TOPIC) {
         struct topic *topic = NULL;
         TRY(find_topic(request, asked->name, &topic, err));
         json_auto_t *given = topic_given_settings(topic);
@@ -180,11 +185,18 @@ static void trim(struct request *request, const struct kafka_config_resource *as
 
 static int16_t error_of(enum status status, int8_t type, struct view name)
 {
-    if (type == RESOURCE_TOPIC && topic_check_name(name, &(struct error){0}) != OK)
+    if (type == OF_TOPIC && topic_check_name(name, &(struct error){0}) != OK)
         return KAFKA_INVALID_TOPIC;
-    if (status == ERR_UNSUPPORTED && type != RESOURCE_TOPIC)
+    if (status == ERR_UNSUPPORTED && type != OF_TOPIC)
         return KAFKA_INVALID_REQUEST;
     return kafka_error_of(status, KAFKA_ADMINISTERING);
+}
+
+static int16_t check_right(const struct request *request, enum right right, int8_t type,
+                           struct view name)
+{
+    return request_check(request, right, type == OF_TOPIC ? RESOURCE_TOPIC : RESOURCE_CLUSTER,
+                         name);
 }
 
 void handle_describe_configs(struct request *request)
@@ -195,12 +207,15 @@ void handle_describe_configs(struct request *request)
     for (size_t i = 0; i < body->resources.count && !request_is_bloated(request); i++) {
         const struct kafka_config_resource *asked = &body->resources.items[i];
         struct kafka_described_resource *out = &response->resources.items[i];
+        *out = (struct kafka_described_resource){
+            check_right(request, RIGHT_DESCRIBE_CONFIGS, asked->type, asked->name),
+            .type = asked->type, .name = asked->name};
+        if (out->error != KAFKA_NONE)
+            continue;
         struct error err;
         enum status status = describe_resource(request, asked, &out->configs, &err);
         out->error = error_of(status, asked->type, asked->name);
         out->message = request_message(request, status, &err);
-        out->type = asked->type;
-        out->name = asked->name;
         trim(request, asked, &out->configs);
     }
 }
@@ -262,6 +277,7 @@ struct alteration {
     const struct kafka_config_value_array *replacement; /* one of these two */
     const struct kafka_config_change_array *changes;
     bool check_only;
+    bool was_refused; /* for want of a right on the table */
 };
 
 static enum status collect(const struct alteration *asked, const struct setting_table *table,
@@ -293,28 +309,36 @@ static enum status alter_broker(struct request *request, const struct alteration
     return workers_set_count(streams_workers(request->options->streams), (size_t)count, err);
 }
 
-static enum status apply_alteration(struct request *request, const struct alteration *asked,
+static enum status apply_alteration(struct request *request, struct alteration *asked,
                                     struct error *err)
 {
-    if (asked->type == RESOURCE_BROKER)
+    if (asked->type == OF_BROKER)
         return alter_broker(request, asked, err);
-    if (asked->type != RESOURCE_TOPIC)
+    if (asked->type != OF_TOPIC)
         return error_set(err, ERR_UNSUPPORTED, "only topics and the broker have settings");
     struct topic *topic = NULL;
     TRY(find_topic(request, asked->name, &topic, err));
     json_auto_t *given = topic_given_settings(topic);
     json_auto_t *changes = json_object();
     TRY(collect(asked, &topic_settings, given, changes, err));
+    enum status status =
+        topic_require_alteration(request->caller, topic, changes, asked->replacement != NULL, err);
+    asked->was_refused = status == ERR_INVALID;
+    TRY(status);
     return topic_alter(topic, changes, asked->replacement != NULL, asked->check_only, err);
 }
 
 static struct kafka_altered_resource alter(struct request *request, struct alteration asked)
 {
+    int16_t error = check_right(request, RIGHT_ALTER_CONFIGS, asked.type, asked.name);
+    if (error != KAFKA_NONE)
+        return (struct kafka_altered_resource){error, {0}, asked.type, asked.name};
     struct error err;
     enum status status = apply_alteration(request, &asked, &err);
-    return (struct kafka_altered_resource){error_of(status, asked.type, asked.name),
-                                           request_message(request, status, &err), asked.type,
-                                           asked.name};
+    error = asked.was_refused ? KAFKA_TOPIC_AUTHORIZATION_FAILED
+                              : error_of(status, asked.type, asked.name);
+    return (struct kafka_altered_resource){error, request_message(request, status, &err),
+                                           asked.type, asked.name};
 }
 
 void handle_alter_configs(struct request *request)
@@ -351,14 +375,17 @@ static bool lists_type(const struct request *request, int8_t type)
 
 void handle_list_config_resources(struct request *request)
 {
-    struct kafka_listed_resource_array *out =
-        &((struct kafka_list_config_resources_response *)request->response)->resources;
-    if (lists_type(request, RESOURCE_TOPIC))
+    struct kafka_list_config_resources_response *response = request->response;
+    struct kafka_listed_resource_array *out = &response->resources;
+    response->error = request_check_cluster(request, RIGHT_DESCRIBE_CONFIGS);
+    if (response->error != KAFKA_NONE)
+        return;
+    if (lists_type(request, OF_TOPIC))
         topics_list(request->options->streams, &request->topics);
     out->items = arena_alloc(&request->arena, (request->topics.count + 1) * sizeof *out->items);
     vec_each(topic, &request->topics)
         out->items[out->count++] =
-            (struct kafka_listed_resource){view_text(topic_name(*topic)), RESOURCE_TOPIC};
-    if (lists_type(request, RESOURCE_BROKER))
-        out->items[out->count++] = (struct kafka_listed_resource){view_text("0"), RESOURCE_BROKER};
+            (struct kafka_listed_resource){view_text(topic_name(*topic)), OF_TOPIC};
+    if (lists_type(request, OF_BROKER))
+        out->items[out->count++] = (struct kafka_listed_resource){view_text("0"), OF_BROKER};
 }

@@ -4,9 +4,11 @@
  * 1. A request starts once those before it have been answered; produce requests overlap,
  *    unless a quota may stop those that follow.
  * 2. A connection outlives its socket until its last request has finished.
+ * 3. With authentication on, every request passes login_admit as it starts.
  */
 #include "access/kafka/connection.h"
 
+#include "access/auth/auth.h"
 #include "base/log.h"
 
 #define QUEUE_MAX_BYTES (32 * MIB)
@@ -46,12 +48,25 @@ void connection_close(struct connection *connection)
 
 void connection_cut_off(struct connection *connection, const char *reason)
 {
-    log_warn("closed the Kafka connection from %s: %s", connection->host + 1, reason);
+    if (!connection->closed)
+        log_warn("closed the Kafka connection from %s: %s", connection->host + 1, reason);
     connection_close(connection);
+}
+
+static bool has_login(const struct connection *connection)
+{
+    return connection->server->options.auth->options.enabled;
+}
+
+static bool awaits_login(const struct connection *connection)
+{
+    return has_login(connection) && connection->login.stage != LOGIN_DONE;
 }
 
 void connection_close_if_idle(struct connection *connection)
 {
+    if (awaits_login(connection) && steady_ms() - connection->opened_ms > LOGIN_MAX_MS)
+        connection_close(connection);
     bool serving = connection->first != NULL && connection->first->stage == REQUEST_RUNNING;
     if (!serving && !connection->muted &&
         steady_ms() - connection->active_ms > connection->server->options.max_idle_ms)
@@ -104,8 +119,11 @@ static void start(struct request *request)
     request->stage = REQUEST_RUNNING;
     request->connection->step_began_ms = steady_ms();
     enum kafka_handling handling = request->api->handling;
+    const char *refusal = has_login(request->connection) ? login_admit(request) : NULL;
+    if (refusal != NULL)
+        connection_cut_off(request->connection, refusal);
     /* Records that came just before a close still count: with acks=0 nobody waits for them. */
-    if (request->connection->closed && handling != PIPELINED) {
+    if (refusal != NULL || (request->connection->closed && handling != PIPELINED)) {
         request->stage = REQUEST_FINISHED;
     } else if (handling == ON_POOL) {
         request->task.run = handle_on_pool;
@@ -131,7 +149,7 @@ static void on_written(uv_write_t *write, int status)
 {
     struct connection *connection = CONTAINER_OF(write, struct connection, write);
     drop_first(connection);
-    if (status != 0)
+    if (status != 0 || connection->login.stage == LOGIN_FAILED)
         connection_close(connection);
     connection_advance(connection);
 }
@@ -151,6 +169,9 @@ static bool send_response(struct connection *connection, struct request *request
     }
     vec_push(&parts, (uv_buf_t){(char *)output->bytes.data + done, output->bytes.size - done});
     request->stage = REQUEST_SENDING;
+    if (connection->tls != NULL)
+        return tls_stream_write(connection->tls, &connection->write, parts.items, parts.count,
+                                on_written) == 0;
     return uv_write(&connection->write, (uv_stream_t *)&connection->socket, parts.items,
                     (unsigned)parts.count, on_written) == 0;
 }
@@ -203,11 +224,14 @@ static void enqueue(struct connection *connection)
         .client_host = connection->host,
         .connection = connection,
         .frame = connection->incoming,
+        .alone = awaits_login(connection),
     };
     connection->incoming = (struct buf){0};
     connection->size_received = connection->incoming_size = 0;
     struct error err;
-    if (!request_decode(request, &err)) {
+    if (connection->login.stage == LOGIN_AWAITS_TOKEN && connection->login.has_bare_tokens) {
+        login_decode_bare(request);
+    } else if (!request_decode(request, &err)) {
         server->budget.request_bytes -= request->frame.size;
         request_free(request);
         connection_cut_off(connection, err.message);
@@ -228,10 +252,13 @@ static void begin_request(struct connection *connection)
     size_t size = cursor_u32(&in);
     if (connection->first == NULL)
         connection->step_began_ms = steady_ms();
-    if (size < REQUEST_MIN_BYTES || size > connection->server->options.max_request_bytes)
+    if (size < (awaits_login(connection) ? 1 : REQUEST_MIN_BYTES) ||
+        size > connection->server->options.max_request_bytes)
         connection_cut_off(connection,
                            "a request's size is not within socket.request.max.bytes; is it a "
                            "plain-text Kafka client?");
+    else if (size > LOGIN_REQUEST_MAX_BYTES && awaits_login(connection))
+        connection_cut_off(connection, "it sent a large request before logging in");
     else
         connection->incoming_size = size;
 }
@@ -283,6 +310,56 @@ static void on_read(uv_stream_t *handle, ssize_t count, const uv_buf_t *space)
     }
 }
 
+/* Passes on what TLS has decrypted, as libuv would a socket's bytes. */
+static void decrypt(struct connection *connection)
+{
+    if (connection->decrypting)
+        return;
+    connection->decrypting = true;
+    for (ssize_t count = 1; count > 0 && connection->reading && !connection->closed;) {
+        uv_buf_t space;
+        on_alloc((uv_handle_t *)&connection->socket, 0, &space);
+        count = tls_stream_read(connection->tls, space);
+        if (count == UV_EPROTO)
+            connection_cut_off(connection, "TLS failed; does the client use it, and trust us?");
+        else if (count != 0)
+            on_read((uv_stream_t *)&connection->socket, count, &space);
+    }
+    connection->decrypting = false;
+}
+
+static void on_tls_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
+{
+    (void)suggested;
+    struct kafka_server *server = ((struct connection *)handle->data)->server;
+    *space = (uv_buf_t){server->ciphertext, sizeof server->ciphertext};
+}
+
+static void on_tls_read(uv_stream_t *handle, ssize_t count, const uv_buf_t *space)
+{
+    struct connection *connection = handle->data;
+    if (count < 0) {
+        connection_close(connection);
+        return;
+    }
+    tls_stream_feed(connection->tls, view_of(space->base, (size_t)count));
+    decrypt(connection);
+}
+
+static void set_reading(struct connection *connection, bool reading)
+{
+    uv_stream_t *socket = (uv_stream_t *)&connection->socket;
+    connection->reading = reading;
+    if (!reading) {
+        uv_read_stop(socket);
+    } else if (connection->tls == NULL) {
+        uv_read_start(socket, on_alloc, on_read);
+    } else {
+        uv_read_start(socket, on_tls_alloc, on_tls_read);
+        decrypt(connection); /* what came before the pause */
+    }
+}
+
 /* Returns how many connections the host has now. */
 static size_t count_host(struct connection *connection, int change)
 {
@@ -305,6 +382,8 @@ static void connection_free(struct connection *connection)
     server->budget.request_bytes -= connection->incoming.size;
     count_host(connection, -1);
     buf_free(&connection->incoming);
+    tls_stream_free(connection->tls);
+    scram_free(&connection->login.scram);
     map_remove(&server->connections, CONNECTION_KEY(connection));
     free(connection);
     kafka_server_end_if_idle(server);
@@ -338,13 +417,8 @@ void connection_advance(struct connection *connection)
     answer_finished(connection);
     start_pipelined(connection);
     bool has_room = may_read(connection);
-    if (!connection->closed && has_room != connection->reading) {
-        connection->reading = has_room;
-        if (has_room)
-            uv_read_start((uv_stream_t *)&connection->socket, on_alloc, on_read);
-        else
-            uv_read_stop((uv_stream_t *)&connection->socket);
-    }
+    if (!connection->closed && has_room != connection->reading)
+        set_reading(connection, has_room);
     if (connection->open_handles == 0 && connection->first == NULL)
         connection_free(connection);
 }
@@ -356,12 +430,15 @@ void connection_accept(struct listening *listening)
     *connection = (struct connection){.listening = listening,
                                       .server = server,
                                       .host = "/", /* as Kafka reports a member's host */
+                                      .opened_ms = steady_ms(),
                                       .active_ms = steady_ms(),
                                       .open_handles = 3};
     uv_tcp_init(&server->loop, &connection->socket);
     uv_timer_init(&server->loop, &connection->alarm);
     uv_timer_init(&server->loop, &connection->unmute);
     connection->socket.data = connection->alarm.data = connection->unmute.data = connection;
+    if (server->options.tls != NULL)
+        connection->tls = tls_stream_new(server->options.tls, (uv_stream_t *)&connection->socket);
     map_put(&server->connections, CONNECTION_KEY(connection), connection);
 
     struct sockaddr_storage peer;

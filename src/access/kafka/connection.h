@@ -2,7 +2,8 @@
  * the mailbox and the count of response bytes. */
 #pragma once
 
-#include "access/kafka/request.h"
+#include "access/kafka/sasl.h"
+#include "access/kafka/tls.h"
 
 #include <stdatomic.h>
 #include <uv.h>
@@ -21,6 +22,9 @@ struct connection {
     struct listening *listening;
     struct kafka_server *server;
     char host[64];
+    struct tls_stream *tls; /* NULL for plain text */
+    struct login login;
+    int64_t opened_ms;
     void (*ring)(void *context);
     void *ring_context;
 
@@ -38,6 +42,7 @@ struct connection {
     int64_t step_began_ms; /* receiving, serving or sending its first request */
     int open_handles;
     bool reading;
+    bool decrypting;
     bool muted; /* it is over a quota */
     bool closed;
 };
@@ -64,7 +69,8 @@ struct kafka_server {
     struct map connections; /* by their own address */
     struct map hosts;       /* of the number of each one's connections */
     struct budget budget;
-    struct map quotas; /* by partition */
+    struct map quotas;         /* by partition */
+    char ciphertext[64 * KIB]; /* each read from a socket with TLS passes through here */
     bool stopping;
     struct task stop;
 

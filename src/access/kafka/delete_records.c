@@ -1,5 +1,6 @@
 /* DeleteRecords: moving the starts of partitions. */
 #include "access/kafka/handlers_data.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 
 enum {
@@ -19,13 +20,13 @@ static void deleting_free(struct deleting *deleting)
     map_free(&deleting->seen);
 }
 
-static int16_t add_partition(struct deleting *deleting, struct topic *topic,
+static int16_t add_partition(struct deleting *deleting, struct topic *topic, int16_t missing,
                              const struct kafka_cut_partition *asked,
                              struct kafka_partition_start *result)
 {
     struct stream *stream = topic_stream(topic, asked->index);
     struct stream_bounds bounds;
-    int16_t error = request_check_stream(stream, -1, &bounds);
+    int16_t error = request_check_stream(stream, missing, -1, &bounds);
     if (error != KAFKA_NONE)
         return error;
     if (!topic_options(topic).deletes)
@@ -49,12 +50,15 @@ void handle_delete_records(struct request *request)
     arena_array(&request->arena, &response->topics, body->topics.count);
     struct kafka_topic_starts *results = response->topics.items;
     vec_each(asked, &body->topics) {
-        struct topic *topic = request_topic(request, results->name = asked->name);
+        int16_t missing;
+        struct topic *topic =
+            request_topic_for(request, results->name = asked->name, RIGHT_DELETE, &missing);
         arena_array(&request->arena, &results->partitions, asked->partitions.count);
         for (size_t p = 0; p < asked->partitions.count; p++) {
             struct kafka_partition_start *result = &results->partitions.items[p];
             *result = (struct kafka_partition_start){asked->partitions.items[p].index, -1};
-            result->error = add_partition(&deleting, topic, &asked->partitions.items[p], result);
+            result->error =
+                add_partition(&deleting, topic, missing, &asked->partitions.items[p], result);
         }
         results++;
     }

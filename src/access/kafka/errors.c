@@ -37,6 +37,12 @@ int16_t kafka_transaction_error_of(enum status status, bool knows_fenced)
                                                    : KAFKA_COORDINATOR_NOT_AVAILABLE);
 }
 
+int16_t kafka_directory_error_of(enum status status)
+{
+    return status == ERR_INVALID ? KAFKA_INVALID_REQUEST
+                                 : kafka_error_of(status, KAFKA_ADMINISTERING);
+}
+
 int16_t kafka_group_error_of(enum group_result result)
 {
     static const int16_t codes[] = {

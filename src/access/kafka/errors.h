@@ -23,7 +23,12 @@ enum kafka_error {
     KAFKA_INVALID_SESSION_TIMEOUT = 26,
     KAFKA_REBALANCE_IN_PROGRESS = 27,
     KAFKA_INVALID_COMMIT_OFFSET_SIZE = 28,
+    KAFKA_TOPIC_AUTHORIZATION_FAILED = 29,
+    KAFKA_GROUP_AUTHORIZATION_FAILED = 30,
+    KAFKA_CLUSTER_AUTHORIZATION_FAILED = 31,
     KAFKA_INVALID_TIMESTAMP = 32,
+    KAFKA_UNSUPPORTED_SASL_MECHANISM = 33,
+    KAFKA_ILLEGAL_SASL_STATE = 34,
     KAFKA_UNSUPPORTED_VERSION = 35,
     KAFKA_TOPIC_ALREADY_EXISTS = 36,
     KAFKA_INVALID_PARTITIONS = 37,
@@ -42,6 +47,7 @@ enum kafka_error {
     KAFKA_SECURITY_DISABLED = 54,
     KAFKA_OPERATION_NOT_ATTEMPTED = 55,
     KAFKA_STORAGE_ERROR = 56,
+    KAFKA_SASL_AUTHENTICATION_FAILED = 58,
     KAFKA_NON_EMPTY_GROUP = 68,
     KAFKA_GROUP_ID_NOT_FOUND = 69,
     KAFKA_FETCH_SESSION_NOT_FOUND = 70,
@@ -58,6 +64,8 @@ enum kafka_error {
     KAFKA_UNSTABLE_OFFSET_COMMIT = 88,
     KAFKA_PRODUCER_FENCED = 90,
     KAFKA_RESOURCE_NOT_FOUND = 91,
+    KAFKA_DUPLICATE_RESOURCE = 92,
+    KAFKA_UNACCEPTABLE_CREDENTIAL = 93,
     KAFKA_UNKNOWN_TOPIC_ID = 100,
     KAFKA_TRANSACTIONAL_ID_NOT_FOUND = 105,
     KAFKA_MISMATCHED_ENDPOINT_TYPE = 114,
@@ -74,4 +82,6 @@ int16_t kafka_error_of(enum status status, enum kafka_activity activity);
 /* For the coordinator's statuses. Versions from before PRODUCER_FENCED get the error it replaced.
  */
 int16_t kafka_transaction_error_of(enum status status, bool knows_fenced);
+/* For a change of users or ACLs. */
+int16_t kafka_directory_error_of(enum status status);
 int16_t kafka_group_error_of(enum group_result result);

@@ -1,6 +1,7 @@
 /* Fetch. It reads on the pool. If that yields too little, it parks on the loop, holding no thread,
  * until one of its streams grows or its time is up. There are no fetch sessions. */
 #include "access/kafka/handlers_data.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 #include "stream/isolation.h"
 
@@ -20,6 +21,7 @@ struct wanted_partition {
     const struct kafka_fetch_partition *asked;
     struct kafka_fetched_partition *result;
     struct stream *stream;
+    int16_t missing;
     struct stream_watch watch;
     int64_t seen_end; /* before the last read */
     struct kafka_aborted_transaction_array aborted;
@@ -94,7 +96,8 @@ static bool fetch_partition(struct request *request, struct wanted_partition *wa
     *result = (struct kafka_fetched_partition){wanted->asked->index,   0, -1, -1, -1,
                                                .preferred_replica = -1};
     struct fetched fetched = {0};
-    result->error = request_check_stream(wanted->stream, wanted->asked->leader_epoch, &before);
+    result->error =
+        request_check_stream(wanted->stream, wanted->missing, wanted->asked->leader_epoch, &before);
     wanted->seen_end = before.end;
     if (result->error == KAFKA_NONE)
         result->error = read_records(request, wanted, read, records, &fetched);
@@ -199,13 +202,14 @@ static void list_partitions(struct fetching *fetching)
     struct wanted_partition *wanted = fetching->partitions.items;
     struct kafka_fetched_topic *results = response->topics.items;
     vec_each(asked, &body->topics) {
-        struct topic *topic = request_topic(request, asked->name);
+        int16_t missing;
+        struct topic *topic = request_topic_for(request, asked->name, RIGHT_READ, &missing);
         results->name = asked->name;
         arena_array(&request->arena, &results->partitions, asked->partitions.count);
         for (size_t i = 0; i < asked->partitions.count; i++) {
             const struct kafka_fetch_partition *partition = &asked->partitions.items[i];
             *wanted++ = (struct wanted_partition){partition, &results->partitions.items[i],
-                                                  topic_stream(topic, partition->index)};
+                                                  topic_stream(topic, partition->index), missing};
             vec_push(&request->payloads, (struct buf){0});
         }
         results++;

@@ -1,5 +1,6 @@
 /* Listing, describing and deleting groups and their offsets. Runs on the pool. */
 #include "access/kafka/handlers.h"
+#include "access/kafka/rights.h"
 
 #define GROUP_TYPE "classic"
 
@@ -26,15 +27,22 @@ void handle_describe_groups(struct request *request)
     struct kafka_describe_groups_response *response = request->response;
     arena_array(&request->arena, &response->groups, body->groups.count);
     for (size_t i = 0; i < body->groups.count && !request_is_bloated(request); i++) {
-        struct group_summary group =
-            coordinator_describe(request->coordinator, body->groups.items[i], &request->arena);
+        struct view name = body->groups.items[i];
         struct kafka_described_group *out = &response->groups.items[i];
+        *out = (struct kafka_described_group){
+            request_check(request, RIGHT_DESCRIBE, RESOURCE_GROUP, name), name,
+            .operations =
+                request_operations(request, body->include_operations, RESOURCE_GROUP, name)};
+        if (out->error != KAFKA_NONE)
+            continue;
+        struct group_summary group =
+            coordinator_describe(request->coordinator, name, &request->arena);
         *out = (struct kafka_described_group){
             .group = group.name,
             .state = view_text(group_state_name(group.state)),
             .protocol_type = group.protocol_type,
             .protocol = group.state == GROUP_STABLE ? group.protocol : view_text(""),
-            .operations = kafka_operations_if(body->include_operations, KAFKA_GROUP_OPERATIONS),
+            .operations = out->operations,
         };
         describe_members(request, &group, &out->members);
     }
@@ -62,8 +70,10 @@ void handle_list_groups(struct request *request)
         wanted[state] = passes(body->states.items, body->states.count, group_state_name(state));
     struct group_summaries groups = coordinator_list(request->coordinator, &request->arena);
     out->items = arena_alloc(&request->arena, groups.count * sizeof *out->items);
+    bool sees_all = request_may(request, RIGHT_DESCRIBE, RESOURCE_CLUSTER, (struct view){0});
     vec_each(group, &groups)
-        if (wanted[group->state])
+        if (wanted[group->state] &&
+            (sees_all || request_may(request, RIGHT_DESCRIBE, RESOURCE_GROUP, group->name)))
             out->items[out->count++] = (struct kafka_listed_group){
                 group->name, group->protocol_type, view_text(group_state_name(group->state)),
                 view_text(GROUP_TYPE)};
@@ -75,22 +85,26 @@ void handle_delete_groups(struct request *request)
     struct kafka_delete_groups_response *response = request->response;
     arena_array(&request->arena, &response->groups, body->groups.count);
     struct kafka_deleted_group *out = response->groups.items;
-    vec_each(name, &body->groups)
-        *out++ = (struct kafka_deleted_group){
-            *name, kafka_group_error_of(coordinator_delete_group(request->coordinator, *name))};
+    vec_each(name, &body->groups) {
+        int16_t error = request_check(request, RIGHT_DELETE, RESOURCE_GROUP, *name);
+        if (error == KAFKA_NONE)
+            error = kafka_group_error_of(coordinator_delete_group(request->coordinator, *name));
+        *out++ = (struct kafka_deleted_group){*name, error};
+    }
 }
 
 static struct kafka_topic_errors
 report_deleted(struct request *request, const struct kafka_topic_partitions *asked, bool in_use)
 {
-    struct topic *topic = request_topic(request, asked->name);
+    int16_t missing;
+    struct topic *topic = request_topic_for(request, asked->name, RIGHT_READ, &missing);
     struct kafka_topic_errors results = {asked->name};
     arena_array(&request->arena, &results.partitions, asked->partitions.count);
     struct kafka_partition_error *out = results.partitions.items;
     vec_each(partition, &asked->partitions) {
         *out = (struct kafka_partition_error){*partition};
         if (topic_stream(topic, *partition) == NULL)
-            out->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+            out->error = missing;
         else if (in_use)
             out->error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
         out++;
@@ -102,10 +116,14 @@ void handle_offset_delete(struct request *request)
 {
     const struct kafka_offset_delete_request *body = request->body;
     struct kafka_offset_delete_response *response = request->response;
+    response->error = request_check(request, RIGHT_DELETE, RESOURCE_GROUP, body->group);
+    if (response->error != KAFKA_NONE)
+        return;
     OWNED(vec_free) struct group_offset_list offsets = {0};
     vec_each(topic, &body->topics)
-        vec_each(partition, &topic->partitions)
-            vec_push(&offsets, (struct group_offset){topic->name, *partition});
+        if (request_may(request, RIGHT_READ, RESOURCE_TOPIC, topic->name))
+            vec_each(partition, &topic->partitions)
+                vec_push(&offsets, (struct group_offset){topic->name, *partition});
     OWNED(map_free) struct map in_use = {0};
     response->error = kafka_group_error_of(
         coordinator_delete_offsets(request->coordinator, body->group, &offsets, &in_use));

@@ -1,6 +1,7 @@
 /* Group membership. Runs on the loop; joins and syncs are answered from the coordinator's thread.
  */
 #include "access/kafka/handlers.h"
+#include "access/kafka/rights.h"
 
 enum {
     ID_FIRST_FROM = 4,
@@ -18,6 +19,13 @@ static struct group_waiter *wait_with(struct request *request, void (*done)(stru
     struct waiting *waiting = arena_alloc(&request->arena, sizeof *waiting);
     *waiting = (struct waiting){{{done}, &request->arena}, request};
     return &waiting->waiter;
+}
+
+/* Returns whether the client may be in the group, and sets `error` if not. */
+static bool may_be_in(struct request *request, struct view group, int16_t *error)
+{
+    *error = request_check(request, RIGHT_READ, RESOURCE_GROUP, group);
+    return *error == KAFKA_NONE;
 }
 
 static struct named_bytes_list named_list(struct request *request,
@@ -59,6 +67,13 @@ static void on_joined(struct task *task)
 void handle_join_group(struct request *request)
 {
     const struct kafka_join_group_request *body = request->body;
+    struct kafka_join_group_response *response = request->response;
+    if (!may_be_in(request, body->group, &response->error)) {
+        response->generation = -1;
+        response->protocol = view_text("");
+        request_finish(request);
+        return;
+    }
     struct join join = {
         .who = {body->group, body->member_id, body->instance_id},
         .client_id = request->client_id,
@@ -91,6 +106,11 @@ static void on_synced(struct task *task)
 void handle_sync_group(struct request *request)
 {
     const struct kafka_sync_group_request *body = request->body;
+    struct kafka_sync_group_response *response = request->response;
+    if (!may_be_in(request, body->group, &response->error)) {
+        request_finish(request);
+        return;
+    }
     struct sync sync = {
         .who = {body->group, body->member_id, body->instance_id, body->generation},
         .protocol_type = body->protocol_type,
@@ -105,8 +125,9 @@ void handle_heartbeat(struct request *request)
     const struct kafka_heartbeat_request *body = request->body;
     struct kafka_heartbeat_response *response = request->response;
     struct member_ref who = {body->group, body->member_id, body->instance_id, body->generation};
-    response->error =
-        kafka_group_error_of(coordinator_heartbeat(request->coordinator, &who, steady_ms()));
+    if (may_be_in(request, body->group, &response->error))
+        response->error =
+            kafka_group_error_of(coordinator_heartbeat(request->coordinator, &who, steady_ms()));
 }
 
 static int16_t leave(struct request *request, struct member_ref who)
@@ -118,6 +139,8 @@ void handle_leave_group(struct request *request)
 {
     const struct kafka_leave_group_request *body = request->body;
     struct kafka_leave_group_response *response = request->response;
+    if (!may_be_in(request, body->group, &response->error))
+        return;
     if (request->format.version < MEMBER_LIST_FROM)
         response->error = leave(request, (struct member_ref){body->group, body->member_id});
     arena_array(&request->arena, &response->members, body->members.count);

@@ -4,6 +4,8 @@
 #include "access/kafka/request.h"
 
 void handle_api_versions(struct request *request);
+void handle_sasl_handshake(struct request *request);
+void handle_sasl_authenticate(struct request *request);
 
 void handle_metadata(struct request *request);
 void handle_describe_cluster(struct request *request);
@@ -37,3 +39,4 @@ void handle_delete_acls(struct request *request);
 void handle_describe_client_quotas(struct request *request);
 void handle_alter_client_quotas(struct request *request);
 void handle_describe_user_scram_credentials(struct request *request);
+void handle_alter_user_scram_credentials(struct request *request);

@@ -1,5 +1,6 @@
 /* Finding offsets: by time, and by leader epoch. */
 #include "access/kafka/handlers_data.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 
 enum {
@@ -8,13 +9,14 @@ enum {
     GREATEST_TIMESTAMP = -3,
 };
 
-static void list_partition(struct topic *topic, const struct kafka_list_offsets_partition *asked,
-                           bool committed, struct map *seen, struct kafka_listed_partition *result)
+static void list_partition(struct topic *topic, int16_t missing,
+                           const struct kafka_list_offsets_partition *asked, bool committed,
+                           struct map *seen, struct kafka_listed_partition *result)
 {
     *result = (struct kafka_listed_partition){asked->index, KAFKA_NONE, -1, -1, -1};
     struct stream *stream = topic_stream(topic, asked->index);
     struct stream_bounds bounds;
-    result->error = request_check_stream(stream, asked->leader_epoch, &bounds);
+    result->error = request_check_stream(stream, missing, asked->leader_epoch, &bounds);
     if (result->error == KAFKA_NONE && asked->timestamp < GREATEST_TIMESTAMP)
         result->error = KAFKA_UNSUPPORTED_VERSION;
     /* As in Kafka. A search is costly, and a small request could ask for very many. */
@@ -49,11 +51,12 @@ void handle_list_offsets(struct request *request)
     OWNED(map_free) struct map seen = {0};
     struct kafka_listed_topic *results = response->topics.items;
     vec_each(asked, &body->topics) {
-        struct topic *topic = request_topic(request, asked->name);
+        int16_t missing;
+        struct topic *topic = request_topic_for(request, asked->name, RIGHT_DESCRIBE, &missing);
         results->name = asked->name;
         arena_array(&request->arena, &results->partitions, asked->partitions.count);
         for (size_t i = 0; i < asked->partitions.count; i++)
-            list_partition(topic, &asked->partitions.items[i],
+            list_partition(topic, missing, &asked->partitions.items[i],
                            body->isolation_level == KAFKA_READ_COMMITTED, &seen,
                            &results->partitions.items[i]);
         results++;
@@ -61,11 +64,11 @@ void handle_list_offsets(struct request *request)
 }
 
 /* A log is never cut back, so every epoch so far ends where the log does. */
-static struct kafka_epoch_end find_epoch_end(struct topic *topic,
+static struct kafka_epoch_end find_epoch_end(struct topic *topic, int16_t missing,
                                              const struct kafka_epoch_partition *asked)
 {
     struct stream_bounds bounds;
-    int16_t error = request_check_stream(topic_stream(topic, asked->index),
+    int16_t error = request_check_stream(topic_stream(topic, asked->index), missing,
                                          asked->current_leader_epoch, &bounds);
     if (error != KAFKA_NONE || asked->leader_epoch < 0 || asked->leader_epoch > bounds.epoch)
         return (struct kafka_epoch_end){error, asked->index, -1, -1};
@@ -80,9 +83,11 @@ void handle_offset_for_leader_epoch(struct request *request)
     for (size_t t = 0; t < body->topics.count; t++) {
         const struct kafka_epoch_topic *asked = &body->topics.items[t];
         struct kafka_epoch_ends *ends = &response->topics.items[t];
-        struct topic *topic = request_topic(request, ends->name = asked->name);
+        int16_t missing;
+        struct topic *topic =
+            request_topic_for(request, ends->name = asked->name, RIGHT_DESCRIBE, &missing);
         arena_array(&request->arena, &ends->partitions, asked->partitions.count);
         for (size_t p = 0; p < asked->partitions.count; p++)
-            ends->partitions.items[p] = find_epoch_end(topic, &asked->partitions.items[p]);
+            ends->partitions.items[p] = find_epoch_end(topic, missing, &asked->partitions.items[p]);
     }
 }

@@ -1,11 +1,14 @@
 /* Where things are: the broker, its topics, and the coordinator. All are this server. */
+#include "access/auth/topic_tables.h"
 #include "access/kafka/handlers.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 
 enum {
     GROUP_COORDINATOR = 0,
     TRANSACTION_COORDINATOR = 1,
     BROKER_ENDPOINTS = 1,
+    KEY_LIST_FROM = 4,
 };
 
 static void describe_topic(struct request *request, struct topic *topic,
@@ -32,8 +35,12 @@ static int16_t find_or_create(struct request *request, const struct kafka_metada
     const struct kafka_options *options = request->options;
     if (wanted->name.size == 0 && !view_equal(MAP_KEY(wanted->id), MAP_KEY((struct uuid){0}))) {
         *out = topic_find_by_id(options->streams, wanted->id);
-        return *out ? KAFKA_NONE : KAFKA_UNKNOWN_TOPIC_ID;
+        if (*out == NULL)
+            return KAFKA_UNKNOWN_TOPIC_ID;
+        return request_check(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, view_text(topic_name(*out)));
     }
+    if (request_check(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, wanted->name) != KAFKA_NONE)
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     struct error err;
     if (topic_check_name(wanted->name, &err) != OK)
         return KAFKA_INVALID_TOPIC;
@@ -42,6 +49,9 @@ static int16_t find_or_create(struct request *request, const struct kafka_metada
         return KAFKA_NONE;
     if (!body->allow_auto_creation || !options->auto_create_topics)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (request_check_topic_or_cluster(request, RIGHT_CREATE, wanted->name) != KAFKA_NONE ||
+        topic_require_creation(request->caller, options->streams, wanted->name, NULL, &err) != OK)
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     struct topic_plan plan = {.name = wanted->name, .partitions = options->default_partitions};
     enum status status = topic_create(options->streams, &plan, out, &err);
     if (status != OK && status != ERR_EXISTS)
@@ -49,6 +59,15 @@ static int16_t find_or_create(struct request *request, const struct kafka_metada
     if (status == ERR_INVALID)
         return KAFKA_INVALID_TOPIC;
     return status == OK ? KAFKA_NONE : KAFKA_LEADER_NOT_AVAILABLE;
+}
+
+static void list_visible(struct request *request)
+{
+    OWNED(topics_release) struct topics all = {0};
+    topics_list(request->options->streams, &all);
+    vec_each(topic, &all)
+        if (request_may(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, view_text(topic_name(*topic))))
+            vec_push(&request->topics, topic_retain(*topic));
 }
 
 void handle_metadata(struct request *request)
@@ -60,19 +79,17 @@ void handle_metadata(struct request *request)
         KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
     response->cluster_id = view_text(request->options->cluster_id);
     response->controller = KAFKA_NODE_ID;
-    response->operations =
-        kafka_operations_if(body->include_cluster_operations, KAFKA_CLUSTER_OPERATIONS);
+    response->operations = request_operations(request, body->include_cluster_operations,
+                                              RESOURCE_CLUSTER, (struct view){0});
 
     bool all = body->topics.null || (request->format.version == 0 && body->topics.count == 0);
     if (all)
-        topics_list(request->options->streams, &request->topics);
+        list_visible(request);
     arena_array(&request->arena, &response->topics,
                 all ? request->topics.count : body->topics.count);
     for (size_t i = 0; i < response->topics.count && !request_is_bloated(request); i++) {
         struct kafka_metadata_topic *out = &response->topics.items[i];
         struct topic *topic = all ? request->topics.items[i] : NULL;
-        out->operations =
-            kafka_operations_if(body->include_topic_operations, KAFKA_TOPIC_OPERATIONS);
         if (!all) {
             out->name = body->topics.items[i].name;
             out->id = body->topics.items[i].id;
@@ -80,8 +97,10 @@ void handle_metadata(struct request *request)
             if (topic != NULL)
                 vec_push(&request->topics, topic);
         }
-        if (topic != NULL)
+        if (topic != NULL && out->error == KAFKA_NONE)
             describe_topic(request, topic, out);
+        out->operations =
+            request_operations(request, body->include_topic_operations, RESOURCE_TOPIC, out->name);
     }
 }
 
@@ -94,36 +113,47 @@ void handle_describe_cluster(struct request *request)
         response->error = KAFKA_MISMATCHED_ENDPOINT_TYPE;
         response->message = view_text("this is a broker's address; there are no controllers");
         response->controller = -1;
-        response->operations = kafka_operations_if(false, KAFKA_CLUSTER_OPERATIONS);
+        response->operations =
+            request_operations(request, false, RESOURCE_CLUSTER, (struct view){0});
         return;
     }
     response->cluster_id = view_text(request->options->cluster_id);
     response->controller = KAFKA_NODE_ID;
-    response->operations = kafka_operations_if(body->include_operations, KAFKA_CLUSTER_OPERATIONS);
+    response->operations =
+        request_operations(request, body->include_operations, RESOURCE_CLUSTER, (struct view){0});
     arena_array(&request->arena, &response->brokers, 1);
     response->brokers.items[0] = (struct kafka_cluster_broker){
         KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
+}
+
+static struct kafka_found_coordinator find_coordinator(struct request *request, struct view key)
+{
+    const struct kafka_find_coordinator_request *body = request->body;
+    struct kafka_found_coordinator none = {key, .node = -1, .port = -1};
+    if (body->key_type != GROUP_COORDINATOR && body->key_type != TRANSACTION_COORDINATOR) {
+        none.error = KAFKA_INVALID_REQUEST;
+        none.message = view_text("only groups and transactions have coordinators");
+        return none;
+    }
+    none.error = request_check(
+        request, RIGHT_DESCRIBE,
+        body->key_type == GROUP_COORDINATOR ? RESOURCE_GROUP : RESOURCE_TRANSACTIONAL_ID, key);
+    if (none.error != KAFKA_NONE)
+        return none;
+    return (struct kafka_found_coordinator){
+        key, KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
 }
 
 void handle_find_coordinator(struct request *request)
 {
     const struct kafka_find_coordinator_request *body = request->body;
     struct kafka_find_coordinator_response *response = request->response;
-    struct kafka_found_coordinator found = {.node = KAFKA_NODE_ID,
-                                            .host = view_text(request->advertised->host),
-                                            .port = request->advertised->port};
-    if (body->key_type != GROUP_COORDINATOR && body->key_type != TRANSACTION_COORDINATOR)
-        found = (struct kafka_found_coordinator){
-            .node = -1,
-            .port = -1,
-            .error = KAFKA_INVALID_REQUEST,
-            .message = view_text("only groups and transactions have coordinators"),
-        };
-    *response = (struct kafka_find_coordinator_response){0,          found.error, found.message,
-                                                         found.node, found.host,  found.port};
-    arena_array(&request->arena, &response->coordinators, body->keys.count);
-    for (size_t i = 0; i < body->keys.count; i++) {
-        found.key = body->keys.items[i];
-        response->coordinators.items[i] = found;
+    if (request->format.version < KEY_LIST_FROM) {
+        struct kafka_found_coordinator found = find_coordinator(request, body->key);
+        *response = (struct kafka_find_coordinator_response){0,          found.error, found.message,
+                                                             found.node, found.host,  found.port};
     }
+    arena_array(&request->arena, &response->coordinators, body->keys.count);
+    for (size_t i = 0; i < body->keys.count; i++)
+        response->coordinators.items[i] = find_coordinator(request, body->keys.items[i]);
 }

@@ -1,16 +1,20 @@
 /* Committing and fetching a group's offsets, alone or in a transaction. */
 #include "access/kafka/handlers_data.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 #include "stream/transactions.h"
 
 enum {
-    GROUP_LIST_FROM = 8
+    GROUP_ERROR_FROM = 2,
+    GROUP_LIST_FROM = 8,
 };
 
 struct committing {
     struct log_write write;
     struct request *request;
     struct kafka_topic_errors_array *results;
+    int16_t refusal; /* of the group or the transactional id */
+    int16_t missing; /* for the topic that was added last */
 };
 
 void kafka_fill_errors(struct kafka_topic_errors_array *topics, int16_t error)
@@ -49,7 +53,10 @@ static struct topic *add_topic(struct committing *committing, struct view name, 
         arena_alloc(&committing->request->arena, partitions * sizeof *results);
     committing->results->items[committing->results->count++] =
         (struct kafka_topic_errors){name, {results}};
-    return request_topic(committing->request, name);
+    committing->missing = committing->refusal;
+    return committing->refusal
+               ? NULL
+               : request_topic_for(committing->request, name, RIGHT_READ, &committing->missing);
 }
 
 static void add_offset(struct committing *committing, struct topic *topic,
@@ -57,7 +64,7 @@ static void add_offset(struct committing *committing, struct topic *topic,
 {
     struct kafka_partition_error result = {offset.partition};
     if (topic_stream(topic, offset.partition) == NULL)
-        result.error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        result.error = committing->missing;
     else if (offset.metadata.size > OFFSET_METADATA_MAX_BYTES)
         result.error = KAFKA_OFFSET_METADATA_TOO_LARGE;
     else
@@ -89,9 +96,12 @@ void handle_offset_commit(struct request *request)
     struct kafka_offset_commit_response *response = request->response;
     struct committing *committing = committing_new(request, &response->topics, body->topics.count);
     OWNED(vec_free) struct group_offset_list accepted = {0};
+    committing->refusal = request_check(request, RIGHT_READ, RESOURCE_GROUP, body->group);
     ADD_OFFSETS(committing, &body->topics, &accepted)
     struct member_ref who = {body->group, body->member_id, body->instance_id, body->generation};
-    enum group_result result = coordinator_may_commit(request->coordinator, &who, steady_ms());
+    enum group_result result =
+        committing->refusal ? GROUP_OK
+                            : coordinator_may_commit(request->coordinator, &who, steady_ms());
     struct error err;
     if (result != GROUP_OK || accepted.count == 0)
         finish_commit(committing, kafka_group_error_of(result));
@@ -106,10 +116,13 @@ void handle_txn_offset_commit(struct request *request)
     struct kafka_txn_offset_commit_response *response = request->response;
     struct committing *committing = committing_new(request, &response->topics, body->topics.count);
     OWNED(vec_free) struct group_offset_list accepted = {0};
+    committing->refusal = request_check_sender(request, body->transactional_id, body->group);
     ADD_OFFSETS(committing, &body->topics, &accepted)
     struct member_ref member = {body->group, body->member_id, body->instance_id, body->generation};
     enum group_result result =
-        coordinator_may_commit_in_transaction(request->coordinator, &member, steady_ms());
+        committing->refusal
+            ? GROUP_OK
+            : coordinator_may_commit_in_transaction(request->coordinator, &member, steady_ms());
     if (result != GROUP_OK || accepted.count == 0) {
         finish_commit(committing, kafka_group_error_of(result));
         return;
@@ -148,6 +161,8 @@ static void fetch_all(struct request *request, struct view group, const struct m
         arena_alloc(&request->arena, offsets.count * sizeof *next);
     out->items = arena_alloc(&request->arena, offsets.count * sizeof *out->items);
     vec_each(offset, &offsets) {
+        if (!request_may(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, offset->topic))
+            continue;
         if (out->count == 0 || !view_equal(vec_last(out)->name, offset->topic))
             out->items[out->count++] = (struct kafka_committed_topic){offset->topic, {next}};
         *next++ = committed_partition(request, unsettled, offset);
@@ -155,29 +170,40 @@ static void fetch_all(struct request *request, struct view group, const struct m
     }
 }
 
-static void fetch_group(struct request *request, struct view group,
-                        const struct kafka_topic_partitions_array *asked,
-                        struct kafka_committed_topic_array *out)
+static int16_t fetch_group(struct request *request, struct view group,
+                           const struct kafka_topic_partitions_array *asked,
+                           struct kafka_committed_topic_array *out)
 {
     const struct kafka_offset_fetch_request *body = request->body;
+    int16_t refusal = request_check(request, RIGHT_DESCRIBE, RESOURCE_GROUP, group);
+    if (refusal != KAFKA_NONE && request->format.version >= GROUP_ERROR_FROM)
+        return refusal;
     OWNED(map_free) struct map unsettled = {0};
     if (body->require_stable)
         transactions_find_unsettled(request->options->streams, group, &unsettled);
-    if (asked->null) {
+    if (asked->null && refusal == KAFKA_NONE) {
         fetch_all(request, group, &unsettled, out);
-        return;
+        return KAFKA_NONE;
     }
     arena_array(&request->arena, out, asked->count);
     for (size_t t = 0; t < asked->count; t++) {
         const struct kafka_topic_partitions *topic = &asked->items[t];
         out->items[t].name = topic->name;
+        int16_t error = refusal;
+        if (error == KAFKA_NONE)
+            error = request_check(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, topic->name);
         arena_array(&request->arena, &out->items[t].partitions, topic->partitions.count);
         for (size_t p = 0; p < topic->partitions.count && !request_is_bloated(request); p++) {
             struct group_offset offset = {topic->name, topic->partitions.items[p], -1, -1};
+            struct kafka_committed_partition *result = &out->items[t].partitions.items[p];
+            *result = (struct kafka_committed_partition){offset.partition, -1, -1, .error = error};
+            if (error != KAFKA_NONE)
+                continue;
             group_offsets_get(request->options->streams, group, &request->arena, &offset);
-            out->items[t].partitions.items[p] = committed_partition(request, &unsettled, &offset);
+            *result = committed_partition(request, &unsettled, &offset);
         }
     }
+    return KAFKA_NONE;
 }
 
 void handle_offset_fetch(struct request *request)
@@ -185,11 +211,12 @@ void handle_offset_fetch(struct request *request)
     const struct kafka_offset_fetch_request *body = request->body;
     struct kafka_offset_fetch_response *response = request->response;
     if (request->format.version < GROUP_LIST_FROM)
-        fetch_group(request, body->group, &body->topics, &response->topics);
+        response->error = fetch_group(request, body->group, &body->topics, &response->topics);
     arena_array(&request->arena, &response->groups, body->groups.count);
     for (size_t i = 0; i < body->groups.count && !request_is_bloated(request); i++) {
         const struct kafka_offset_fetch_group *asked = &body->groups.items[i];
         response->groups.items[i].group = asked->group;
-        fetch_group(request, asked->group, &asked->topics, &response->groups.items[i].topics);
+        response->groups.items[i].error =
+            fetch_group(request, asked->group, &asked->topics, &response->groups.items[i].topics);
     }
 }

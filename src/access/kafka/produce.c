@@ -2,6 +2,7 @@
  * acks=0 the answer is simply not sent. */
 #include "access/kafka/handlers_data.h"
 #include "access/kafka/quota.h"
+#include "access/kafka/rights.h"
 #include "base/map.h"
 
 #include <stdatomic.h>
@@ -14,6 +15,7 @@ enum {
 
 struct producing {
     struct request *request;
+    int16_t refusal; /* of its transactional id */
     atomic_size_t unfinished;
     struct partition_append *appends;
     struct task answer;
@@ -64,7 +66,7 @@ static void on_appended(struct task *task)
 }
 
 static int16_t check_partition(const struct request *request, struct stream *stream,
-                               struct view records)
+                               int16_t missing, struct view records)
 {
     const struct kafka_produce_request *body = request->body;
     struct batch_header header;
@@ -73,7 +75,7 @@ static int16_t check_partition(const struct request *request, struct stream *str
     if (body->acks < -1 || body->acks > 1)
         return KAFKA_INVALID_REQUIRED_ACKS;
     if (stream == NULL)
-        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        return missing;
     if (records.size == 0)
         return KAFKA_INVALID_RECORD;
     if (!batch_parse_header(records, &header) || header.magic != 2)
@@ -89,14 +91,17 @@ static void produce_topic(struct producing *producing, const struct kafka_produc
                           struct map *seen, struct kafka_produced_topic *results)
 {
     struct request *request = producing->request;
-    struct topic *topic = request_topic(request, sent->name);
+    int16_t missing = producing->refusal;
+    struct topic *topic =
+        missing ? NULL : request_topic_for(request, sent->name, RIGHT_WRITE, &missing);
     results->name = sent->name;
     arena_array(&request->arena, &results->partitions, sent->partitions.count);
     struct kafka_produced_partition *result = results->partitions.items;
     vec_each(partition, &sent->partitions) {
         struct stream *stream = topic_stream(topic, partition->index);
         *result = (struct kafka_produced_partition){
-            partition->index, check_partition(request, stream, partition->records), -1, -1, -1};
+            partition->index, check_partition(request, stream, missing, partition->records), -1, -1,
+            -1};
         /* One batch for each partition, or a small request could keep a worker unpacking for hours.
          */
         uintptr_t key = (uintptr_t)stream;
@@ -125,6 +130,9 @@ void handle_produce(struct request *request)
     struct kafka_produce_response *response = request->response;
     struct producing *producing = arena_alloc(&request->arena, sizeof *producing);
     producing->request = request;
+    if (body->transactional_id.data != NULL)
+        producing->refusal =
+            request_check(request, RIGHT_WRITE, RESOURCE_TRANSACTIONAL_ID, body->transactional_id);
     producing->answer.run = answer;
     atomic_init(&producing->unfinished, 1);
     request->silent = body->acks == 0;

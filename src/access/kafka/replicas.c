@@ -1,6 +1,7 @@
 /* The calls about where partitions lie. To Kafka's tools, each has one replica, which leads it and
  * lies in one log dir: the pool. */
 #include "access/kafka/handlers.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 
 #define LOG_DIR "pool"
@@ -48,6 +49,9 @@ void handle_describe_log_dirs(struct request *request)
 {
     const struct kafka_describe_log_dirs_request *body = request->body;
     struct kafka_describe_log_dirs_response *response = request->response;
+    response->error = request_check_cluster(request, RIGHT_DESCRIBE);
+    if (response->error != KAFKA_NONE)
+        return;
     struct kafka_topic_partitions_array asked =
         body->topics.null ? all_partitions(request) : body->topics;
     arena_array(&request->arena, &response->dirs, 1);
@@ -82,6 +86,9 @@ void handle_elect_leaders(struct request *request)
 {
     const struct kafka_elect_leaders_request *body = request->body;
     struct kafka_elect_leaders_response *response = request->response;
+    response->error = request_check_cluster(request, RIGHT_ALTER);
+    if (response->error != KAFKA_NONE)
+        return;
     arena_array(&request->arena, &response->topics, body->topics.count);
     struct kafka_topic_outcomes *results = response->topics.items;
     vec_each(asked, &body->topics) {
@@ -114,6 +121,9 @@ void handle_alter_partition_reassignments(struct request *request)
 {
     const struct kafka_alter_partition_reassignments_request *body = request->body;
     struct kafka_alter_partition_reassignments_response *response = request->response;
+    response->error = request_check_cluster(request, RIGHT_ALTER);
+    if (response->error != KAFKA_NONE)
+        return;
     arena_array(&request->arena, &response->topics, body->topics.count);
     struct kafka_topic_outcomes *results = response->topics.items;
     vec_each(asked, &body->topics) {
@@ -128,5 +138,6 @@ void handle_alter_partition_reassignments(struct request *request)
 /* None is ever under way, which the empty response says. */
 void handle_list_partition_reassignments(struct request *request)
 {
-    (void)request;
+    struct kafka_list_partition_reassignments_response *response = request->response;
+    response->error = request_check_cluster(request, RIGHT_DESCRIBE);
 }

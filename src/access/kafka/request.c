@@ -1,5 +1,6 @@
 #include "access/kafka/request.h"
 
+#include "access/auth/caller.h"
 #include "access/kafka/handlers.h"
 
 #include <unistr.h>
@@ -50,6 +51,12 @@ bool request_decode(struct request *request, struct error *err)
 void request_encode(struct request *request)
 {
     struct kafka_output *out = &request->output;
+    if (request->is_bare) {
+        struct view token = ((struct kafka_sasl_authenticate_response *)request->response)->token;
+        buf_put_u32(&out->bytes, (uint32_t)token.size);
+        buf_put_view(&out->bytes, token);
+        return;
+    }
     buf_put_u32(&out->bytes, 0);
     buf_put_u32(&out->bytes, (uint32_t)request->correlation_id);
     if (request->format.flexible && request->api->key != API_VERSIONS_KEY)
@@ -63,6 +70,7 @@ void request_encode(struct request *request)
 
 void request_free(struct request *request)
 {
+    caller_release(request->caller);
     topics_release(&request->topics);
     vec_each(payload, &request->payloads)
         buf_free(payload);
@@ -99,12 +107,12 @@ struct view request_message(struct request *request, enum status status, const s
     return message;
 }
 
-int16_t request_check_stream(struct stream *stream, int32_t leader_epoch,
+int16_t request_check_stream(struct stream *stream, int16_t missing, int32_t leader_epoch,
                              struct stream_bounds *bounds)
 {
     *bounds = stream ? stream_bounds(stream) : (struct stream_bounds){.deleted = true};
     if (bounds->deleted)
-        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        return missing;
     if (leader_epoch < 0 || leader_epoch == bounds->epoch)
         return KAFKA_NONE;
     return leader_epoch < bounds->epoch ? KAFKA_FENCED_LEADER_EPOCH : KAFKA_UNKNOWN_LEADER_EPOCH;

@@ -10,18 +10,6 @@ enum {
     KAFKA_NODE_ID = 0,
 };
 
-/* What a client may do, as a bit for each of Kafka's ACL operations. With no ACLs, it is all. */
-enum kafka_operations {
-    KAFKA_CLUSTER_OPERATIONS = 0x1fa0,
-    KAFKA_TOPIC_OPERATIONS = 0x0df8,
-    KAFKA_GROUP_OPERATIONS = 0x0148,
-};
-
-static inline int32_t kafka_operations_if(bool asked_for, enum kafka_operations operations)
-{
-    return asked_for ? (int32_t)operations : INT32_MIN;
-}
-
 struct request;
 
 enum kafka_handling {
@@ -53,6 +41,7 @@ struct request {
     struct kafka_format format;
     struct view client_id;
     const char *client_host;
+    struct caller *caller; /* NULL while authentication is off */
     const void *body;
     void *response; /* zeroed */
     struct arena arena;
@@ -71,6 +60,7 @@ struct request {
     struct task task;
     struct request *next;
     int32_t correlation_id;
+    bool is_bare; /* a SASL token with no header, as its answer is */
     struct buf frame;
     size_t received_bytes; /* the frame, and what it was decoded into */
     size_t response_bytes;
@@ -102,7 +92,7 @@ bool request_is_bloated(struct request *request);
 /* A copy of the error's sentence, or null for OK. */
 struct view request_message(struct request *request, enum status status, const struct error *err);
 /* The error for a partition that is missing, or whose leader epoch the client has wrong. */
-int16_t request_check_stream(struct stream *stream, int32_t leader_epoch,
+int16_t request_check_stream(struct stream *stream, int16_t missing, int32_t leader_epoch,
                              struct stream_bounds *bounds);
 
 /* NULL for a call that we do not offer. */

@@ -15,6 +15,8 @@ struct kafka_listener {
 struct kafka_options {
     struct streams *streams;
     struct converter *converter;
+    struct auth *auth;
+    struct ssl_ctx_st *tls; /* NULL for plain text */
     const struct kafka_listener *listeners;
     size_t listener_count;
     const char *cluster_id;

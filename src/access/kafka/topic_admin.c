@@ -1,8 +1,12 @@
 /* Creating, growing and deleting topics. */
+#include "access/auth/topic_tables.h"
 #include "access/kafka/configs.h"
 #include "access/kafka/handlers.h"
+#include "access/kafka/rights.h"
 #include "base/log.h"
 #include "convert/converter.h"
+
+#define NOT_AUTHORIZED "Authorization failed."
 
 static void describe_created(struct request *request, const json_t *given,
                              struct kafka_created_topic *out)
@@ -42,6 +46,10 @@ static int16_t create_topic(struct request *request, const struct kafka_new_topi
                             struct kafka_created_topic *out, struct error *err)
 {
     const struct kafka_create_topics_request *body = request->body;
+    if (request_check_topic_or_cluster(request, RIGHT_CREATE, asked->name) != KAFKA_NONE) {
+        error_set(err, ERR_INVALID, NOT_AUTHORIZED);
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
+    }
     if (topic_check_name(asked->name, err) != OK)
         return KAFKA_INVALID_TOPIC;
     if (asked->replication_factor == 0 || asked->replication_factor < -1) {
@@ -57,11 +65,16 @@ static int16_t create_topic(struct request *request, const struct kafka_new_topi
         plan.partitions = asked->assignments.count ? (int64_t)asked->assignments.count
                                                    : request->options->default_partitions;
     OWNED(topic_release) struct topic *topic = NULL;
-    if (configs_collect(&asked->configs, &topic_settings, settings, err) != OK ||
-        topic_create(request->options->streams, &plan, &topic, err) != OK)
+    if (configs_collect(&asked->configs, &topic_settings, settings, err) != OK)
+        return kafka_error_of(err->code, KAFKA_ADMINISTERING);
+    if (topic_require_creation(request->caller, request->options->streams, asked->name, settings,
+                               err) != OK)
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
+    if (topic_create(request->options->streams, &plan, &topic, err) != OK)
         return kafka_error_of(err->code, KAFKA_ADMINISTERING);
     json_auto_t *given = topic ? topic_given_settings(topic) : json_incref(settings);
-    describe_created(request, given, out);
+    if (request_may(request, RIGHT_DESCRIBE_CONFIGS, RESOURCE_TOPIC, asked->name))
+        describe_created(request, given, out);
     out->id = topic ? topic_id(topic) : out->id;
     out->partitions = (int32_t)plan.partitions;
     out->replication_factor = 1;
@@ -89,12 +102,17 @@ static struct kafka_deleted_topic delete_topic(struct request *request,
     struct streams *streams = request->options->streams;
     struct topic *topic =
         asked.name.data ? topic_find(streams, asked.name) : topic_find_by_id(streams, asked.id);
+    if (topic != NULL)
+        vec_push(&request->topics, topic);
+    struct view name = topic ? view_text(topic_name(topic)) : asked.name;
+    if (name.data != NULL &&
+        request_check_topic_or_cluster(request, RIGHT_DELETE, name) != KAFKA_NONE)
+        return (struct kafka_deleted_topic){asked.name, asked.id, KAFKA_TOPIC_AUTHORIZATION_FAILED};
     if (topic == NULL)
         return (struct kafka_deleted_topic){asked.name, asked.id,
                                             asked.name.data ? KAFKA_UNKNOWN_TOPIC_OR_PARTITION
                                                             : KAFKA_UNKNOWN_TOPIC_ID,
                                             view_text("there is no such topic")};
-    vec_push(&request->topics, topic);
     struct error err;
     enum status status = converter_delete_topic(request->options->converter, topic, &err);
     /* Before version 5, the response has no room for a message. */
@@ -121,6 +139,10 @@ static int16_t grow_topic(struct request *request, const struct kafka_growing_to
                           struct error *err)
 {
     const struct kafka_create_partitions_request *body = request->body;
+    if (request_check(request, RIGHT_ALTER, RESOURCE_TOPIC, asked->name) != KAFKA_NONE) {
+        error_set(err, ERR_INVALID, NOT_AUTHORIZED);
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
+    }
     struct topic *topic = request_topic(request, asked->name);
     if (topic == NULL) {
         error_set(err, ERR_NOT_FOUND, "there is no topic %.*s", VIEW_ARGS(asked->name));

@@ -1,5 +1,6 @@
 /* The calls that show transactions and producers to an administrator. */
 #include "access/kafka/handlers_data.h"
+#include "access/kafka/rights.h"
 #include "stream/transactions.h"
 
 /* Ours come first, in the order of their numbers. The rest are Kafka's alone, and match nothing. */
@@ -29,13 +30,15 @@ void handle_describe_producers(struct request *request)
     arena_array(&request->arena, &response->topics, body->topics.count);
     struct kafka_topic_producers *results = response->topics.items;
     vec_each(asked, &body->topics) {
-        struct topic *topic = request_topic(request, results->name = asked->name);
+        int16_t missing;
+        struct topic *topic =
+            request_topic_for(request, results->name = asked->name, RIGHT_READ, &missing);
         arena_array(&request->arena, &results->partitions, asked->partitions.count);
         for (size_t p = 0; p < asked->partitions.count && !request_is_bloated(request); p++) {
             struct kafka_partition_producers *result = &results->partitions.items[p];
             struct stream *stream = topic_stream(topic, result->index = asked->partitions.items[p]);
             if (stream == NULL)
-                result->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+                result->error = missing;
             else
                 list_producers(request, stream, &result->producers);
         }
@@ -43,12 +46,15 @@ void handle_describe_producers(struct request *request)
     }
 }
 
-static void group_by_topic(struct arena *arena, const struct partition_names *names,
+static void group_by_topic(struct request *request, const struct partition_names *names,
                            struct kafka_topic_partitions_array *out)
 {
+    struct arena *arena = &request->arena;
     int32_t *next = arena_alloc(arena, names->count * sizeof *next);
     out->items = arena_alloc(arena, names->count * sizeof *out->items);
     vec_each(name, names) {
+        if (!request_may(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, name->topic))
+            continue;
         if (out->count == 0 || !view_equal(vec_last(out)->name, name->topic))
             out->items[out->count++] = (struct kafka_topic_partitions){name->topic, {next}};
         *next++ = name->partition;
@@ -60,6 +66,9 @@ static struct kafka_described_transaction describe(struct request *request, stru
 {
     struct transaction_status status;
     struct partition_names partitions;
+    int16_t refusal = request_check(request, RIGHT_DESCRIBE, RESOURCE_TRANSACTIONAL_ID, id);
+    if (refusal != KAFKA_NONE)
+        return (struct kafka_described_transaction){refusal, id};
     if (!transaction_describe(request->options->streams, id, &request->arena, &status, &partitions))
         return (struct kafka_described_transaction){KAFKA_TRANSACTIONAL_ID_NOT_FOUND, id};
     struct kafka_described_transaction described = {KAFKA_NONE,
@@ -69,7 +78,7 @@ static struct kafka_described_transaction describe(struct request *request, stru
                                                     status.started_ms,
                                                     status.producer.id,
                                                     status.producer.epoch};
-    group_by_topic(&request->arena, &partitions, &described.topics);
+    group_by_topic(request, &partitions, &described.topics);
     return described;
 }
 
@@ -100,7 +109,8 @@ static void list_if_wanted(void *context, struct view id, const struct transacti
 {
     struct listing *listing = context;
     const struct kafka_list_transactions_request *body = listing->request->body;
-    if ((body->states.count > 0 && !listing->wanted_states[status->state]) ||
+    if (!request_may(listing->request, RIGHT_DESCRIBE, RESOURCE_TRANSACTIONAL_ID, id) ||
+        (body->states.count > 0 && !listing->wanted_states[status->state]) ||
         (body->producer_ids.count > 0 &&
          map_get(&listing->wanted_producers, MAP_KEY(status->producer.id)) == NULL) ||
         (body->duration_ms >= 0 && now_ms - status->started_ms <= body->duration_ms))

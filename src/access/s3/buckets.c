@@ -1,6 +1,7 @@
 /* The calls on buckets themselves. */
 #include "object/buckets.h"
 
+#include "access/auth/objects.h"
 #include "access/s3/call.h"
 #include "object/uploads.h"
 
@@ -9,6 +10,7 @@ struct bucket_listing {
     struct view after;
     int64_t room;
     struct buf *out;
+    const struct caller *caller;
     struct buf last;
     bool truncated;
 };
@@ -16,7 +18,8 @@ struct bucket_listing {
 static void list_bucket(void *context, struct view bucket, int64_t created_ms)
 {
     struct bucket_listing *listing = context;
-    if (!view_starts_with(bucket, listing->prefix) || view_compare(bucket, listing->after) <= 0)
+    if (!view_starts_with(bucket, listing->prefix) || view_compare(bucket, listing->after) <= 0 ||
+        !bucket_is_visible(listing->caller, bucket))
         return;
     listing->truncated = listing->room == 0;
     if (listing->truncated)
@@ -35,7 +38,7 @@ enum status s3_list_buckets(struct s3_call *call, struct error *err)
     struct buf *out = &call->request->reply;
     struct bucket_listing listing = {http_query(call->request, "prefix"),
                                      http_query(call->request, "continuation-token"), INT64_MAX,
-                                     out};
+                                     out, call->request->caller};
     TRY(s3_query_count(call, "max-buckets", &listing.room, err));
     s3_begin_xml(call->request, "ListAllMyBucketsResult");
     buf_put_text(out, "<Owner><ID>streamlake</ID></Owner><Buckets>");

@@ -1,6 +1,7 @@
 /* S3's errors, and reading and changing names within a call's batch. */
 #include "access/s3/call.h"
 
+#include "access/auth/objects.h"
 #include "format/text.h"
 #include "object/buckets.h"
 #include "table/usage.h"
@@ -15,8 +16,10 @@ static const struct {
     [S3_ACCESS_DENIED] = {403, "AccessDenied"},
     [S3_BAD_DIGEST] = {400, "BadDigest"},
     [S3_BAD_SHA256] = {400, "XAmzContentSHA256Mismatch"},
+    [S3_BAD_SIGNATURE] = {403, "SignatureDoesNotMatch"},
     [S3_BUCKET_EXISTS] = {409, "BucketAlreadyOwnedByYou"},
     [S3_BUCKET_NOT_EMPTY] = {409, "BucketNotEmpty"},
+    [S3_EXPIRED_TOKEN] = {400, "ExpiredToken"},
     [S3_INCOMPLETE_BODY] = {400, "IncompleteBody"},
     [S3_INTERNAL_ERROR] = {500, "InternalError"},
     [S3_INVALID_ARGUMENT] = {400, "InvalidArgument"},
@@ -27,7 +30,9 @@ static const struct {
     [S3_INVALID_RANGE] = {416, "InvalidRange"},
     [S3_INVALID_REQUEST] = {400, "InvalidRequest"},
     [S3_INVALID_TAG] = {400, "InvalidTag"},
+    [S3_INVALID_TOKEN] = {400, "InvalidToken"},
     [S3_KEY_TOO_LONG] = {400, "KeyTooLongError"},
+    [S3_MALFORMED_AUTHORIZATION] = {400, "AuthorizationHeaderMalformed"},
     [S3_MALFORMED_XML] = {400, "MalformedXML"},
     [S3_METADATA_TOO_LARGE] = {400, "MetadataTooLarge"},
     [S3_NO_SUCH_BUCKET] = {404, "NoSuchBucket"},
@@ -36,6 +41,7 @@ static const struct {
     [S3_NOT_IMPLEMENTED] = {501, "NotImplemented"},
     [S3_PRECONDITION_FAILED] = {412, "PreconditionFailed"},
     [S3_SLOW_DOWN] = {503, "SlowDown"},
+    [S3_TIME_SKEWED] = {403, "RequestTimeTooSkewed"},
     [S3_TOO_LARGE] = {400, "EntityTooLarge"},
     [S3_TOO_MANY_BUCKETS] = {400, "TooManyBuckets"},
     [S3_TOO_SMALL] = {400, "EntityTooSmall"},
@@ -59,6 +65,12 @@ enum status s3_blame(struct s3_call *call, enum status status, enum status when,
     if (status == when)
         call->fault = fault;
     return status;
+}
+
+enum status s3_require(struct s3_call *call, enum right right, struct view name, struct error *err)
+{
+    return s3_blame(call, object_require_right(call->request->caller, right, name, err),
+                    ERR_INVALID, S3_ACCESS_DENIED);
 }
 
 unsigned s3_fault_status(enum s3_fault fault)
@@ -130,6 +142,7 @@ enum status s3_read_source(struct s3_call *call, struct named_blob *out, struct 
     struct view bucket = view_split(&key, '/');
     if (key.size == 0)
         return s3_fail(call, err, S3_INVALID_ARGUMENT, "x-amz-copy-source must be BUCKET/KEY");
+    TRY(s3_require(call, RIGHT_READ, name, err));
     TRY(s3_blame(call, bucket_enter(&call->batch, bucket, err), ERR_NOT_FOUND, S3_NO_SUCH_BUCKET));
     TRY(s3_read_object(call, name, out, err));
     if (s3_judge(call, "x-amz-copy-source-", out) != S3_PASSES)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "access/s3/s3.h"
-#include "base/digest.h"
+#include "access/s3/signature.h"
 #include "format/xml.h"
 #include "object/attributes.h"
 #include "object/names.h"
@@ -23,8 +23,10 @@ enum s3_fault {
     S3_ACCESS_DENIED,
     S3_BAD_DIGEST,
     S3_BAD_SHA256,
+    S3_BAD_SIGNATURE,
     S3_BUCKET_EXISTS,
     S3_BUCKET_NOT_EMPTY,
+    S3_EXPIRED_TOKEN,
     S3_INCOMPLETE_BODY,
     S3_INTERNAL_ERROR,
     S3_INVALID_ARGUMENT,
@@ -35,7 +37,9 @@ enum s3_fault {
     S3_INVALID_RANGE,
     S3_INVALID_REQUEST,
     S3_INVALID_TAG,
+    S3_INVALID_TOKEN,
     S3_KEY_TOO_LONG,
+    S3_MALFORMED_AUTHORIZATION,
     S3_MALFORMED_XML,
     S3_METADATA_TOO_LARGE,
     S3_NO_SUCH_BUCKET,
@@ -44,6 +48,7 @@ enum s3_fault {
     S3_NOT_IMPLEMENTED,
     S3_PRECONDITION_FAILED,
     S3_SLOW_DOWN,
+    S3_TIME_SKEWED,
     S3_TOO_LARGE,
     S3_TOO_MANY_BUCKETS,
     S3_TOO_SMALL,
@@ -70,6 +75,11 @@ struct s3_payload {
     } framing;
     uint64_t chunk_left;
     struct buf line;
+
+    struct signature_chain chain;
+    struct digester signed_part; /* the chunk, or the trailer, that is being read */
+    struct buf stated_signature; /* the chunk's */
+    bool has_unsigned_trailer;
 };
 
 struct s3_slice {
@@ -115,6 +125,9 @@ enum status s3_fail(struct s3_call *call, struct error *err, enum s3_fault fault
 /* Gives a failure with the code `when` its S3 name, and passes any other outcome on. */
 MUST_USE enum status s3_blame(struct s3_call *call, enum status status, enum status when,
                               enum s3_fault fault);
+/* On an object, or on a bucket by its name and a slash. */
+MUST_USE enum status s3_require(struct s3_call *call, enum right right, struct view name,
+                                struct error *err);
 unsigned s3_fault_status(enum s3_fault fault);
 void s3_begin_xml(struct http_request *request, const char *root);
 /* Writes Code and Message. */

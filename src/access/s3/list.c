@@ -1,8 +1,10 @@
 /* ListObjects, versions 1 and 2, and ListMultipartUploads. */
+#include "access/auth/objects.h"
 #include "access/s3/call.h"
 #include "object/uploads.h"
 
 struct listing {
+    const struct caller *caller;
     struct view root; /* the bucket, and a slash */
     struct view prefix;
     struct view delimiter;
@@ -67,6 +69,8 @@ static bool list_name(void *context, struct view name, const struct named_blob *
 {
     struct listing *listing = context;
     struct view key = view_from(name, listing->root.size);
+    if (!object_is_visible(listing->caller, name))
+        return true;
     if (!take_key(listing, key))
         return false;
     struct buf *out = &listing->contents;
@@ -104,12 +108,16 @@ static enum status listing_begin(struct s3_call *call, const char *limit, struct
                                  struct error *err)
 {
     *out = (struct listing){
+        .caller = call->request->caller,
         .root = call->name,
         .prefix = http_query(call->request, "prefix"),
         .delimiter = http_query(call->request, "delimiter"),
         .url_encoded = view_is(http_query(call->request, "encoding-type"), "url"),
         .room = S3_PAGE_MAX,
     };
+    TRY(s3_blame(
+        call, object_require_listing(out->caller, s3_name_of(call, call->bucket, out->prefix), err),
+        ERR_INVALID, S3_ACCESS_DENIED));
     TRY(s3_query_count(call, limit, &out->room, err));
     out->room = MIN(out->room, S3_PAGE_MAX);
     return OK;
@@ -186,7 +194,8 @@ static bool consider_upload(void *context, const struct upload *upload)
     if (!view_starts_with(upload->name, page->listing->root))
         return true;
     struct view key = view_from(upload->name, page->listing->root.size);
-    if (!view_starts_with(key, page->listing->prefix))
+    if (!view_starts_with(key, page->listing->prefix) ||
+        !object_is_visible(page->listing->caller, upload->name))
         return true;
     struct listed_upload listed = {.created_ms = upload->created_ms};
     struct view shared = common_prefix(page->listing, key);

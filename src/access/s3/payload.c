@@ -3,6 +3,7 @@
  * 1. Memory does not grow with the size of an object.
  * 2. Nothing names the bytes until their size and every digest that the client stated are checked.
  */
+#include "access/auth/caller.h"
 #include "access/s3/call.h"
 
 #include <ctype.h>
@@ -33,6 +34,8 @@ void s3_payload_free(struct s3_call *call)
     blob_writer_free(&call->payload.writer);
     digester_free(&call->payload.digests);
     buf_free(&call->payload.line);
+    digester_free(&call->payload.signed_part);
+    buf_free(&call->payload.stated_signature);
 }
 
 static bool is_framed(const struct s3_call *call)
@@ -111,6 +114,7 @@ enum status s3_payload_begin(struct s3_call *call, bool checksummed, struct erro
     if (checksummed)
         TRY(expect_checksum(call, err));
     digester_want(&payload->digests, payload->checksum);
+    digester_want(&payload->signed_part, payload->chain.is_used ? DIGEST_SHA256 : DIGEST_NONE);
     if (md5 != NULL || payload->writer != NULL)
         digester_want(&payload->digests, DIGEST_MD5);
     if (stated_sha256(call).size > 0)
@@ -125,6 +129,8 @@ static enum status add_data(struct s3_call *call, struct view bytes, struct erro
     if (payload->size > payload->limit_bytes)
         return too_large(call, err);
     digester_add(&payload->digests, bytes);
+    if (payload->chain.is_used)
+        digester_add(&payload->signed_part, bytes);
     if (payload->writer != NULL)
         return blob_write(payload->writer, bytes, err);
     buf_put_view(&call->request->body, bytes);
@@ -136,6 +142,30 @@ static enum status bad_framing(struct s3_call *call, struct error *err)
     return s3_fail(call, err, S3_INCOMPLETE_BODY, "the aws-chunked body is malformed or cut short");
 }
 
+/* Checks the signature of the chunk or the trailer that has just ended. */
+static enum status check_signed_part(struct s3_call *call, bool is_trailer, struct view signature,
+                                     struct error *err)
+{
+    struct s3_payload *payload = &call->payload;
+    if (!payload->chain.is_used)
+        return OK;
+    struct digest hash = digester_get(&payload->signed_part, DIGEST_SHA256);
+    digester_free(&payload->signed_part);
+    payload->signed_part = (struct digester){0};
+    digester_want(&payload->signed_part, DIGEST_SHA256);
+    payload->has_unsigned_trailer = false;
+    if (signature_chain_step(&payload->chain, is_trailer, hash, signature))
+        return OK;
+    caller_audit_failed_login(call->request->caller, (struct view){0},
+                              "a chunk's signature is wrong");
+    return s3_fail(call, err, S3_BAD_SIGNATURE, "a part of the body does not match its signature");
+}
+
+static enum status end_chunk(struct s3_call *call, struct error *err)
+{
+    return check_signed_part(call, false, buf_view(&call->payload.stated_signature), err);
+}
+
 static enum status start_chunk(struct s3_call *call, struct view line, struct error *err)
 {
     struct s3_payload *payload = &call->payload;
@@ -145,17 +175,31 @@ static enum status start_chunk(struct s3_call *call, struct view line, struct er
         return bad_framing(call, err);
     payload->chunk_left = strtoull((const char *)size.data, &end, 16);
     payload->framing = payload->chunk_left > 0 ? FRAMING_DATA : FRAMING_TRAILER;
-    return (uint8_t *)end == size.data + size.size ? OK : bad_framing(call, err);
+    if ((uint8_t *)end != size.data + size.size)
+        return bad_framing(call, err);
+    view_split(&line, '=');
+    payload->stated_signature.size = 0;
+    buf_put_view(&payload->stated_signature, line);
+    return payload->chunk_left > 0 ? OK : end_chunk(call, err);
 }
 
-static void take_trailer(struct s3_call *call, struct view line)
+static enum status take_trailer(struct s3_call *call, struct view line, struct error *err)
 {
     struct s3_payload *payload = &call->payload;
     struct view name = view_trim(view_split(&line, ':'));
+    if (view_is(name, "x-amz-trailer-signature"))
+        return check_signed_part(call, true, view_trim(line), err);
+    if (payload->chain.is_used && name.size > 0) {
+        OWNED(buf_free) struct buf text = {0};
+        buf_printf(&text, "%.*s:%.*s\n", VIEW_ARGS(name), VIEW_ARGS(view_trim(line)));
+        digester_add(&payload->signed_part, buf_view(&text));
+        payload->has_unsigned_trailer = true;
+    }
     const char *wanted = s3_checksums[payload->checksum].header;
     if (wanted != NULL && payload->stated_checksum == NULL && line.data != NULL &&
         name.size == strlen(wanted) && strncasecmp((const char *)name.data, wanted, name.size) == 0)
         payload->stated_checksum = arena_text(call->arena, view_trim(line));
+    return OK;
 }
 
 static enum status end_line(struct s3_call *call, struct error *err)
@@ -168,12 +212,10 @@ static enum status end_line(struct s3_call *call, struct error *err)
     payload->line.size = 0;
     if (payload->framing == FRAMING_SIZE)
         return start_chunk(call, line, err);
-    if (payload->framing == FRAMING_TRAILER) {
-        take_trailer(call, line);
-        return OK;
-    }
+    if (payload->framing == FRAMING_TRAILER)
+        return take_trailer(call, line, err);
     payload->framing = FRAMING_SIZE;
-    return line.size == 0 ? OK : bad_framing(call, err);
+    return line.size == 0 ? end_chunk(call, err) : bad_framing(call, err);
 }
 
 enum status s3_payload_add(struct s3_call *call, struct view bytes, struct error *err)
@@ -232,6 +274,8 @@ enum status s3_payload_end(struct s3_call *call, struct error *err)
         TRY(end_line(call, err));
     if (payload->framing != FRAMING_NONE && payload->framing != FRAMING_TRAILER)
         return bad_framing(call, err);
+    if (payload->has_unsigned_trailer)
+        return s3_fail(call, err, S3_BAD_SIGNATURE, "the trailer has no signature");
     if (payload->stated_bytes >= 0 && (uint64_t)payload->stated_bytes != payload->size)
         return s3_fail(call, err, S3_INCOMPLETE_BODY,
                        "the body has %" PRIu64 " bytes, and not the %" PRId64 " that were stated",

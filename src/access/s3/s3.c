@@ -1,4 +1,5 @@
 /* Finds a request's operation, streams its body, and runs it as one metadata commit. */
+#include "access/auth/objects.h"
 #include "access/s3/call.h"
 #include "base/clock.h"
 #include "format/text.h"
@@ -26,6 +27,9 @@ struct s3_operation {
     enum scope scope;
     const char *method;
     const char *selector; /* a parameter that picks it */
+    /* On the object or the bucket. With none, the bucket must be visible, and `run` asks for more.
+     */
+    enum right right;
     s3_handler *run;
     unsigned flags;
     s3_handler *prepare;    /* runs once, before the body arrives, and commits nothing */
@@ -38,33 +42,36 @@ struct s3_operation {
 
 /* The first match counts. */
 static const struct s3_operation operations[] = {
-    {SERVICE, "GET", NULL, s3_list_buckets, OWN_BUCKET,
+    {SERVICE, "GET", NULL, RIGHT_NONE, s3_list_buckets, OWN_BUCKET,
      .parameters = "prefix max-buckets continuation-token"},
-    {BUCKET, "HEAD", NULL, s3_head_bucket},
-    {BUCKET, "GET", "location", s3_get_location},
-    {BUCKET, "GET", "versioning", s3_get_versioning},
-    {BUCKET, "GET", "uploads", s3_list_uploads,
+    {BUCKET, "HEAD", NULL, RIGHT_NONE, s3_head_bucket},
+    {BUCKET, "GET", "location", RIGHT_NONE, s3_get_location},
+    {BUCKET, "GET", "versioning", RIGHT_NONE, s3_get_versioning},
+    {BUCKET, "GET", "uploads", RIGHT_NONE, s3_list_uploads,
      .parameters = "prefix delimiter encoding-type max-uploads key-marker upload-id-marker"},
-    {BUCKET, "GET", NULL, s3_list_objects,
+    {BUCKET, "GET", NULL, RIGHT_NONE, s3_list_objects,
      .parameters = "prefix delimiter encoding-type max-keys list-type marker start-after "
                    "continuation-token fetch-owner"},
-    {BUCKET, "PUT", NULL, s3_create_bucket, OWN_BUCKET},
-    {BUCKET, "POST", "delete", s3_delete_objects},
-    {BUCKET, "DELETE", NULL, s3_delete_bucket, OWN_BUCKET},
-    {OBJECT, "HEAD", NULL, s3_get_object, .parameters = RESPONSE_HEADERS},
-    {OBJECT, "GET", "tagging", s3_get_tags},
-    {OBJECT, "GET", "uploadId", s3_list_parts, .parameters = "max-parts part-number-marker"},
-    {OBJECT, "GET", NULL, s3_get_object, .parameters = RESPONSE_HEADERS},
-    {OBJECT, "PUT", "tagging", s3_put_tags},
-    {OBJECT, "PUT", "uploadId", s3_copy_part, COPIES, s3_prepare_part_copy, "partNumber"},
-    {OBJECT, "PUT", "uploadId", s3_put_part, STORES_BODY, s3_prepare_part, "partNumber"},
-    {OBJECT, "PUT", NULL, s3_copy_object, MAKES_KEY | COPIES},
-    {OBJECT, "PUT", NULL, s3_put_object, MAKES_KEY | STORES_BODY, s3_prepare_put},
-    {OBJECT, "POST", "uploads", s3_create_upload, MAKES_KEY},
-    {OBJECT, "POST", "uploadId", s3_complete_upload, OBJECT_CHECKSUM},
-    {OBJECT, "DELETE", "tagging", s3_delete_tags},
-    {OBJECT, "DELETE", "uploadId", s3_abort_upload},
-    {OBJECT, "DELETE", NULL, s3_delete_object},
+    {BUCKET, "PUT", NULL, RIGHT_CREATE, s3_create_bucket, OWN_BUCKET},
+    {BUCKET, "POST", "delete", RIGHT_NONE, s3_delete_objects},
+    {BUCKET, "DELETE", NULL, RIGHT_DELETE, s3_delete_bucket, OWN_BUCKET},
+    {OBJECT, "HEAD", NULL, RIGHT_DESCRIBE, s3_get_object, .parameters = RESPONSE_HEADERS},
+    {OBJECT, "GET", "tagging", RIGHT_READ, s3_get_tags},
+    {OBJECT, "GET", "uploadId", RIGHT_WRITE, s3_list_parts,
+     .parameters = "max-parts part-number-marker"},
+    {OBJECT, "GET", NULL, RIGHT_READ, s3_get_object, .parameters = RESPONSE_HEADERS},
+    {OBJECT, "PUT", "tagging", RIGHT_WRITE, s3_put_tags},
+    {OBJECT, "PUT", "uploadId", RIGHT_WRITE, s3_copy_part, COPIES, s3_prepare_part_copy,
+     "partNumber"},
+    {OBJECT, "PUT", "uploadId", RIGHT_WRITE, s3_put_part, STORES_BODY, s3_prepare_part,
+     "partNumber"},
+    {OBJECT, "PUT", NULL, RIGHT_WRITE, s3_copy_object, MAKES_KEY | COPIES},
+    {OBJECT, "PUT", NULL, RIGHT_WRITE, s3_put_object, MAKES_KEY | STORES_BODY, s3_prepare_put},
+    {OBJECT, "POST", "uploads", RIGHT_WRITE, s3_create_upload, MAKES_KEY},
+    {OBJECT, "POST", "uploadId", RIGHT_WRITE, s3_complete_upload, OBJECT_CHECKSUM},
+    {OBJECT, "DELETE", "tagging", RIGHT_WRITE, s3_delete_tags},
+    {OBJECT, "DELETE", "uploadId", RIGHT_WRITE, s3_abort_upload},
+    {OBJECT, "DELETE", NULL, RIGHT_DELETE, s3_delete_object},
 };
 
 static struct s3_call *call_of(struct http_receiver *receiver)
@@ -90,9 +97,10 @@ static enum status find_operation(struct s3_call *call, struct error *err)
 static enum status check_parameters(struct s3_call *call, struct error *err)
 {
     const struct s3_operation *operation = call->operation;
-    const char *known = arena_printf(call->arena, "AWSAccessKeyId Signature Expires %s %s",
-                                     operation->selector ? operation->selector : "",
-                                     operation->parameters ? operation->parameters : "");
+    const char *known =
+        arena_printf(call->arena, "AWSAccessKeyId Signature Expires content-type content-md5 %s %s",
+                     operation->selector ? operation->selector : "",
+                     operation->parameters ? operation->parameters : "");
     const char *unknown = http_unknown_query(call->request, known);
     return unknown ? s3_fail(call, err, S3_NOT_IMPLEMENTED, "'%.40s' is not supported", unknown)
                    : OK;
@@ -130,6 +138,20 @@ static enum status check_request(struct s3_call *call, struct error *err)
         return s3_fail(call, err, S3_KEY_TOO_LONG, "a key is limited to 1,024 bytes");
     if (!utf8_is_valid(call->key) || memchr(call->key.data, 0, call->key.size) != NULL)
         return s3_fail(call, err, S3_INVALID_ARGUMENT, "a key must be UTF-8, with no NUL");
+    return OK;
+}
+
+static enum status check_right(struct s3_call *call, struct error *err)
+{
+    const struct caller *caller = call->request->caller;
+    if (call->operation->right != RIGHT_NONE)
+        TRY(s3_require(call, call->operation->right, call->name, err));
+    else if (call->operation->scope == BUCKET && !bucket_is_visible(caller, call->bucket))
+        return s3_blame(call,
+                        caller_refuse(caller, err, "use bucket %.*s", VIEW_ARGS(call->bucket)),
+                        ERR_INVALID, S3_ACCESS_DENIED);
+    if (call->operation->right == RIGHT_CREATE || call->operation->run == s3_delete_bucket)
+        caller_audit_allowed(caller, "change the buckets");
     return OK;
 }
 
@@ -175,8 +197,13 @@ static enum status begin(struct http_request *request, struct error *err)
                              .batch = {.meta = service->meta}};
     request->receiver = &call->receiver;
     call->name = s3_name_of(call, call->bucket, call->key);
+    TRY(s3_log_in(call, err));
+    /* Rights go by BUCKET/KEY, so a bucket's name must not reach into a key. */
+    if (call->bucket.size > 0 && memchr(call->bucket.data, '/', call->bucket.size) != NULL)
+        return s3_fail(call, err, S3_INVALID_BUCKET_NAME, "a bucket's name has no slash");
     TRY(find_operation(call, err));
     TRY(check_request(call, err));
+    TRY(check_right(call, err));
     const struct s3_operation *operation = call->operation;
     if (operation->flags & STORES_BODY)
         TRY(s3_payload_store(call, err));
@@ -213,8 +240,9 @@ static enum status handle(struct http_request *request, struct error *err)
 
 static void explain(struct http_request *request, const struct error *err)
 {
-    const struct s3_call *call = call_of(request->receiver);
-    enum s3_fault fault = call->fault;
+    /* A request that has no call was refused at the gate. */
+    const struct s3_call *call = request->receiver ? call_of(request->receiver) : NULL;
+    enum s3_fault fault = call ? call->fault : S3_ACCESS_DENIED;
     if (fault == S3_NO_FAULT)
         fault = lost_race(call, err->code) || http_status_of(err->code) == 503 ? S3_UNAVAILABLE
                                                                                : S3_INTERNAL_ERROR;
@@ -226,10 +254,11 @@ static void explain(struct http_request *request, const struct error *err)
 
 struct http_routes s3_routes(struct s3_service *service)
 {
+    /* Logins and rights are checked in `begin`. */
     static const struct http_route routes[] = {
-        {NULL, "/*/**", handle, begin},
-        {NULL, "/*", handle, begin},
-        {NULL, "/", handle, begin},
+        {NULL, "/*/**", handle, begin, NEEDS_NOTHING},
+        {NULL, "/*", handle, begin, NEEDS_NOTHING},
+        {NULL, "/", handle, begin, NEEDS_NOTHING},
     };
     pthread_mutex_init(&service->contention, NULL);
     return (struct http_routes){routes, COUNT_OF(routes), service, explain};

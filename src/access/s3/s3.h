@@ -1,4 +1,4 @@
-/* S3, path style. Requests need no signature, and any is accepted. */
+/* S3, path style. While authentication is off, requests need no signature, and any is accepted. */
 #pragma once
 
 #include "access/http/http.h"

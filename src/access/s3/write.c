@@ -91,6 +91,7 @@ static enum status delete_listed(struct s3_call *call, const struct xml_node *li
                                  struct error *err)
 {
     struct view name = s3_name_of(call, call->bucket, xml_text(listed, "Key"));
+    TRY(s3_require(call, RIGHT_DELETE, name, err));
     struct view version = xml_text(listed, "VersionId");
     if (version.size > 0 && !view_is(version, "null"))
         return s3_fail(call, err, S3_NOT_IMPLEMENTED, "objects have no versions");
