@@ -1,3 +1,4 @@
+#include "cli/access.h"
 #include "cli/brain.h"
 #include "cli/commands.h"
 #include "cli/group.h"
@@ -113,6 +114,20 @@ static const struct command commands[] = {
     {"pool replace-disk", "DISK [PATH]", 1, 2,
      "Replace a disk with an empty one, at the same path unless another is given.", FLAGS(NO_WAIT),
      run_pool_replace_disk},
+    {"user create", "NAME", 1, 1, "Create a user, and show its secret, this once.",
+     user_create_flags, run_user_create},
+    {"user alter", "NAME", 1, 1,
+     "Give a user a new secret, or change whether it is an administrator.", user_alter_flags,
+     run_user_alter},
+    {"user list", "", 0, 0, "List the users.", NULL, run_user_list},
+    {"user delete", "NAME", 1, 1, "Delete a user and its ACLs.", NULL, run_user_delete},
+    {"user self", "", 0, 0, "Show who you are, and your secret key for S3.", NULL, run_user_self},
+    {"acl add", "USER RIGHTS", 2, 2,
+     "Allow or deny rights, such as read,write or all, to a user or to '*'.", acl_flags,
+     run_acl_add},
+    {"acl remove", "USER RIGHTS", 2, 2, "Remove the ACLs that 'acl add' makes of the same words.",
+     acl_flags, run_acl_remove},
+    {"acl list", "", 0, 0, "List the ACLs.", acl_list_flags, run_acl_list},
     {"reference", "", 0, 0, "Print every setting and Kafka call, in Markdown.", NULL, run_reference,
      .is_server = true},
 
@@ -122,8 +137,6 @@ static const struct command commands[] = {
     {"erase"},
     {"table retype"},
     {"table clone"},
-    {"user"},
-    {"acl"},
     {"volume"},
     {"mount"},
 };

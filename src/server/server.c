@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "access/admin/access.h"
 #include "access/admin/admin.h"
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
@@ -13,6 +14,7 @@
 #include "server/chores.h"
 #include "server/listeners.h"
 #include "server/pools.h"
+#include "server/security.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -35,6 +37,7 @@ struct server {
     struct listeners kafka_listeners;
     struct listeners http_listeners;
     struct listeners s3_listeners;
+    struct security security;
     json_t *identity;
     struct rest_service rest;
     struct admin_service admin;
@@ -122,15 +125,18 @@ static json_t *advertised(const struct listeners *listeners, const char *scheme)
 static enum status start_http(struct server *server, struct error *err)
 {
     struct lake *lake = &server->lake;
+    struct security *security = &server->security;
+    const char *scheme = security_scheme(security);
     /* The keys are there only because clients refuse to go on without any. */
     server->identity = json_pack(
         "{ss ss so so so s{so ss ss ss ss ss}}", "version", STREAMLAKE_VERSION, "cluster_id",
         uuid_format(lake->cluster_id).text, "kafka", advertised(&server->kafka_listeners, ""),
-        "http", advertised(&server->http_listeners, "http://"), "s3",
-        advertised(&server->s3_listeners, "http://"), "s3_config", "s3.endpoint",
-        advertised(&server->s3_listeners, "http://"), "s3.region", S3_REGION, "client.region",
+        "http", advertised(&server->http_listeners, scheme), "s3",
+        advertised(&server->s3_listeners, scheme), "s3_config", "s3.endpoint",
+        advertised(&server->s3_listeners, scheme), "s3.region", S3_REGION, "client.region",
         S3_REGION, "s3.path-style-access", "true", "s3.access-key-id", "streamlake",
         "s3.secret-access-key", "streamlake");
+    security_describe(security, server->identity);
     server->rest =
         (struct rest_service){lake->tables, server->converter,
                               json_object_get(server->identity, "s3_config"), lake->compactor};
@@ -148,11 +154,13 @@ static enum status start_http(struct server *server, struct error *err)
     server->brain = (struct brain_service){lake->brain, server->converter, lake->meta};
     server->s3 = (struct s3_service){lake->meta, lake->blobs};
     struct http_routes s3 = s3_routes(&server->s3);
-    TRY(http_server_start(server->s3_listeners.items[0].socket, &s3, 1, &server->s3_server, err));
-    struct http_routes http[] = {registry_routes(lake->meta), rest_routes(&server->rest),
-                                 pool_routes(&server->pool), brain_routes(&server->brain),
-                                 admin_routes(&server->admin)};
-    return http_server_start(server->http_listeners.items[0].socket, http, COUNT_OF(http),
+    TRY(http_server_start(server->s3_listeners.items[0].socket,
+                          security_http_options(security, &s3, 1), &server->s3_server, err));
+    struct http_routes http[] = {registry_routes(lake->meta),   rest_routes(&server->rest),
+                                 pool_routes(&server->pool),    brain_routes(&server->brain),
+                                 access_routes(security->auth), admin_routes(&server->admin)};
+    return http_server_start(server->http_listeners.items[0].socket,
+                             security_http_options(security, http, COUNT_OF(http)),
                              &server->http_server, err);
 }
 
@@ -172,6 +180,8 @@ static void start_kafka(struct server *server)
     server->kafka_server = kafka_server_start(&(struct kafka_options){
         .streams = server->lake.streams,
         .converter = server->converter,
+        .auth = server->security.auth,
+        .tls = server->security.certificate.context,
         .listeners = server->kafka_listeners.items,
         .listener_count = server->kafka_listeners.count,
         .cluster_id = arena_printf(&server->arena, "%s", uuid_format(server->lake.cluster_id).text),
@@ -193,6 +203,7 @@ static void server_stop(struct server *server)
     http_server_stop(server->s3_server);
     converter_stop(server->converter);
     chores_stop(server->chores);
+    security_close(&server->security);
     lake_close(&server->lake);
     if (server->data_dir_lock >= 0)
         close(server->data_dir_lock);
@@ -229,13 +240,17 @@ enum status server_run(const char *data_dir, const struct config *config, struct
     TRY(listeners_open(config, "http", &server.http_listeners, err));
     TRY(listeners_open(config, "s3", &server.s3_listeners, err));
     TRY(open_storage(&server, data_dir, err));
+    TRY(security_open(&server.security, config, server.lake.meta, data_dir, err));
     start_background(&server);
     start_kafka(&server);
     TRY(start_http(&server, err));
 
-    printf("StreamLake %s is serving %s\n  Kafka    %s\n  Catalog  %s\n  S3       %s\n",
+    OWNED(buf_free) struct buf welcome = {0};
+    TRY(security_welcome(&server.security, config, &welcome, err));
+    printf("StreamLake %s is serving %s\n  Kafka    %s\n  Catalog  %s\n  S3       %s\n%s",
            STREAMLAKE_VERSION, data_dir, json_get_text(server.identity, "kafka"),
-           json_get_text(server.identity, "http"), json_get_text(server.identity, "s3"));
+           json_get_text(server.identity, "http"), json_get_text(server.identity, "s3"),
+           buf_text(&welcome));
     fflush(stdout);
     int received;
     sigwait(&stop_signals, &received);

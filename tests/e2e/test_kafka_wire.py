@@ -67,6 +67,8 @@ def test_every_advertised_version_is_served(start_server, connect):
                 expected = {Error.MEMBER_ID_REQUIRED}
             if call.endswith("_acls"):
                 expected = {Error.SECURITY_DISABLED}
+            if call.startswith("sasl_"):
+                expected = {Error.ILLEGAL_SASL_STATE}
             assert errors_in(wire.response(call, version, frame, 7)) == expected, (call, version)
 
             if (key, version) in their_responses and version < flexible_from:

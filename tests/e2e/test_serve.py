@@ -55,7 +55,6 @@ def test_bad_settings(refusal):
         ("topic.defaults.retension.ms", "1", "did you mean retention.ms?"),
         ("num.partitions", "0", "whole number from 1"),
         ("auto.create.topics.enable", "maybe", "false|true"),
-        ("auth.enable", "true", "supported in this version"),
         ("pool.hot.redundancy", "raid5", "is not replica:N"),
         ("pool.hot.disks", " , ", "names no disk"),
         ("nbd.listen", "127.0.0.1:0", "supported in this version"),
@@ -63,15 +62,6 @@ def test_bad_settings(refusal):
         assert cause in refusal({name: value}, status=2), name
     assert "is not HOST:PORT" in refusal({"kafka.listen": "9092"})
     assert "an address for each" in refusal({"kafka.advertise": "127.0.0.1:1,127.0.0.1:2"})
-
-
-@pytest.mark.parametrize("listener", FREE_PORTS)
-def test_a_listener_off_loopback_needs_consent(refusal, listener):
-    # The port is taken, so that nothing could listen even if the check were missing.
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        problem = refusal({listener: f"0.0.0.0:{taken.getsockname()[1]}"})
-    assert problem.startswith(f"{listener}: 0.0.0.0 is not loopback")
-    assert "auth.enable=false" in problem
 
 
 def test_a_bad_file_or_variable_is_named(refusal, tmp_path):
