@@ -1,0 +1,75 @@
+/* A backup's folder: the file `image`, and packs that hold at least the PLogs that it lists.
+ *
+ * 1. A file gets its name only once it is checked and durable.
+ * 2. A new image replaces the old one only once all its PLogs are there, and packs go only after
+ *    that. So the folder always holds a whole backup, once it has held one.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/random.h"
+#include "format/parcel.h"
+
+#define IMAGE_FILE "image"
+#define NEW_IMAGE_FILE "partial-image"
+#define NEW_PACK_FILE "partial-pack"
+
+/* A PLog of the image. */
+struct wanted_plog {
+    struct listed_plog plog;
+    const char *pack; /* the one to take it from; NULL while none is known to have it */
+};
+
+struct backup_pack {
+    const char *name;
+    bool is_used;
+};
+
+struct backup_folder {
+    const char *path;
+    int fd; /* it holds the lock; start with -1 */
+    struct arena arena;
+    json_t *head; /* of the image that was read last */
+    json_t *end;
+    VEC(struct wanted_plog) wanted; /* by id */
+    VEC(struct backup_pack) packs;
+};
+
+/* To write, it is created if need be, and must hold nothing but a backup. Close it in any case. */
+MUST_USE enum status backup_folder_open(struct backup_folder *folder, const char *path,
+                                        bool to_write, struct error *err);
+void backup_folder_close(struct backup_folder *folder);
+/* `mode` is fopen's "r" or "w". */
+MUST_USE enum status backup_file_open(struct backup_folder *folder, const char *name,
+                                      const char *mode, FILE **out, struct error *err);
+/* Makes a file durable under a new name. */
+MUST_USE enum status backup_file_publish(struct backup_folder *folder, const char *name,
+                                         const char *new_name, struct error *err);
+/* Removes the packs that are not used, and partial files. */
+MUST_USE enum status backup_folder_tidy(struct backup_folder *folder, struct error *err);
+
+/* Gets each parcel of keys, or each PLog that is to be taken from the pack. */
+typedef enum status parcel_visit(void *context, const struct parcel *parcel, struct error *err);
+
+/* Reads only the head. */
+MUST_USE enum status backup_read_head(struct backup_folder *folder, const char *name, json_t **out,
+                                      struct error *err);
+/* Checks a whole image, and notes what it wants. `visit` may be NULL. */
+MUST_USE enum status backup_read_image(struct backup_folder *folder, const char *name,
+                                       parcel_visit *visit, void *context, struct error *err);
+
+enum pack_scrutiny {
+    PACK_TRUST_LIST = 0,
+    PACK_CHECK_BYTES = 1,
+    PACK_SKIP_SPARSE = 2, /* it is not used if most of its bytes are not wanted */
+};
+
+/* Chooses the file `name` for the wanted PLogs in it that have no pack yet, as `pack->name`. */
+MUST_USE enum status backup_adopt_pack(struct backup_folder *folder, const char *name,
+                                       struct backup_pack *pack, unsigned scrutiny,
+                                       struct error *err);
+/* Adds what is to be taken from a pack to `out`, as a list. */
+MUST_USE enum status backup_list_pack(struct backup_folder *folder, const struct backup_pack *pack,
+                                      struct buf *out, struct error *err);
+MUST_USE enum status backup_read_pack(struct backup_folder *folder, const struct backup_pack *pack,
+                                      parcel_visit *visit, void *context, struct error *err);
