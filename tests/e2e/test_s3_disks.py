@@ -12,10 +12,9 @@ from holdings import BUCKET, Holdings, pool
 from seaweed import disk
 
 
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    with seaweed.Seaweed(tmp_path_factory.mktemp("seaweed")) as running:
-        yield running.port
+@pytest.fixture
+def store(services):
+    return services.seaweed.port
 
 
 @pytest.fixture(autouse=True)
