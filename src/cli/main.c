@@ -1,4 +1,5 @@
 #include "cli/access.h"
+#include "cli/backup.h"
 #include "cli/brain.h"
 #include "cli/commands.h"
 #include "cli/group.h"
@@ -128,12 +129,16 @@ static const struct command commands[] = {
     {"acl remove", "USER RIGHTS", 2, 2, "Remove the ACLs that 'acl add' makes of the same words.",
      acl_flags, run_acl_remove},
     {"acl list", "", 0, 0, "List the ACLs.", acl_list_flags, run_acl_list},
+    {"backup", "FOLDER", 1, 1, "Copy the running server to a folder; later runs copy what is new.",
+     FLAGS({"verify", NULL, "also check what earlier runs copied, and mend it"}), run_backup},
+    {"restore", "[FOLDER]", 0, 1, "Fill a new, empty server or cluster from a backup. It resumes.",
+     FLAGS({"dry-run", NULL, "only check every byte of the backup"},
+           {"cancel", NULL, "give up an interrupted restore, and leave the server empty"}),
+     run_restore},
     {"reference", "", 0, 0, "Print every setting and Kafka call, in Markdown.", NULL, run_reference,
      .is_server = true},
 
     {"demo"},
-    {"backup"},
-    {"restore"},
     {"erase"},
     {"table retype"},
     {"table clone"},

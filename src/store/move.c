@@ -32,8 +32,8 @@ static enum status copy_shards(struct pool *pool, struct plog_source *source,
 }
 
 /* A hole is carried along only once a scrub has found that no replica can fill it. */
-static enum status load_whole(struct pool *pool, struct plog_source *source, struct image *out,
-                              struct error *err)
+enum status move_load_whole(struct pool *pool, struct plog_source *source, struct image *out,
+                            struct error *err)
 {
     const struct plog_record *record = &source->record;
     TRY(image_load(source, 0, out, err));
@@ -52,7 +52,7 @@ static enum status write_fresh(struct pool *pool, const struct plog_record *reco
     TRY(copy_shards(pool, &source, after, &fresh, err));
     if (fresh == 0)
         return OK;
-    TRY(load_whole(pool, &source, &image, err));
+    TRY(move_load_whole(pool, &source, &image, err));
     return write_pieces(pool, after, fresh, image_from(&image, 0), false, err);
 }
 
@@ -61,7 +61,7 @@ static enum status check_kept(struct pool *pool, const struct plog_record *after
 {
     OWNED(source_free) struct plog_source source = {pool->members, *after};
     OWNED(image_free) struct image image = {0};
-    return load_whole(pool, &source, &image, err);
+    return move_load_whole(pool, &source, &image, err);
 }
 
 enum status move_run(struct pool *pool, const struct plog_record *record, const struct move *move,

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "store/image.h"
 #include "store/keeper.h"
-#include "store/layout.h"
 
 struct move {
     enum pool_job job;
@@ -25,6 +25,9 @@ bool plan_move(struct pool *pool, const struct plog_record *record, enum tier ti
 bool plan_shift(const struct plog_record *record, const struct member *from,
                 const struct member *to, struct move *out);
 
-/* move.c. The commit stores all of `record`, with its new layout. */
+/* move.c. Fails if an entry cannot be read, unless it is known to be lost for good. */
+MUST_USE enum status move_load_whole(struct pool *pool, struct plog_source *source,
+                                     struct image *out, struct error *err);
+/* The commit stores all of `record`, with its new layout. */
 MUST_USE enum status move_run(struct pool *pool, const struct plog_record *record,
                               const struct move *move, struct error *err);

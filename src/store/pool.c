@@ -1,5 +1,6 @@
 #include "base/checksum.h"
 #include "cluster/cluster.h"
+#include "store/pins.h"
 #include "store/pool_internal.h"
 
 #include <inttypes.h>
@@ -38,9 +39,11 @@ enum status pool_next_id(struct pool *pool, uint64_t *out, struct error *err)
     return batch_take_ids(&unused, PLOG_COUNTER, 0, out, err);
 }
 
-static enum status choose_layout(struct pool *pool, bool whole, enum claim claim,
-                                 struct plog_record *record, struct error *err)
+enum status pool_place(struct pool *pool, bool whole, enum claim claim, struct plog_record *record,
+                       struct error *err)
 {
+    struct key key = plog_key(record->info.id);
+    record->shard = crc32c(0, key_view(&key)) % LOGICAL_SHARDS;
     struct plog_layout *layout = &record->layout;
     layout->shape = members_redundancy(pool->members, TIER_HOT);
     struct disk_wish wish = {TIER_HOT, record->shard, claim};
@@ -60,9 +63,7 @@ static enum status try_reserve(struct pool *pool, bool whole, enum claim claim,
 {
     OWNED(batch_free) struct meta_batch batch = {.meta = pool->meta};
     TRY(batch_take_ids(&batch, PLOG_COUNTER, 1, &record->info.id, err));
-    struct key key = plog_key(record->info.id);
-    record->shard = crc32c(0, key_view(&key)) % LOGICAL_SHARDS;
-    TRY(choose_layout(pool, whole, claim, record, err));
+    TRY(pool_place(pool, whole, claim, record, err));
     plog_record_stage(&batch, record);
     return batch_commit(&batch, err);
 }
@@ -148,11 +149,26 @@ static enum status mark_dead(struct doomed *doomed, const uint64_t *ids, size_t 
     for (size_t i = 0; i < count; i++) {
         struct plog_record record;
         TRY(get_record(batch, ids[i], &record, err));
-        record.info.state = PLOG_DEAD;
-        plog_record_stage(batch, &record);
+        if (record.info.state != PLOG_DEAD) {
+            record.info.state = PLOG_DEAD;
+            plog_record_stage(batch, &record);
+        }
         vec_push(&doomed->records, record);
     }
     return batch_commit(batch, err);
+}
+
+/* They stay listed as dead, so reclaim comes back to them. */
+static enum status spare_pinned(struct doomed *doomed, struct error *err)
+{
+    uint64_t below;
+    TRY(pool_pinned_below(doomed->pool, &below, err));
+    size_t count = 0;
+    vec_each(record, &doomed->records)
+        if (record->info.id >= below)
+            doomed->records.items[count++] = *record;
+    doomed->records.count = count;
+    return OK;
 }
 
 static void remove_doomed(void *context, size_t index)
@@ -168,6 +184,7 @@ enum status pool_remove_all(struct pool *pool, const uint64_t *ids, size_t count
 {
     OWNED(doomed_free) struct doomed doomed = {pool};
     TRY(mark_dead(&doomed, ids, count, batch, err));
+    TRY(spare_pinned(&doomed, err));
     OWNED(batch_free) struct meta_batch unlisting = {.meta = pool->meta};
     for (size_t width; doomed.first < doomed.records.count; doomed.first += width) {
         width = MIN(doomed.records.count - doomed.first, REMOVED_AT_ONCE);

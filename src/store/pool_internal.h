@@ -17,6 +17,9 @@ struct plog_sink {
 
 /* The id that the next PLog will have. */
 MUST_USE enum status pool_next_id(struct pool *pool, uint64_t *out, struct error *err);
+/* Gives a record its shard and its disks. */
+MUST_USE enum status pool_place(struct pool *pool, bool whole, enum claim claim,
+                                struct plog_record *record, struct error *err);
 /* Chooses the disks of a new PLog, and lists it as being created. With `whole`, it may be shards
  * from the start. */
 MUST_USE enum status pool_reserve(struct pool *pool, enum plog_kind kind, bool whole,

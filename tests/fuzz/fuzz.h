@@ -22,6 +22,7 @@ struct target {
 
 /* One for each fuzz_NAME.c. */
 #define EACH_TARGET(X) \
+    X(backups)         \
     X(batches) X(commits) X(disks) X(iceberg) X(json) X(kafka) X(layout) X(s3) X(shapes) X(text)
 #define DECLARE_TARGET(name) extern const struct subject name##_subjects[];
 EACH_TARGET(DECLARE_TARGET)
