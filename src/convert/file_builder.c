@@ -31,6 +31,10 @@ enum status file_builder_add(struct file_builder *builder, int32_t partition,
         TRY(flush_block(builder, err));
     size_t cost_before = shredder->cost_bytes;
     enum shred_outcome outcome = shredder_add(shredder, partition, record, arrival_ms);
+    if (shredder->wire.failure.code != OK) {
+        *err = shredder->wire.failure;
+        return error_prefix(err, "read the schema registry");
+    }
     builder->stale |= outcome != SHRED_DONE;
     builder->mismatched |= outcome == SHRED_MISMATCH;
     builder->cost_bytes +=

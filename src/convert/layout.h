@@ -35,7 +35,7 @@ enum {
 enum residue_kind {
     RESIDUE_TIMESTAMP = 1,
     RESIDUE_HEADERS = 2,
-    RESIDUE_VALUE = 3,
+    RESIDUE_VALUE = 3, /* with a recipe, a patch */
     RESIDUE_HOLE_TEXT = 4,
     RESIDUE_HOLE_ZEROS = 5,
     RESIDUE_HOLE_ESCAPES = 6,

@@ -1,17 +1,23 @@
 #include "convert/shredder.h"
 
+#include "format/patch.h"
 #include "format/text.h"
 
 /* What a row's value turned into. */
 struct decoded {
     int32_t code;
     struct pattern *pattern;
-    struct error why; /* for VALUE_IS_RAW; its message may be empty */
+    struct wire_plan *plan; /* set if the value was split by it */
+    struct error why;       /* for VALUE_IS_RAW; its message may be empty */
 };
 
 void shredder_start_block(struct shredder *shredder)
 {
     struct inference *inference = shredder->inference;
+    shredder->wire.inference = inference;
+    shredder->wire.resolver = shredder->resolver;
+    shredder->wire.debezium = shredder->debezium;
+    wire_start_block(&shredder->wire, inference->changed);
     if (inference->changed || shredder->columns.count == 0) {
         schema_index(&inference->schema);
         columns_for_schema(&inference->schema, &shredder->columns);
@@ -34,6 +40,7 @@ void shredder_free(struct shredder *shredder)
     columns_free(&shredder->columns);
     patterns_free(&shredder->patterns);
     match_free(&shredder->match);
+    wire_free(&shredder->wire);
     debezium_reader_free(&shredder->events);
     buf_free(&shredder->residue);
     rebuilder_free(&shredder->rebuilder);
@@ -72,31 +79,68 @@ static enum status find_pattern(struct shredder *shredder, struct view value, st
     return OK;
 }
 
-static struct view row_of(struct shredder *shredder, struct view json)
+/* `prefix_bytes` come before the JSON of a value in the wire format. */
+static void decode_text(struct shredder *shredder, struct view value, size_t prefix_bytes,
+                        struct decoded *out)
 {
-    return shredder->debezium ? debezium_row(&shredder->events, json, &shredder->op) : json;
-}
-
-static void decode(struct shredder *shredder, struct view value, struct decoded *out)
-{
-    enum table_format format = shredder->format;
-    out->code = value.data ? VALUE_IS_RAW : VALUE_IS_NULL;
-    out->pattern = NULL;
-    shredder->op = 0;
-    out->why.message[0] = 0;
-    if (value.data == NULL || format == TABLE_FORMAT_RAW)
-        return;
-    if (!utf8_is_valid(value)) {
+    bool may_be_text = shredder->format == TABLE_FORMAT_AUTO && prefix_bytes == 0;
+    struct view text = view_from(value, prefix_bytes);
+    if (!utf8_is_valid(text)) {
         error_set(&out->why, ERR_INVALID, "the value is not UTF-8");
-    } else if (format == TABLE_FORMAT_TEXT ||
-               (format == TABLE_FORMAT_AUTO && !json_opens_object(value))) {
+    } else if (shredder->format == TABLE_FORMAT_TEXT || (may_be_text && !json_opens_object(text))) {
         out->code = VALUE_IS_TEXT;
-    } else if (find_pattern(shredder, row_of(shredder, value), &out->pattern, &out->why) == OK) {
+    } else if (find_pattern(shredder,
+                            shredder->debezium
+                                ? debezium_row(&shredder->events, text, &shredder->op)
+                                : value,
+                            &out->pattern, &out->why) == OK) {
         out->code = VALUE_FIRST_SHAPE;
     } else {
         out->pattern = NULL;
-        if (format == TABLE_FORMAT_AUTO && out->why.code == ERR_INVALID)
+        if (may_be_text && out->why.code == ERR_INVALID)
             out->code = VALUE_IS_TEXT;
+    }
+}
+
+static enum status find_plan(struct shredder *shredder, const struct record *record,
+                             struct wire_plan **out, struct error *err)
+{
+    enum table_format format = shredder->format;
+    enum wire_format wanted = format == TABLE_FORMAT_AVRO       ? WIRE_AVRO
+                              : format == TABLE_FORMAT_PROTOBUF ? WIRE_PROTOBUF
+                                                                : WIRE_JSON;
+    size_t used_before = shredder->wire.arena.used_bytes;
+    enum status status = wire_find_plan(&shredder->wire, record,
+                                        format == TABLE_FORMAT_AUTO ? NULL : &wanted, out, err);
+    shredder->cost_bytes += shredder->wire.arena.used_bytes - used_before;
+    /* JSON can be read without the schema that a header names. */
+    if (wanted == WIRE_JSON && status == ERR_NOT_FOUND && json_opens_object(record->value))
+        return OK;
+    if (status == OK && *out == NULL && wanted != WIRE_JSON)
+        return error_set(err, ERR_INVALID, "the value is not in the schema registry's wire format");
+    return status;
+}
+
+static void decode(struct shredder *shredder, const struct record *record, struct decoded *out)
+{
+    struct view value = record->value;
+    struct wire_plan *plan = NULL;
+    out->code = value.data ? VALUE_IS_RAW : VALUE_IS_NULL;
+    out->pattern = NULL;
+    out->plan = NULL;
+    out->why.message[0] = 0;
+    shredder->op = 0;
+    if (value.data == NULL || shredder->format == TABLE_FORMAT_RAW)
+        return;
+    if (shredder->format != TABLE_FORMAT_TEXT &&
+        (find_plan(shredder, record, &plan, &out->why) != OK || shredder->inference->changed))
+        return;
+    if (plan == NULL || plan->format == WIRE_JSON) {
+        decode_text(shredder, value, plan ? plan->prefix.size : 0, out);
+    } else if (wire_split(&shredder->wire, plan, value, &out->why) == OK) {
+        out->code = VALUE_FIRST_SHAPE;
+        out->plan = plan;
+        shredder->op = shredder->wire.op;
     }
 }
 
@@ -172,8 +216,16 @@ static void put_headers(struct shredder *shredder, struct view headers)
     }
 }
 
-static void put_fields(struct shredder *shredder, const struct pattern *pattern)
+static void put_fields(struct shredder *shredder, const struct decoded *decoded)
 {
+    const struct pattern *pattern = decoded->pattern;
+    const struct splitter *split = &shredder->wire.split;
+    if (decoded->plan != NULL) {
+        split_append(split, &shredder->columns, shredder->rows);
+        shredder->cost_bytes += split->cells.count * sizeof(int32_t) + split->cell_bytes -
+                                MIN(split->cell_bytes, split->body.size);
+        return;
+    }
     if (pattern != NULL) {
         pattern_append(pattern, &shredder->match, &shredder->columns, shredder->rows);
         shredder->cost_bytes += pattern->levels.count * sizeof(int16_t);
@@ -190,36 +242,74 @@ static void put_fields(struct shredder *shredder, const struct pattern *pattern)
     shredder->cost_bytes += shredder->columns.count * sizeof(int16_t);
 }
 
+/* A shape's text goes into the first row of a block that has it. */
+static void put_shape(struct shredder *shredder, int32_t *code, struct view text)
+{
+    bool is_new = *code == 0;
+    if (is_new)
+        *code = shredder->next_code++;
+    put_number(shredder, COLUMN_SHAPE, *code);
+    put_bytes(shredder, COLUMN_SHAPE_TEXT, is_new ? text : (struct view){0});
+}
+
 static void put_value(struct shredder *shredder, struct view value, const struct decoded *decoded)
 {
     struct pattern *pattern = decoded->pattern;
+    struct wire_plan *plan = decoded->plan;
     struct view none = {0};
     bool is_raw = decoded->code == VALUE_IS_RAW;
-    put_fields(shredder, pattern);
+    put_fields(shredder, decoded);
     put_bytes(shredder, COLUMN_TEXT, decoded->code == VALUE_IS_TEXT ? value : none);
     put_bytes(shredder, COLUMN_RAW, is_raw ? value : none);
     put_bytes(shredder, COLUMN_ERROR,
               is_raw && decoded->why.message[0] ? view_text(decoded->why.message) : none);
-    put_bytes(shredder, COLUMN_EXTRA, pattern ? pattern->extra : none);
+    put_bytes(shredder, COLUMN_EXTRA,
+              pattern ? pattern->extra
+              : plan  ? split_extra(&shredder->wire.split)
+                      : none);
 
-    int32_t code = decoded->code;
-    struct view new_shape = none;
-    if (pattern != NULL && (shredder->verbatim || shredder->debezium)) {
-        code = VALUE_IS_RESIDUE;
+    bool is_whole = decoded->code == VALUE_FIRST_SHAPE &&
+                    (shredder->verbatim || (shredder->debezium && pattern != NULL));
+    if (is_whole || decoded->code != VALUE_FIRST_SHAPE) {
+        put_number(shredder, COLUMN_SHAPE, is_whole ? VALUE_IS_RESIDUE : decoded->code);
+        put_bytes(shredder, COLUMN_SHAPE_TEXT, none);
+    } else if (pattern != NULL) {
+        put_shape(shredder, &pattern->code, pattern->text);
+        buf_put_view(&shredder->residue, buf_view(&shredder->match.residue));
+    } else if (plan != NULL) {
+        put_shape(shredder, &plan->code, plan->recipe);
+    }
+    if (is_whole) {
         buf_put_u8(&shredder->residue, RESIDUE_VALUE);
         buf_put_sized(&shredder->residue, value);
-    } else if (pattern != NULL) {
-        if (pattern->code == 0) {
-            pattern->code = shredder->next_code++;
-            new_shape = pattern->text;
-        }
-        code = pattern->code;
-        buf_put_view(&shredder->residue, buf_view(&shredder->match.residue));
     }
-    put_number(shredder, COLUMN_SHAPE, code);
-    put_bytes(shredder, COLUMN_SHAPE_TEXT, new_shape);
     put_bytes(shredder, COLUMN_RESIDUE,
               shredder->residue.size ? buf_view(&shredder->residue) : none);
+}
+
+/* Adds to the last row's residue what turns its recipe's bytes into the original. Only encoding can
+ * tell whether that is needed, so it comes after the row's rebuild, and then finishes that too. */
+static bool add_patch(struct shredder *shredder, const struct row *row, struct view original)
+{
+    struct buf *rebuilt = &shredder->rebuilt;
+    struct buf *patch = &shredder->wire.scratch;
+    patch->size = 0;
+    patch_make(view_of(buf_view(rebuilt).data, (size_t)row->value_size), original, patch);
+
+    struct column *residues = own(shredder, COLUMN_RESIDUE);
+    if (shredder->residue.size == 0) {
+        residues->definitions.count--;
+        shredder->rebuilder.next_values[shredder->own[COLUMN_RESIDUE]]++;
+    } else {
+        residues->values.count--;
+        residues->bytes.size -= shredder->residue.size;
+    }
+    buf_put_u8(&shredder->residue, RESIDUE_VALUE);
+    buf_put_sized(&shredder->residue, buf_view(patch));
+    put_bytes(shredder, COLUMN_RESIDUE, buf_view(&shredder->residue));
+
+    rebuilt->size = (size_t)row->value_size;
+    return patch_apply(buf_view(patch), rebuilt, 0) && view_equal(buf_view(rebuilt), original);
 }
 
 static bool same_bytes(struct view a, struct view b)
@@ -227,7 +317,8 @@ static bool same_bytes(struct view a, struct view b)
     return (a.data == NULL) == (b.data == NULL) && view_equal(a, b);
 }
 
-static bool comes_back(struct shredder *shredder, int32_t partition, const struct record *record)
+static bool comes_back(struct shredder *shredder, int32_t partition, const struct record *record,
+                       bool by_recipe)
 {
     struct row row;
     shredder->rebuilt.size = 0;
@@ -236,14 +327,16 @@ static bool comes_back(struct shredder *shredder, int32_t partition, const struc
     struct record back = row_record(&row, &shredder->rebuilt);
     return row.partition == partition && back.offset == record->offset &&
            back.timestamp == record->timestamp && same_bytes(back.key, record->key) &&
-           same_bytes(back.value, record->value) && same_bytes(back.headers, record->headers);
+           same_bytes(back.headers, record->headers) &&
+           (same_bytes(back.value, record->value) ||
+            (by_recipe && add_patch(shredder, &row, record->value)));
 }
 
 enum shred_outcome shredder_add(struct shredder *shredder, int32_t partition,
                                 const struct record *record, int64_t arrival_ms)
 {
     struct decoded decoded;
-    decode(shredder, record->value, &decoded);
+    decode(shredder, record, &decoded);
     if (shredder->inference->changed) {
         shredder_start_block(shredder);
         return SHRED_SCHEMA_CHANGED;
@@ -262,5 +355,6 @@ enum shred_outcome shredder_add(struct shredder *shredder, int32_t partition,
     if (shredder->unchecked)
         return SHRED_DONE;
     shredder->checksum = record_checksum(shredder->checksum, partition, record);
-    return comes_back(shredder, partition, record) ? SHRED_DONE : SHRED_MISMATCH;
+    bool by_recipe = decoded.plan != NULL && !shredder->verbatim;
+    return comes_back(shredder, partition, record, by_recipe) ? SHRED_DONE : SHRED_MISMATCH;
 }

@@ -47,6 +47,7 @@ static const struct logical {
     {"io.debezium.time.Timestamp", "long", MEANS_MILLIS, TYPE_TIMESTAMP},
     {"io.debezium.time.MicroTimestamp", "long", MEANS_MICROS, TYPE_TIMESTAMP},
     {"io.debezium.time.NanoTimestamp", "long", MEANS_NANOS, TYPE_TIMESTAMP},
+    {"io.debezium.time.ZonedTimestamp", "string", MEANS_TIME_TEXT, TYPE_TIMESTAMPTZ},
     {"io.debezium.time.Time", "int", MEANS_MILLIS, TYPE_TIME},
     {"io.debezium.time.MicroTime", "long", MEANS_MICROS, TYPE_TIME},
     {"io.debezium.time.NanoTime", "long", MEANS_NANOS, TYPE_TIME},

@@ -180,7 +180,7 @@ static const json_t *only_choice(const json_t *node)
 static const struct wire_type *scalar_of(struct typing *typing, enum field_type column)
 {
     struct wire_type *type = wire_type_new(typing->schema, WIRE_SCALAR, type_name(column), 0);
-    type->scalar.meaning = MEANS_JSON;
+    type->scalar.meaning = MEANS_BYTES; /* any would do, as only `column` is used */
     type->column = column;
     return type;
 }

@@ -49,7 +49,7 @@ json_t *wire_scalar_to_json(struct wire_reader *reader, const struct wire_type *
     if (!wire_convert(reader, type, true, &value)) {
         if (value.bytes.data == NULL)
             return json_integer((json_int_t)value.number);
-        form.type = type->column == TYPE_UUID ? TYPE_STRING : TYPE_BINARY;
+        form.type = type->column == TYPE_DECIMAL ? TYPE_BINARY : TYPE_STRING;
     }
     if (type->scalar.meaning == MEANS_SYMBOL)
         wire_count(reader, value.bytes.size / NAME_BYTES_PER_VALUE);

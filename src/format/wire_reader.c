@@ -339,6 +339,11 @@ bool wire_convert(struct wire_reader *reader, const struct wire_type *type, bool
         return convert_uuid(reader, value);
     case MEANS_DAYS:
         return set_time(type->column, (__int128)number * DAY_MICROS, value);
+    case MEANS_TIME_TEXT:
+        return timestamp_parse(value->bytes, &number, &(struct time_style){0}, &(bool){0}) &&
+               set_time(type->column, number, value);
+    case MEANS_SECONDS:
+        return set_time(type->column, (__int128)number * SECOND_MICROS, value);
     case MEANS_MILLIS:
         return set_time(type->column, (__int128)number * 1000, value);
     case MEANS_MICROS:

@@ -55,6 +55,8 @@ enum wire_meaning {
     MEANS_DATE_MESSAGE = 18,
     MEANS_TIME_MESSAGE = 19,
     MEANS_JSON = 20, /* the column shows it as JSON text, from which it cannot be rebuilt */
+    MEANS_SECONDS = 21,
+    MEANS_TIME_TEXT = 22,
 };
 
 enum wire_kind {

@@ -1,0 +1,376 @@
+/* Encodes a row by a recipe. Stored patches depend on every byte that this writes, also for values
+ * that a column lacks, so that can never change. Each function moves the levels of every leaf below
+ * its node past one value. */
+#include "convert/recipe_nodes.h"
+#include "format/patch.h"
+#include "format/timestamp.h"
+#include "format/value.h"
+#include "format/wire_reader.h"
+
+#include "base/random.h"
+
+static inline int16_t definition_of(const struct recipe *recipe, const struct recipe_node *leaf)
+{
+    const struct column *column = leaf->column;
+    size_t at = leaf->lists > 0 ? leaf->level : recipe->row;
+    if (at < column->definitions.count)
+        return column->definitions.items[at];
+    return leaf->lists > 0 ? 0 : column->max_definition;
+}
+
+static inline bool is_present(const struct recipe *recipe, const struct recipe_node *node)
+{
+    return node->probe != NULL && definition_of(recipe, node->probe) >= node->definition;
+}
+
+static void pass_over(struct recipe_node *node)
+{
+    node->level++;
+    vec_each(child, &node->children)
+        pass_over(child);
+}
+
+static size_t count_items(const struct recipe *recipe, const struct recipe_node *list)
+{
+    if (definition_of(recipe, list->probe) <= list->definition)
+        return 0;
+    const struct column *column = list->probe->column;
+    size_t count = 1;
+    for (size_t at = list->probe->level + 1;
+         at < column->repetitions.count && column->repetitions.items[at] > list->lists; at++)
+        count += column->repetitions.items[at] == list->lists + 1;
+    return count;
+}
+
+/* Of a leaf that is present. */
+static inline struct wire_value take_value(struct recipe *recipe, struct recipe_node *leaf)
+{
+    const struct column *column = leaf->column;
+    size_t index = recipe->next_values[leaf->position];
+    leaf->level++;
+    if (index >= column->values.count) {
+        recipe->failed = true;
+        return (struct wire_value){0};
+    }
+    recipe->next_values[leaf->position] = index + 1;
+    __builtin_prefetch(column->values.items + index + 16);
+    if (!column->holds_bytes)
+        return (struct wire_value){(uint64_t)column->values.items[index]};
+    struct view bytes = column_bytes(column, index);
+    __builtin_prefetch(bytes.data + 192);
+    return (struct wire_value){.bytes = bytes};
+}
+
+static uint64_t number_of_symbol(const struct wire_symbols *symbols, struct view name)
+{
+    for (size_t low = 0, high = symbols->count; low < high;) {
+        const struct wire_symbol *symbol = &symbols->items[(low + high) / 2];
+        int order = view_compare(name, symbol->name);
+        if (order == 0)
+            return (uint64_t)symbol->number;
+        if (order > 0)
+            low = (low + high) / 2 + 1;
+        else
+            high = (low + high) / 2;
+    }
+    int64_t number;
+    return view_to_integer(name, &number) ? (uint64_t)number : 0;
+}
+
+/* Undoes wire_convert for the values that are numbers on the wire, or are the same bytes. */
+static inline struct wire_value restore(const struct recipe_node *leaf, struct wire_value value)
+{
+    union {
+        uint64_t wide_bits;
+        uint32_t narrow_bits;
+        double as_double;
+        float as_float;
+    } real = {value.number};
+    switch (leaf->scalar.meaning) {
+    case MEANS_FLOAT:
+        real.as_float = (float)real.as_double;
+        return (struct wire_value){real.narrow_bits};
+    case MEANS_UNSIGNED_LONG:
+        return (struct wire_value){(uint64_t)value_decimal(value.bytes)};
+    case MEANS_SYMBOL:
+        return (struct wire_value){number_of_symbol(&leaf->scalar.symbols, value.bytes)};
+    case MEANS_SECONDS:
+        return (struct wire_value){(uint64_t)((int64_t)value.number / SECOND_MICROS)};
+    case MEANS_MILLIS:
+        return (struct wire_value){(uint64_t)((int64_t)value.number / 1000)};
+    case MEANS_NANOS:
+        return (struct wire_value){value.number * 1000};
+    default:
+        return value;
+    }
+}
+
+/* Starts something that follows its length, for which one byte is left. */
+static size_t begin_sized(struct buf *out)
+{
+    buf_put_u8(out, 0);
+    return out->size;
+}
+
+static void end_sized(struct buf *out, size_t start, enum wire_coding coding)
+{
+    size_t size = out->size - start;
+    uint64_t length = coding == CODING_SIZED ? size * 2 : size;
+    size_t more = uvarint_size(length) - 1;
+    if (more > 0) {
+        buf_extend(out, more);
+        memmove(out->data + start + more, out->data + start, size);
+    }
+    uint8_t *to = out->data + start - 1;
+    for (; length >= 0x80; length >>= 7)
+        *to++ = (uint8_t)(length | 0x80);
+    *to = (uint8_t)length;
+}
+
+static void put_decimal(const struct recipe_node *leaf, struct wire_value value, struct buf *out)
+{
+    __int128 unscaled = value.bytes.data ? value_decimal(value.bytes) : (int64_t)value.number;
+    if (leaf->scalar.coding != CODING_FIXED) {
+        size_t start = begin_sized(out);
+        value_put_decimal(out, unscaled);
+        end_sized(out, start, CODING_SIZED);
+        return;
+    }
+    uint8_t *to = buf_extend(out, leaf->scalar.size);
+    for (size_t i = leaf->scalar.size; i-- > 0; unscaled >>= 8)
+        to[i] = (uint8_t)unscaled;
+}
+
+static void put_uuid(struct view bytes, struct buf *out)
+{
+    struct uuid uuid;
+    struct cursor in = cursor_of(bytes);
+    cursor_copy(&in, &uuid, sizeof uuid);
+    buf_put_sized(out, view_text(uuid_format(uuid).text));
+}
+
+static void put_time_text(enum wire_coding coding, int64_t micros, struct buf *out)
+{
+    uint8_t digits = micros % 1000 ? 6 : micros % SECOND_MICROS ? 3 : 0;
+    size_t start = begin_sized(out);
+    uint8_t *to = buf_reserve(out, TIMESTAMP_MAX_BYTES);
+    out->size += (size_t)(timestamp_print(to, micros, (struct time_style){ZONE_Z, 0, digits}) - to);
+    end_sized(out, start, coding);
+}
+
+static void put_time_message(enum wire_meaning meaning, int64_t number, struct buf *out)
+{
+    int64_t seconds = floor_divide(number, SECOND_MICROS);
+    int64_t nanos = (number % SECOND_MICROS + SECOND_MICROS) % SECOND_MICROS * 1000;
+    struct date date = date_from_days(meaning == MEANS_DATE_MESSAGE ? (int32_t)number : 0);
+    const int64_t parts[][4] = {
+        {seconds, nanos},
+        {date.year, date.month, date.day},
+        {seconds / 3600, seconds / 60 % 60, seconds % 60, nanos},
+    };
+    size_t start = begin_sized(out);
+    for (size_t i = 0; i < COUNT_OF(parts[0]); i++) {
+        int64_t part = parts[meaning - MEANS_TIMESTAMP_MESSAGE][i];
+        if (part != 0) {
+            buf_put_uvarint(out, (i + 1) << 3);
+            buf_put_uvarint(out, (uint64_t)part);
+        }
+    }
+    end_sized(out, start, CODING_DELIMITED);
+}
+
+/* The bytes are a column's, so their slack can be read. */
+static inline void put_bytes(struct buf *out, struct view bytes)
+{
+    if (bytes.size > 0 && bytes.size <= COLUMN_SLACK_BYTES) {
+        memcpy(buf_reserve(out, COLUMN_SLACK_BYTES), bytes.data, COLUMN_SLACK_BYTES);
+        out->size += bytes.size;
+    } else {
+        buf_put_view(out, bytes);
+    }
+}
+
+static inline void put_coded(enum wire_coding coding, struct wire_value value, struct buf *out)
+{
+    switch (coding) {
+    case CODING_BYTE:
+    case CODING_VARINT:
+        buf_put_uvarint(out, value.number);
+        break;
+    case CODING_ZIGZAG:
+        buf_put_varint(out, (int64_t)value.number);
+        break;
+    case CODING_FIXED32:
+        buf_put_u32(out, __builtin_bswap32((uint32_t)value.number));
+        break;
+    case CODING_FIXED64:
+        buf_put_u64(out, __builtin_bswap64(value.number));
+        break;
+    case CODING_SIZED:
+    case CODING_DELIMITED:
+        buf_put_uvarint(out, value.bytes.size << (coding == CODING_SIZED));
+        put_bytes(out, value.bytes);
+        break;
+    default:
+        put_bytes(out, value.bytes);
+    }
+}
+
+/* `tagged` puts Protobuf's tag first, or leaves out both if the value is the implied one. */
+static inline void put_leaf(struct recipe *recipe, struct recipe_node *leaf, bool tagged)
+{
+    struct buf *out = recipe->out;
+    if (definition_of(recipe, leaf) < leaf->definition) {
+        leaf->level++;
+        return;
+    }
+    struct wire_value value = restore(leaf, take_value(recipe, leaf));
+    if (tagged) {
+        if (leaf->flags & RECIPE_OMITS_IMPLIED && value.number == leaf->implied.number &&
+            view_equal(value.bytes, leaf->implied.bytes))
+            return;
+        buf_put_uvarint(out, leaf->tag);
+    }
+    enum wire_meaning meaning = leaf->scalar.meaning;
+    if (leaf->role != ROLE_LEAF)
+        put_coded(leaf->scalar.coding, (struct wire_value){0}, out);
+    else if (meaning == MEANS_DECIMAL)
+        put_decimal(leaf, value, out);
+    else if (meaning == MEANS_UUID_TEXT)
+        put_uuid(value.bytes, out);
+    else if (meaning == MEANS_TIME_TEXT)
+        put_time_text(leaf->scalar.coding, (int64_t)value.number, out);
+    else if (meaning >= MEANS_TIMESTAMP_MESSAGE && meaning <= MEANS_TIME_MESSAGE)
+        put_time_message(meaning, (int64_t)value.number, out);
+    else
+        put_coded(leaf->scalar.coding, value, out);
+}
+
+static void put_avro(struct recipe *recipe, struct recipe_node *node);
+
+static inline void put_avro_part(struct recipe *recipe, struct recipe_node *node)
+{
+    if (node->column != NULL)
+        put_leaf(recipe, node, false);
+    else
+        put_avro(recipe, node);
+}
+
+static void put_avro_union(struct recipe *recipe, struct recipe_node *node)
+{
+    struct recipe_node *chosen = NULL;
+    vec_each(branch, &node->children)
+        if (is_present(recipe, branch) || (chosen == NULL && branch->role == ROLE_NULL))
+            chosen = branch;
+    vec_each(branch, &node->children) {
+        if (branch != chosen) {
+            pass_over(branch);
+            continue;
+        }
+        buf_put_varint(recipe->out, branch - node->children.items);
+        put_avro_part(recipe, branch);
+    }
+}
+
+static void put_avro(struct recipe *recipe, struct recipe_node *node)
+{
+    if (node->role == ROLE_UNION) {
+        put_avro_union(recipe, node);
+        return;
+    }
+    bool is_collection = node->role == ROLE_LIST || node->role == ROLE_MAP;
+    size_t count = is_collection ? count_items(recipe, node) : 1;
+    if (count == 0)
+        pass_over(node);
+    else if (is_collection)
+        buf_put_varint(recipe->out, (int64_t)count);
+    for (; count > 0 && !recipe->failed; count--)
+        vec_each(child, &node->children)
+            put_avro_part(recipe, child);
+    if (is_collection)
+        buf_put_u8(recipe->out, 0);
+}
+
+static void put_proto(struct recipe *recipe, struct recipe_node *node);
+
+static inline void put_proto_fields(struct recipe *recipe, struct recipe_node *node)
+{
+    vec_each(child, &node->children) {
+        if (child->column != NULL)
+            put_leaf(recipe, child, true);
+        else
+            put_proto(recipe, child);
+    }
+}
+
+/* Or one entry of a map. */
+static void put_message(struct recipe *recipe, struct recipe_node *node)
+{
+    buf_put_uvarint(recipe->out, node->tag);
+    if (node->flags & RECIPE_GROUP) {
+        put_proto_fields(recipe, node);
+        buf_put_uvarint(recipe->out, node->tag + 1);
+        return;
+    }
+    size_t start = begin_sized(recipe->out);
+    put_proto_fields(recipe, node);
+    end_sized(recipe->out, start, CODING_DELIMITED);
+}
+
+static void put_packed(struct recipe *recipe, struct recipe_node *element, size_t count)
+{
+    buf_put_uvarint(recipe->out, (element->tag & ~(uint64_t)7) | PROTO_DELIMITED);
+    size_t start = begin_sized(recipe->out);
+    for (; count > 0; count--)
+        put_leaf(recipe, element, false);
+    end_sized(recipe->out, start, CODING_DELIMITED);
+}
+
+static void put_proto(struct recipe *recipe, struct recipe_node *node)
+{
+    bool is_collection = node->role == ROLE_LIST || node->role == ROLE_MAP;
+    size_t count = is_collection ? count_items(recipe, node) : is_present(recipe, node);
+    if (count == 0) {
+        pass_over(node);
+    } else if (node->role == ROLE_LIST && node->flags & RECIPE_PACKED &&
+               node->children.items[0].column != NULL) {
+        put_packed(recipe, &node->children.items[0], count);
+    } else {
+        for (; count > 0 && !recipe->failed; count--) {
+            if (node->role == ROLE_LIST)
+                put_proto_fields(recipe, node);
+            else
+                put_message(recipe, node);
+        }
+    }
+}
+
+/* Rows of other shapes have levels in the column too. */
+static void seek_row(struct recipe_node *leaf, size_t row)
+{
+    const struct column *column = leaf->column;
+    for (; leaf->row < row; leaf->row++) {
+        do
+            leaf->level++;
+        while (leaf->level < column->repetitions.count &&
+               column->repetitions.items[leaf->level] != 0);
+    }
+    leaf->row = row + 1;
+}
+
+bool recipe_encode(struct recipe *recipe, size_t row, size_t *next_values, struct view patch,
+                   struct buf *out)
+{
+    recipe->out = out;
+    recipe->next_values = next_values;
+    recipe->row = row;
+    vec_each(leaf, &recipe->in_lists)
+        seek_row(*leaf, row);
+    size_t start = out->size;
+    buf_put_view(out, recipe->prefix);
+    if (recipe->format == WIRE_AVRO)
+        put_avro(recipe, &recipe->root);
+    else
+        put_proto_fields(recipe, &recipe->root);
+    return !recipe->failed && (patch.data == NULL || patch_apply(patch, out, start));
+}
