@@ -1,5 +1,6 @@
 #include "convert/rebuild.h"
 
+#include "convert/recipe.h"
 #include "format/json_token.h"
 
 #include <xxhash.h>
@@ -285,6 +286,11 @@ static const struct hole *fill_plain(struct rebuilder *rebuilder, const struct h
 static void put_shape(struct rebuilder *rebuilder, const struct shape *shape,
                       struct residue *residue, struct buf *out)
 {
+    if (shape->recipe != NULL) {
+        rebuilder->failed |= !recipe_encode(shape->recipe, rebuilder->row, rebuilder->next_values,
+                                            residue_take_bytes(residue, RESIDUE_VALUE), out);
+        return;
+    }
     buf_reserve(out, HOLE_ROOM_BYTES);
     for (const struct hole *hole = shape->items; hole < shape->items + shape->count; hole++) {
         const struct hole *odd = residue->hole < shape->count ? &shape->items[residue->hole] : NULL;

@@ -1,6 +1,7 @@
 #include "convert/shape.h"
 
 #include "base/cursor.h"
+#include "convert/recipe.h"
 
 void shape_text_add(struct buf *text, struct view literal, enum hole_kind kind, int32_t field_id)
 {
@@ -110,6 +111,10 @@ static bool parse_hole(struct parsing *parsing, struct hole *out)
 bool shape_parse(struct view text, const struct columns *columns, const struct map *index,
                  struct arena *arena, struct shape *out)
 {
+    if (is_recipe(text)) {
+        out->recipe = recipe_parse(text, columns, index, arena);
+        return out->recipe != NULL;
+    }
     text.data =
         memcpy(arena_alloc(arena, text.size + LITERAL_READABLE_BYTES), text.data, text.size);
     OWNED(vec_free) VEC(struct hole) holes = {0};

@@ -53,6 +53,7 @@ struct hole_detail {
 struct shape {
     struct hole *items; /* the last is HOLE_NONE */
     size_t count;
+    struct recipe *recipe; /* instead of holes, for Avro and Protobuf */
 };
 
 /* Appends one literal and hole to a shape's text, which is its stored form. */

@@ -15,6 +15,7 @@ enum {
 struct writing {
     struct step *step;
     struct shredder settings; /* that each shredder starts as */
+    struct resolver resolver;
     bool spreads;
     int attempts;
     int misplaced; /* how many of them met a row of another partition */
@@ -52,6 +53,7 @@ static void writing_free(struct writing *writing)
     spread_free(&writing->spread);
     partitioner_free(&writing->partitioner);
     batch_reader_free(&writing->reader);
+    resolver_free(&writing->resolver);
 }
 
 void step_find_sources(struct step *step)
@@ -257,8 +259,10 @@ enum status step_write_files(struct step *step, struct error *err)
         .step = step,
         .settings = {&step->inference, step->format},
         .partitioner.spec = step->spec,
+        .resolver.meta = step->options->meta,
         .err = err,
     };
+    writing.settings.resolver = &writing.resolver;
     for (;;) {
         TRY(attempt(&writing));
         if (!is_spoilt(&writing))
