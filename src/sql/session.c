@@ -45,6 +45,12 @@ enum status session_open(struct session *session, struct error *err)
     OWNED(buf_free) struct buf spill = {0};
     buf_printf(&spill, "%s/streamlake-sql-%s", scratch_folder(), uuid_format(uuid_random()).text);
     sql_put_string(&sql, buf_view(&spill));
+    /* httpfs would otherwise take any certificate. */
+    buf_put_text(&sql, "; SET enable_server_cert_verification = true");
+    if (session->api->login.ca_file != NULL) {
+        buf_put_text(&sql, "; SET ca_cert_file = ");
+        sql_put_string(&sql, view_text(session->api->login.ca_file));
+    }
     TRY(duckdb_run(session->db, buf_text(&sql), NULL, err));
     return session_use(session, DEFAULT_NAMESPACE, err);
 }

@@ -1,5 +1,7 @@
 #include "access/admin/topics.h"
 
+#include "access/auth/topic_tables.h"
+#include "access/http/guard.h"
 #include "stream/stream.h"
 
 static enum status find_topic(struct http_request *request, struct topic **out, struct error *err)
@@ -48,7 +50,8 @@ enum status admin_list_topics(struct http_request *request, struct error *err)
     topics_list(service->streams, &topics);
     json_t *list = json_array();
     vec_each(topic, &topics)
-        json_array_append_new(list, summarise(service, *topic));
+        if (http_allows(request, RIGHT_DESCRIBE, RESOURCE_TOPIC, view_text(topic_name(*topic))))
+            json_array_append_new(list, summarise(service, *topic));
     return http_reply_json(request, json_pack("{so}", "topics", list));
 }
 
@@ -83,15 +86,16 @@ static enum status describe(struct http_request *request, struct topic *topic, s
     json_auto_t *warnings = json_array();
     struct table table;
     enum status status = converter_table_of(service->converter, topic, &table, err);
-    if (status == OK) {
+    if (status == OK && http_allows_table(request, RIGHT_DESCRIBE, &table.name)) {
         json_set_integer(out, "table_rows", table.rows);
         json_set_integer(out, "table_files", table.files);
         json_set_integer(out, "table_bytes", table.size_bytes);
         TRY(converter_warnings(service->converter, &table, warnings, err));
-    } else if (status != ERR_NOT_FOUND) {
+    } else if (status != OK && status != ERR_NOT_FOUND) {
         json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
     }
-    json_object_set_new(out, "settings", topic_given_settings(topic));
+    if (http_allows(request, RIGHT_DESCRIBE_CONFIGS, RESOURCE_TOPIC, view_text(topic_name(topic))))
+        json_object_set_new(out, "settings", topic_given_settings(topic));
     json_object_set(out, "warnings", warnings);
     return http_reply_json(request, json_incref(out));
 }
@@ -138,6 +142,10 @@ enum status admin_create_topic(struct http_request *request, struct error *err)
         .settings = settings,
     };
     OWNED(topic_release) struct topic *topic = NULL;
+    if (!http_allows(request, RIGHT_CREATE, RESOURCE_CLUSTER, (struct view){0}))
+        TRY(http_require(request, RIGHT_CREATE, RESOURCE_TOPIC, plan.name, err));
+    TRY(http_refuse_if(request, topic_require_creation(request->caller, service->streams, plan.name,
+                                                       settings, err)));
     TRY(topic_create(service->streams, &plan, &topic, err));
     return describe(request, topic, err);
 }
@@ -147,10 +155,16 @@ enum status admin_alter_topic(struct http_request *request, struct error *err)
     OWNED(topic_release) struct topic *topic = NULL;
     json_auto_t *body = NULL;
     json_auto_t *changes = json_object();
-    TRY(find_topic(request, &topic, err));
     TRY(http_json_body(request, &body, err));
     TRY(read_settings(body, true, changes, err));
     const json_t *partitions = json_object_get(body, "partitions");
+    if (partitions != NULL)
+        TRY(http_require(request, RIGHT_ALTER, RESOURCE_TOPIC, request->parts[0], err));
+    if (partitions == NULL || json_object_size(changes) > 0)
+        TRY(http_require(request, RIGHT_ALTER_CONFIGS, RESOURCE_TOPIC, request->parts[0], err));
+    TRY(find_topic(request, &topic, err));
+    TRY(http_refuse_if(request,
+                       topic_require_alteration(request->caller, topic, changes, false, err)));
     if (partitions != NULL && !json_is_integer(partitions))
         return error_set(err, ERR_INVALID, "partitions must be a whole number");
     /* Asking for as many as it has is no mistake, so that the call can be repeated. */
