@@ -3,6 +3,7 @@
 #include "cli/brain.h"
 #include "cli/commands.h"
 #include "cli/group.h"
+#include "cli/nodes.h"
 #include "cli/pool.h"
 
 #define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
@@ -52,6 +53,8 @@ static const struct command commands[] = {
      run_group_delete},
     {"broker", "", 0, 0, "Show the stream workers and the read cache.",
      FLAGS({"workers", "N|default", "change the number of workers; no record moves"}), run_broker},
+    {"nodes", "", 0, 0, "List the nodes of a cluster, and their shares of the partitions.", NULL,
+     run_nodes},
     {"table list", "", 0, 0, "List the tables.",
      FLAGS({"dropped", NULL, "list those that can be undropped instead"}), run_table_list},
     {"table describe", "TABLE", 1, 1, "Show a table's size, columns, partitioning and properties.",
