@@ -117,7 +117,15 @@ static const struct setting settings[] = {
     {"plog.size.bytes", SETTING_RANGE(65536, 1073741824), .initial = "134217728",
      .help = "A PLog is sealed once it reaches this size."},
 
-    {"meta.url", .reserved = true, .help = "A cluster's metadata store."},
+    {"meta.url", .help = "A postgresql:// URL. With it the server is a node of a cluster, and "
+                         "pool.hot.disks must be on S3."},
+    {"cluster.lease.ms", SETTING_RANGE(500, 60000), .initial = "5000",
+     .help = "How long a node may be silent before the others take over its work."},
+    {"cluster.group.ms", SETTING_RANGE(0, 1000), .initial = "20",
+     .help = "The least time between a node's writes of the log to S3. More means fewer requests, "
+             "and later answers."},
+    {"cluster.advertise",
+     .help = "Where other nodes reach this one's HTTP port, if not at http.advertise."},
     {"nbd.listen", .reserved = true, .help = "Block volumes."},
 };
 

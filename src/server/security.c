@@ -19,7 +19,7 @@ static enum status open_tls(struct security *security, const struct config *conf
 static void list_hosts(const struct config *config, struct buf *out)
 {
     static const char *const settings[] = {"http.listen", "http.advertise", "s3.listen",
-                                           "s3.advertise"};
+                                           "s3.advertise", "cluster.advertise"};
     struct address address = {0};
     gethostname(address.host, sizeof address.host - 1);
     buf_printf(out, "%s,%.*s", address.host,

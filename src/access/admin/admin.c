@@ -4,12 +4,6 @@
 #include "access/admin/topics.h"
 #include "access/http/guard.h"
 
-static enum status get_health(struct http_request *request, struct error *err)
-{
-    (void)err;
-    return http_reply_json(request, json_pack("{ss}", "status", "serving"));
-}
-
 static enum status get_status(struct http_request *request, struct error *err)
 {
     const struct admin_service *service = request->service;
@@ -50,7 +44,6 @@ static void explain(struct http_request *request, const struct error *err)
 struct http_routes admin_routes(struct admin_service *service)
 {
     static const struct http_route routes[] = {
-        {"GET", "/health", get_health, NEEDS_NOTHING},
         {"GET", "/admin/v1/status", get_status, NEEDS_LOGIN},
         {"GET", "/admin/v1/topics", admin_list_topics, NEEDS_LOGIN},
         {"POST", "/admin/v1/topics", admin_create_topic, NEEDS_LOGIN},

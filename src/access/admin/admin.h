@@ -1,4 +1,4 @@
-/* The admin API at /admin/v1, which the command line uses, and /health. */
+/* The admin API at /admin/v1, which the command line uses. */
 #pragma once
 
 #include "access/http/http.h"

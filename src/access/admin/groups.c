@@ -128,7 +128,7 @@ enum status admin_list_groups(struct http_request *request, struct error *err)
     (void)err;
     const struct admin_service *service = request->service;
     struct group_summaries groups =
-        coordinator_list(streams_coordinator(service->streams), &request->arena);
+        coordinator_list_all(streams_coordinator(service->streams), &request->arena);
     json_t *list = json_array();
     bool sees_all = http_allows(request, RIGHT_DESCRIBE, RESOURCE_CLUSTER, (struct view){0});
     vec_each(group, &groups) {

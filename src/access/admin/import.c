@@ -31,7 +31,7 @@ enum status admin_begin_import(struct http_request *request, struct error *err)
     /* An import may move a partition's start. */
     TRY(http_require(request, RIGHT_DELETE, RESOURCE_TOPIC, request->parts[0], err));
     struct import_body *body = arena_alloc(&request->arena, sizeof *body);
-    body->receiver = (struct http_receiver){receive, release};
+    body->receiver = (struct http_receiver){receive, release, &body->batches};
     request->receiver = &body->receiver;
     return OK;
 }

@@ -2,6 +2,7 @@
 
 #include "access/auth/caller.h"
 #include "access/http/gate.h"
+#include "access/http/relay.h"
 #include "base/log.h"
 
 #include <ctype.h>
@@ -127,7 +128,10 @@ static void note_outcome(struct http_request *request, enum status status, const
 static void run_route(struct http_request *request)
 {
     struct error err;
+    bool answered = false;
     if (request->failure.code == OK)
+        note_outcome(request, relay_pass_on(request, &answered, &err), &err);
+    if (request->failure.code == OK && !answered)
         note_outcome(request, request->route->handle(request, &err), &err);
     if (request->failure.code == OK)
         return;
@@ -154,6 +158,8 @@ static bool begin_route(struct http_request *request)
 {
     struct error err;
     note_outcome(request, gate_admit(request, request->options, &err), &err);
+    if (request->failure.code == OK)
+        note_outcome(request, relay_prepare(request, &err), &err);
     if (request->route->begin != NULL && request->failure.code == OK)
         note_outcome(request, request->route->begin(request, &err), &err);
     int64_t size = http_body_size(request);

@@ -16,6 +16,7 @@ enum {
 struct http_receiver {
     enum status (*receive)(struct http_receiver *receiver, struct view bytes, struct error *err);
     void (*release)(struct http_receiver *receiver); /* when the request ends, in any way */
+    const struct buf *kept; /* the body, if it only keeps it; another node can then be given it */
 };
 
 struct http_request {
@@ -90,6 +91,8 @@ struct http_options {
     const char *allowed_hosts; /* separated by commas; see host_is_safe */
     const char *tls_chain;     /* PEM text, like the next; NULL for plain HTTP */
     const char *tls_key;
+    struct streams *streams; /* if set, requests may be passed on to other nodes: see relay.h */
+    const char *tls_ca_file;
 };
 
 struct http_server;

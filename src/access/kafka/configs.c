@@ -2,6 +2,7 @@
 #include "access/kafka/configs.h"
 
 #include "access/auth/topic_tables.h"
+#include "access/kafka/brokers.h"
 #include "access/kafka/handlers.h"
 #include "access/kafka/rights.h"
 #include "stream/workers.h"
@@ -135,11 +136,12 @@ static enum status find_topic(struct request *request, struct view name, struct 
 }
 
 /* An empty name stands for every broker of a cluster. */
-static enum status check_broker(struct view name, struct error *err)
+static enum status check_broker(struct request *request, struct view name, struct error *err)
 {
-    if (name.size == 0 || view_is(name, "0"))
+    int64_t id;
+    if (name.size == 0 || (view_to_integer(name, &id) && id == broker_own_id(request)))
         return OK;
-    return error_set(err, ERR_UNSUPPORTED, "the only broker is number 0");
+    return error_set(err, ERR_UNSUPPORTED, "this broker is number %d", broker_own_id(request));
 }
 
 static enum status describe_resource(struct request *request,
@@ -147,7 +149,7 @@ static enum status describe_resource(struct request *request,
                                      struct kafka_described_config_array *out, struct error *err)
 {
     if (asked->type == OF_BROKER) {
-        TRY(check_broker(asked->name, err));
+        TRY(check_broker(request, asked->name, err));
         if (asked->name.size > 0)
             *out = configs_of_broker(request);
     } else if (asked->type == OF_TOPIC) {
@@ -295,7 +297,7 @@ static enum status alter_broker(struct request *request, const struct alteration
 {
     const struct setting_table *table = request->options->server_settings;
     json_auto_t *changes = json_object();
-    TRY(check_broker(asked->name, err));
+    TRY(check_broker(request, asked->name, err));
     TRY(collect(asked, table, NULL, changes, err));
     const json_t *workers = json_object_get(changes, WORKERS_SETTING);
     if (json_object_size(changes) > (workers != NULL))

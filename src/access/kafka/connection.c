@@ -9,6 +9,7 @@
 #include "access/kafka/connection.h"
 
 #include "access/auth/auth.h"
+#include "access/kafka/brokers.h"
 #include "base/log.h"
 
 #define QUEUE_MAX_BYTES (32 * MIB)
@@ -107,10 +108,24 @@ void request_finish(struct request *request)
     request_run_on_loop(request, &request->task);
 }
 
-static void handle_on_pool(struct task *task)
+static void handle_on_loop(struct task *task)
 {
     struct request *request = CONTAINER_OF(task, struct request, task);
     request->api->handle(request);
+    if (request->api->handling == ON_LOOP)
+        on_finished(task);
+}
+
+static void handle_on_pool(struct task *task)
+{
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    if (request_sync(request) && request->api->handling != ON_POOL) {
+        task->run = handle_on_loop;
+        request_run_on_loop(request, task);
+        return;
+    }
+    if (!request->hang_up)
+        request->api->handle(request);
     request_finish(request);
 }
 
@@ -125,7 +140,7 @@ static void start(struct request *request)
     /* Records that came just before a close still count: with acks=0 nobody waits for them. */
     if (refusal != NULL || (request->connection->closed && handling != PIPELINED)) {
         request->stage = REQUEST_FINISHED;
-    } else if (handling == ON_POOL) {
+    } else if (handling == ON_POOL || request_needs_sync(request)) {
         request->task.run = handle_on_pool;
         request_run_on_pool(request, &request->task);
     } else {
@@ -219,7 +234,7 @@ static void enqueue(struct connection *connection)
     struct request *request = mem_zeroed(sizeof *request);
     *request = (struct request){
         .options = &server->options,
-        .advertised = &connection->listening->advertised,
+        .listener = (size_t)(connection->listening - server->listeners),
         .coordinator = server->coordinator,
         .client_host = connection->host,
         .connection = connection,

@@ -11,7 +11,6 @@
 struct listening {
     uv_tcp_t handle;
     struct kafka_server *server;
-    struct address advertised;
 };
 
 struct connection {

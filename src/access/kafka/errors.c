@@ -16,6 +16,7 @@ int16_t kafka_error_of(enum status status, enum kafka_activity activity)
         [ERR_SEQUENCE] = {KAFKA_OUT_OF_ORDER_SEQUENCE},
         [ERR_FENCED] = {KAFKA_INVALID_PRODUCER_EPOCH},
         [ERR_CORRUPT] = {KAFKA_CORRUPT_MESSAGE, KAFKA_CORRUPT_MESSAGE},
+        [ERR_UNKNOWN_OUTCOME] = {KAFKA_REQUEST_TIMED_OUT, 0, KAFKA_REQUEST_TIMED_OUT},
     };
     if (status == OK)
         return KAFKA_NONE;
@@ -59,6 +60,7 @@ int16_t kafka_group_error_of(enum group_result result)
         [GROUP_NOT_FOUND] = KAFKA_GROUP_ID_NOT_FOUND,
         [GROUP_NOT_EMPTY] = KAFKA_NON_EMPTY_GROUP,
         [GROUP_UNAVAILABLE] = KAFKA_COORDINATOR_NOT_AVAILABLE,
+        [GROUP_ELSEWHERE] = KAFKA_NOT_COORDINATOR,
     };
     return codes[result];
 }

@@ -1,4 +1,5 @@
 /* Listing, describing and deleting groups and their offsets. Runs on the pool. */
+#include "access/kafka/brokers.h"
 #include "access/kafka/handlers.h"
 #include "access/kafka/rights.h"
 
@@ -33,6 +34,8 @@ void handle_describe_groups(struct request *request)
             request_check(request, RIGHT_DESCRIBE, RESOURCE_GROUP, name), name,
             .operations =
                 request_operations(request, body->include_operations, RESOURCE_GROUP, name)};
+        if (out->error == KAFKA_NONE)
+            out->error = broker_check_coordinator(request, name);
         if (out->error != KAFKA_NONE)
             continue;
         struct group_summary group =

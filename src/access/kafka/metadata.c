@@ -1,5 +1,6 @@
-/* Where things are: the broker, its topics, and the coordinator. All are this server. */
+/* Where things are: the brokers, the topics, and the coordinators. */
 #include "access/auth/topic_tables.h"
+#include "access/kafka/brokers.h"
 #include "access/kafka/handlers.h"
 #include "access/kafka/rights.h"
 #include "base/log.h"
@@ -14,18 +15,19 @@ enum {
 static void describe_topic(struct request *request, struct topic *topic,
                            struct kafka_metadata_topic *out)
 {
-    static const int32_t this_node = KAFKA_NODE_ID;
     out->name = view_text(topic_name(topic));
     out->id = topic_id(topic);
     arena_array(&request->arena, &out->partitions, (size_t)topic_partitions(topic));
-    for (int32_t i = 0; i < (int32_t)out->partitions.count; i++)
-        out->partitions.items[i] = (struct kafka_metadata_partition){
-            .index = i,
-            .leader = KAFKA_NODE_ID,
-            .leader_epoch = stream_bounds(topic_stream(topic, i)).epoch,
-            .replicas = {(int32_t *)&this_node, 1},
-            .in_sync = {(int32_t *)&this_node, 1},
-        };
+    for (int32_t i = 0; i < (int32_t)out->partitions.count; i++) {
+        struct kafka_metadata_partition *partition = &out->partitions.items[i];
+        partition->index = i;
+        partition->leader =
+            broker_of_stream(request, topic_stream(topic, i), &partition->leader_epoch).id;
+        bool has_leader = partition->leader >= 0;
+        partition->error = has_leader ? KAFKA_NONE : KAFKA_LEADER_NOT_AVAILABLE;
+        partition->replicas.items = partition->in_sync.items = &partition->leader;
+        partition->replicas.count = partition->in_sync.count = has_leader;
+    }
 }
 
 static int16_t find_or_create(struct request *request, const struct kafka_metadata_wanted *wanted,
@@ -74,11 +76,13 @@ void handle_metadata(struct request *request)
 {
     const struct kafka_metadata_request *body = request->body;
     struct kafka_metadata_response *response = request->response;
-    arena_array(&request->arena, &response->brokers, 1);
-    response->brokers.items[0] = (struct kafka_broker){
-        KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
+    struct brokers brokers = brokers_list(request);
+    arena_array(&request->arena, &response->brokers, brokers.count);
+    struct kafka_broker *listed = response->brokers.items;
+    vec_each(broker, &brokers)
+        *listed++ = (struct kafka_broker){broker->id, broker->host, broker->port};
     response->cluster_id = view_text(request->options->cluster_id);
-    response->controller = KAFKA_NODE_ID;
+    response->controller = broker_own_id(request);
     response->operations = request_operations(request, body->include_cluster_operations,
                                               RESOURCE_CLUSTER, (struct view){0});
 
@@ -118,12 +122,14 @@ void handle_describe_cluster(struct request *request)
         return;
     }
     response->cluster_id = view_text(request->options->cluster_id);
-    response->controller = KAFKA_NODE_ID;
+    response->controller = broker_own_id(request);
     response->operations =
         request_operations(request, body->include_operations, RESOURCE_CLUSTER, (struct view){0});
-    arena_array(&request->arena, &response->brokers, 1);
-    response->brokers.items[0] = (struct kafka_cluster_broker){
-        KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
+    struct brokers brokers = brokers_list(request);
+    arena_array(&request->arena, &response->brokers, brokers.count);
+    struct kafka_cluster_broker *listed = response->brokers.items;
+    vec_each(broker, &brokers)
+        *listed++ = (struct kafka_cluster_broker){broker->id, broker->host, broker->port};
 }
 
 static struct kafka_found_coordinator find_coordinator(struct request *request, struct view key)
@@ -140,8 +146,10 @@ static struct kafka_found_coordinator find_coordinator(struct request *request, 
         body->key_type == GROUP_COORDINATOR ? RESOURCE_GROUP : RESOURCE_TRANSACTIONAL_ID, key);
     if (none.error != KAFKA_NONE)
         return none;
-    return (struct kafka_found_coordinator){
-        key, KAFKA_NODE_ID, view_text(request->advertised->host), request->advertised->port};
+    struct broker broker = broker_of_name(request, key);
+    return (struct kafka_found_coordinator){key, broker.id, broker.host, broker.port,
+                                            .error = broker.id < 0 ? KAFKA_COORDINATOR_NOT_AVAILABLE
+                                                                   : KAFKA_NONE};
 }
 
 void handle_find_coordinator(struct request *request)

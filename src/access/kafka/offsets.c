@@ -1,4 +1,5 @@
 /* Committing and fetching a group's offsets, alone or in a transaction. */
+#include "access/kafka/brokers.h"
 #include "access/kafka/handlers_data.h"
 #include "access/kafka/rights.h"
 #include "base/log.h"
@@ -176,6 +177,8 @@ static int16_t fetch_group(struct request *request, struct view group,
 {
     const struct kafka_offset_fetch_request *body = request->body;
     int16_t refusal = request_check(request, RIGHT_DESCRIBE, RESOURCE_GROUP, group);
+    if (refusal == KAFKA_NONE)
+        refusal = broker_check_coordinator(request, group);
     if (refusal != KAFKA_NONE && request->format.version >= GROUP_ERROR_FROM)
         return refusal;
     OWNED(map_free) struct map unsettled = {0};

@@ -36,6 +36,8 @@ static void answer(struct task *task)
         const struct error *err = &part->append.write.result;
         struct kafka_produced_partition *result = part->result;
         result->error = kafka_error_of(err->code, KAFKA_WRITING);
+        if (err->code == ERR_UNAVAILABLE && stream_bounds(part->append.write.stream).elsewhere)
+            result->error = KAFKA_NOT_LEADER;
         result->message = request_message(request, err->code, err);
         if (result->error == KAFKA_STORAGE_ERROR && request->format.version < STORAGE_ERROR_FROM)
             result->error = KAFKA_NOT_LEADER;

@@ -1,5 +1,6 @@
 /* The calls about where partitions lie. To Kafka's tools, each has one replica, which leads it and
  * lies in one log dir: the pool. */
+#include "access/kafka/brokers.h"
 #include "access/kafka/handlers.h"
 #include "access/kafka/rights.h"
 #include "base/log.h"
@@ -35,7 +36,8 @@ static enum status measure_topic(struct request *request,
     sizes->items = arena_alloc(&request->arena, asked->partitions.count * sizeof *sizes->items);
     vec_each(partition, &asked->partitions) {
         struct stream *stream = topic_stream(topic, *partition);
-        if (stream == NULL || map_put(seen, MAP_KEY((uintptr_t){(uintptr_t)stream}), stream))
+        if (stream == NULL || stream_bounds(stream).elsewhere ||
+            map_put(seen, MAP_KEY((uintptr_t){(uintptr_t)stream}), stream))
             continue;
         uint64_t bytes = 0;
         OWNED(map_free) struct map held_files = {0};
@@ -102,7 +104,7 @@ void handle_elect_leaders(struct request *request)
     }
 }
 
-static struct kafka_partition_outcome reassign(struct topic *topic,
+static struct kafka_partition_outcome reassign(struct request *request, struct topic *topic,
                                                const struct kafka_reassigned_partition *asked)
 {
     struct kafka_partition_outcome outcome = {asked->index};
@@ -110,9 +112,12 @@ static struct kafka_partition_outcome reassign(struct topic *topic,
         outcome.error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     } else if (asked->replicas.null) {
         outcome.error = KAFKA_NO_REASSIGNMENT_IN_PROGRESS;
-    } else if (asked->replicas.count != 1 || asked->replicas.items[0] != KAFKA_NODE_ID) {
+    } else if (asked->replicas.count != 1 ||
+               asked->replicas.items[0] !=
+                   broker_of_stream(request, topic_stream(topic, asked->index), &(int32_t){0}).id) {
         outcome.error = KAFKA_INVALID_REPLICA_ASSIGNMENT;
-        outcome.message = view_text("the only broker is number 0; the pool keeps the copies");
+        outcome.message =
+            view_text("partitions are dealt to brokers by themselves; the pool keeps the copies");
     }
     return outcome;
 }
@@ -131,7 +136,7 @@ void handle_alter_partition_reassignments(struct request *request)
         struct kafka_partition_outcome *out =
             add_outcomes(request, asked->name, asked->partitions.count, results++);
         vec_each(partition, &asked->partitions)
-            *out++ = reassign(topic, partition);
+            *out++ = reassign(request, topic, partition);
     }
 }
 

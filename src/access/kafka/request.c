@@ -72,6 +72,7 @@ void request_free(struct request *request)
 {
     caller_release(request->caller);
     topics_release(&request->topics);
+    roster_release(&request->roster);
     vec_each(payload, &request->payloads)
         buf_free(payload);
     vec_free(&request->payloads);
@@ -113,6 +114,8 @@ int16_t request_check_stream(struct stream *stream, int16_t missing, int32_t lea
     *bounds = stream ? stream_bounds(stream) : (struct stream_bounds){.deleted = true};
     if (bounds->deleted)
         return missing;
+    if (bounds->elsewhere)
+        return KAFKA_NOT_LEADER;
     if (leader_epoch < 0 || leader_epoch == bounds->epoch)
         return KAFKA_NONE;
     return leader_epoch < bounds->epoch ? KAFKA_FENCED_LEADER_EPOCH : KAFKA_UNKNOWN_LEADER_EPOCH;

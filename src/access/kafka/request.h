@@ -6,10 +6,6 @@
 #include "access/kafka/server.h"
 #include "stream/stream.h"
 
-enum {
-    KAFKA_NODE_ID = 0,
-};
-
 struct request;
 
 enum kafka_handling {
@@ -36,7 +32,8 @@ struct kafka_api {
 
 struct request {
     const struct kafka_options *options;
-    const struct address *advertised;
+    size_t listener;
+    struct roster *roster; /* see brokers.h */
     struct coordinator *coordinator;
     struct kafka_format format;
     struct view client_id;

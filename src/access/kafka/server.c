@@ -92,7 +92,6 @@ struct kafka_server *kafka_server_start(const struct kafka_options *options)
     for (size_t i = 0; i < options->listener_count && !failed; i++) {
         struct listening *listening = &server->listeners[i];
         listening->server = server;
-        listening->advertised = options->listeners[i].advertised;
         failed = uv_tcp_init(&server->loop, &listening->handle) ||
                  uv_tcp_open(&listening->handle, options->listeners[i].socket) ||
                  uv_listen((uv_stream_t *)&listening->handle, SOMAXCONN, on_connection);

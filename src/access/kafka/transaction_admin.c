@@ -1,4 +1,5 @@
 /* The calls that show transactions and producers to an administrator. */
+#include "access/kafka/brokers.h"
 #include "access/kafka/handlers_data.h"
 #include "access/kafka/rights.h"
 #include "stream/transactions.h"
@@ -110,6 +111,7 @@ static void list_if_wanted(void *context, struct view id, const struct transacti
     struct listing *listing = context;
     const struct kafka_list_transactions_request *body = listing->request->body;
     if (!request_may(listing->request, RIGHT_DESCRIBE, RESOURCE_TRANSACTIONAL_ID, id) ||
+        broker_check_coordinator(listing->request, id) != KAFKA_NONE ||
         (body->states.count > 0 && !listing->wanted_states[status->state]) ||
         (body->producer_ids.count > 0 &&
          map_get(&listing->wanted_producers, MAP_KEY(status->producer.id)) == NULL) ||
