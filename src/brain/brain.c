@@ -4,6 +4,7 @@
 #include "brain/decisions.h"
 #include "brain/layout.h"
 #include "brain/orders.h"
+#include "cluster/cluster.h"
 #include "convert/compaction_turn.h"
 
 enum {
@@ -217,6 +218,8 @@ enum status brain_run(struct brain *brain, struct error *err)
         if (budget_is_spent(&budget))
             break;
         const struct table *table = &tables.items[brain->next_table++ % tables.count];
+        if (!cluster_owns_table(cluster_of(brain->conversion->meta), &table->name))
+            continue;
         json_auto_t *decisions = json_array();
         struct error failure;
         enum status outcome =
