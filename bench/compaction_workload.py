@@ -51,7 +51,7 @@ def draw(seed: int, rounds: int) -> list[Round]:
                 next_id += history[-1].rows
             if not history:
                 continue
-            for _ in range(rng.binomialvariate(8, scan_rate / 8)):
+            for _ in range(sum(rng.random() < scan_rate / 8 for _ in range(8))):
                 scans[now].append((history[-1] if rng.random() < 0.7 else rng.choice(history)).part)
             if source == edited and rng.random() < EDIT_RATE:
                 edits[now] = rng.choice(history[-8:])

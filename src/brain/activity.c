@@ -10,9 +10,9 @@ float space_utilisation(struct space space)
 
 void small_files_add(struct small_files *files, int64_t bytes)
 {
-    if (files->count == SMALL_FILES_KEPT && bytes >= *vec_last(files))
+    if (files->count >= SMALL_FILES_KEPT && bytes >= files->items[SMALL_FILES_KEPT - 1])
         return;
-    size_t at = files->count < SMALL_FILES_KEPT ? files->count++ : files->count - 1;
+    size_t at = files->count < SMALL_FILES_KEPT ? files->count++ : SMALL_FILES_KEPT - 1;
     for (; at > 0 && files->items[at - 1] > bytes; at--)
         files->items[at] = files->items[at - 1];
     files->items[at] = bytes;
