@@ -11,6 +11,7 @@ struct chore {
     /* Without this it takes a tenth of a core at most, however much there is to look through. */
     bool paces_itself;
     bool only_in_cluster;
+    bool also_in_restore;
     /* In a cluster it is mostly round trips, so it rests three times as long as it took. */
     bool reads_much;
 };
@@ -53,8 +54,8 @@ static const struct chore table[] = {
     {"MetaFresher", maintain_tables, SECOND_MS, .reads_much = true},
     {"upload expiry", expire_uploads, MINUTE_MS},
     {"LakeBrain", optimize_tables, BRAIN_ROUND_MS, .paces_itself = true},
-    {"disk watch", watch_disks, SECOND_MS},
-    {"pool upkeep", lake_tend_pool, 200, .paces_itself = true},
+    {"disk watch", watch_disks, SECOND_MS, .also_in_restore = true},
+    {"pool upkeep", lake_tend_pool, 200, .paces_itself = true, .also_in_restore = true},
     {"log reclaim", reclaim_log, SECOND_MS, .only_in_cluster = true},
     {"blob reclaim", reclaim_blobs, SECOND_MS, .only_in_cluster = true, .reads_much = true},
 };
@@ -104,7 +105,8 @@ struct chores *chores_start(struct lake *lake)
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         struct running *running = &chores->items[i];
         *running = (struct running){&table[i], chores};
-        if (lake->cluster != NULL || !table[i].only_in_cluster)
+        if (lake->is_restoring ? table[i].also_in_restore
+                               : lake->cluster != NULL || !table[i].only_in_cluster)
             running->ticker = ticker_start(table[i].name, table[i].interval_ms, run_chore, running);
     }
     return chores;

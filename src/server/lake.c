@@ -2,6 +2,7 @@
 
 #include "convert/replay.h"
 #include "meta/embedded.h"
+#include "store/restore.h"
 
 static enum status load_cluster_id(struct lake *lake, struct error *err)
 {
@@ -18,22 +19,49 @@ static enum status load_cluster_id(struct lake *lake, struct error *err)
     return status;
 }
 
+static enum status look_for_restore(struct meta *meta, bool *found, struct error *err)
+{
+    struct restore_mark mark;
+    TRY(restore_look(meta, &mark, err));
+    *found = mark.state != RESTORE_NONE && mark.state != RESTORE_DONE;
+    return OK;
+}
+
+enum status lake_check(struct lake *lake, struct error *err)
+{
+    bool is_restoring;
+    TRY(cluster_check(lake->cluster, err));
+    if (look_for_restore(lake->meta, &is_restoring, err) != OK ||
+        is_restoring == lake->is_restoring)
+        return OK;
+    return error_set(err, ERR_UNAVAILABLE, "a restore has %s", is_restoring ? "begun" : "ended");
+}
+
 static enum status open_alone(struct lake *lake, const struct lake_options *options,
                               struct error *err)
 {
     TRY(members_open(&options->disks, &lake->members, err));
     struct embedded_options embedded = {options->index_path, options->journal_mark_path,
                                         options->journal_checkpoint_bytes};
-    return embedded_open(lake->members, &embedded, &lake->meta, err);
+    TRY(embedded_open(lake->members, &embedded, &lake->meta, err));
+    lake->embedded = lake->meta;
+    return look_for_restore(lake->meta, &lake->is_restoring, err);
 }
 
 static enum status open_as_node(struct lake *lake, const struct lake_options *options,
                                 struct error *err)
 {
     TRY(members_open_shared(&options->disks, &lake->members, err));
-    TRY(cluster_join(options->shared_meta, &options->node, &lake->cluster, err));
+    lake->meta = options->shared_meta;
+    TRY(look_for_restore(lake->meta, &lake->is_restoring, err));
+    if (lake->is_restoring)
+        return OK;
+    TRY(cluster_join(lake->meta, &options->node, &lake->cluster, err));
     lake->meta = cluster_meta(lake->cluster);
-    return OK;
+    /* A restore ends the leases that there are when it begins, which this one may have missed. */
+    bool has_begun;
+    TRY(look_for_restore(lake->meta, &has_begun, err));
+    return has_begun ? error_set(err, ERR_UNAVAILABLE, "a restore has begun") : OK;
 }
 
 /* Nodes that start together would each make the same things. */
@@ -54,6 +82,8 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
     lake->pool = (struct pool){lake->members, lake->meta, options->clock, options->plog_size_bytes};
     TRY(pool_open(&lake->pool, err));
     lake->keeper = keeper_new(&lake->pool, &options->keeper);
+    if (lake->is_restoring)
+        return load_cluster_id(lake, err);
     lake->blobs = blobs_new(&lake->pool);
     lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
     lake->tables = tables_new(lake->meta, lake->blobs, options->clock);
@@ -83,7 +113,7 @@ enum status lake_serve(struct lake *lake, struct error *err)
 /* Two keepers would take each other's new pieces for leftovers. */
 enum status lake_tend_pool(struct lake *lake, struct error *err)
 {
-    bool should = cluster_is_steward(lake->cluster);
+    bool should = lake->is_restoring ? lake->embedded != NULL : cluster_is_steward(lake->cluster);
     if (should && !lake->keeps_pool)
         TRY(cluster_lock(lake->cluster, LOCK_KEEPER, err));
     if (!should && lake->keeps_pool)
@@ -118,10 +148,8 @@ void lake_close(struct lake *lake)
     blobs_free(lake->blobs);
     keeper_free(lake->keeper);
     pool_close(&lake->pool);
-    if (lake->cluster != NULL)
-        cluster_leave(lake->cluster);
-    else
-        meta_close(lake->meta);
+    cluster_leave(lake->cluster);
+    meta_close(lake->embedded);
     members_close(lake->members);
     *lake = (struct lake){0};
 }

@@ -32,6 +32,8 @@ struct lake {
     struct members *members;
     struct cluster *cluster; /* or NULL */
     bool keeps_pool;         /* it has the cluster's lock for that */
+    bool is_restoring;       /* nothing above the pool is open */
+    struct meta *embedded;   /* or NULL */
     struct meta *meta;
     struct pool pool;
     struct keeper *keeper;
@@ -49,6 +51,8 @@ MUST_USE enum status lake_open(struct lake *lake, const struct lake_options *opt
                                struct error *err);
 /* For a node of a cluster, once it is ready for requests: takes its share of the work. */
 MUST_USE enum status lake_serve(struct lake *lake, struct error *err);
+/* Why it must be closed and opened again, or OK. */
+MUST_USE enum status lake_check(struct lake *lake, struct error *err);
 /* Runs the pool's keeper, if that is this node's job. */
 MUST_USE enum status lake_tend_pool(struct lake *lake, struct error *err);
 /* Checkpoints, applies retention, and frees space. In a cluster the last is left to

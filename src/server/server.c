@@ -1,4 +1,5 @@
-/* The process: its signals, and starting the services again when a node has lost its lease. */
+/* The process: its signals, and starting the services again when a node has lost its lease, or
+ * around a restore. */
 #include "server/server.h"
 
 #include "base/log.h"
@@ -9,7 +10,7 @@
 #include <stdio.h>
 
 enum {
-    CHECK_MS = 100,
+    CHECK_MS = 200,
     RETRY_MS = 500,
 };
 

@@ -2,6 +2,7 @@
 
 #include "access/admin/access.h"
 #include "access/admin/admin.h"
+#include "access/admin/backup.h"
 #include "access/admin/nodes.h"
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
@@ -41,6 +42,7 @@ struct server {
     struct admin_service admin;
     struct pool_service pool;
     struct brain_service brain;
+    struct backup_service backup;
     struct s3_service s3;
     struct kafka_server *kafka_server;
     struct http_server *http_server;
@@ -134,7 +136,7 @@ static json_t *advertised(const struct listeners *listeners, const char *scheme)
     return json_sprintf("%s%s", scheme, address_format(&listeners->items[0].advertised).text);
 }
 
-static enum status start_http(struct server *server, struct error *err)
+static void describe(struct server *server)
 {
     struct lake *lake = &server->lake;
     struct security *security = &server->security;
@@ -148,6 +150,33 @@ static enum status start_http(struct server *server, struct error *err)
         "client.region", S3_REGION, "s3.path-style-access", "true", "s3.access-key-id",
         "streamlake", "s3.secret-access-key", "streamlake");
     security_describe(security, server->identity);
+    server->backup = (struct backup_service){&lake->pool, server->site->data_dir, server->identity,
+                                             lake->is_restoring};
+}
+
+static enum status serve_http(struct server *server, const struct http_routes *routes, size_t count,
+                              struct error *err)
+{
+    struct http_options options = security_http_options(&server->security, routes, count);
+    options.streams = server->lake.streams;
+    options.tls_ca_file = config_text(server->config, "tls.ca.file");
+    return http_server_start(dup(server->site->http.items[0].socket), options, &server->http_server,
+                             err);
+}
+
+static enum status start_restoring(struct server *server, struct error *err)
+{
+    server->chores = chores_start(&server->lake);
+    struct http_routes http[] = {backup_routes(&server->backup),
+                                 access_routes(server->security.auth),
+                                 restoring_routes(&server->backup)};
+    return serve_http(server, http, COUNT_OF(http), err);
+}
+
+static enum status start_http(struct server *server, struct error *err)
+{
+    struct lake *lake = &server->lake;
+    struct security *security = &server->security;
     server->rest =
         (struct rest_service){lake->tables, server->converter,
                               json_object_get(server->identity, "s3_config"), lake->compactor};
@@ -167,15 +196,13 @@ static enum status start_http(struct server *server, struct error *err)
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(dup(server->site->s3.items[0].socket),
                           security_http_options(security, &s3, 1), &server->s3_server, err));
-    struct http_routes http[] = {registry_routes(lake->meta),   rest_routes(&server->rest),
-                                 pool_routes(&server->pool),    brain_routes(&server->brain),
-                                 access_routes(security->auth), node_routes(lake->streams),
-                                 admin_routes(&server->admin)};
-    struct http_options options = security_http_options(security, http, COUNT_OF(http));
-    options.streams = lake->streams;
-    options.tls_ca_file = config_text(server->config, "tls.ca.file");
-    return http_server_start(dup(server->site->http.items[0].socket), options, &server->http_server,
-                             err);
+    struct http_routes http[] = {
+        registry_routes(lake->meta),    rest_routes(&server->rest),    pool_routes(&server->pool),
+        brain_routes(&server->brain),   access_routes(security->auth), node_routes(lake->streams),
+        backup_routes(&server->backup), admin_routes(&server->admin), /* last, as it answers every
+                                                                         path */
+    };
+    return serve_http(server, http, COUNT_OF(http), err);
 }
 
 static size_t raise_open_files_limit(void)
@@ -219,6 +246,9 @@ enum status services_start(const struct site *site, struct server **out, struct 
     server->config = site->config;
     TRY(open_storage(server, err));
     TRY(security_open(&server->security, site->config, server->lake.meta, site->data_dir, err));
+    describe(server);
+    if (server->lake.is_restoring)
+        return start_restoring(server, err);
     start_background(server);
     start_kafka(server);
     TRY(start_http(server, err));
@@ -236,7 +266,7 @@ enum status services_welcome(struct server *server, struct buf *banner, struct e
 
 enum status services_check(struct server *server, struct error *err)
 {
-    return cluster_check(server->lake.cluster, err);
+    return lake_check(&server->lake, err);
 }
 
 void services_stop(struct server **reference)
