@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "convert/binding.h"
 #include "convert/declarations.h"
+#include "stream/owners.h"
 #include "stream/stream.h"
 
 #include <inttypes.h>
@@ -140,7 +141,7 @@ static enum status bind_now(struct converter *converter, struct topic *topic, st
 static void pass_on_settings(struct converter *converter, struct topic *topic)
 {
     struct topic_options options = topic_options(topic);
-    if (!options.table_enable)
+    if (!options.table_enable || !topic_is_tended_here(topic))
         return;
     {
         LOCKED(&converter->lock);
@@ -166,7 +167,7 @@ static void tick(void *context)
     LOCKED(&converter->lock);
     vec_each(topic, &topics) {
         struct topic_options options = topic_options(*topic);
-        if (options.table_enable)
+        if (options.table_enable && topic_is_tended_here(*topic))
             queue_if_due(job_for(converter, *topic), &options);
     }
     for (struct map_walk walk = {0}; map_next(&converter->jobs, &walk);) {
@@ -183,7 +184,7 @@ static void queue_backlogs(struct converter *converter)
     topics_list(converter->streams, &topics);
     LOCKED(&converter->lock);
     vec_each(topic, &topics)
-        if (is_converting(*topic) && waiting_records(*topic) > 0)
+        if (is_converting(*topic) && waiting_records(*topic) > 0 && topic_is_tended_here(*topic))
             queue(job_for(converter, *topic));
 }
 
@@ -259,11 +260,12 @@ static int64_t waiting_before(struct topic *topic, const int64_t *ends, size_t c
 static int64_t catch_up(struct converter *converter, struct topic *topic, bool to_the_end)
 {
     OWNED(vec_free) VEC(int64_t) ends = {0};
+    int64_t deadline_ms = steady_ms() + SYNC_WAIT_MS;
+    topic_await_markers(topic, deadline_ms);
     for (int32_t i = 0; i < topic_partitions(topic); i++) {
         struct stream_bounds bounds = stream_bounds(topic_stream(topic, i));
         vec_push(&ends, to_the_end ? bounds.end : bounds.stable);
     }
-    int64_t deadline_ms = steady_ms() + SYNC_WAIT_MS;
     LOCKED(&converter->lock);
     while (is_converting(topic)) {
         int64_t lag = waiting_before(topic, ends.items, ends.count);
