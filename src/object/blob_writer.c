@@ -101,8 +101,9 @@ static enum status write_rest(struct blob_writer *writer, struct error *err)
         add_chunk(writer, view_text(""));
     if (writer->record.size == 0)
         return OK;
-    if (writer->record.size <
-        (pool_makes_stripes(writer->blobs->pool) ? STRIPED_MIN_BYTES : BLOB_CHUNK_BYTES))
+    if (!pool_is_shared(writer->blobs->pool) &&
+        writer->record.size <
+            (pool_makes_stripes(writer->blobs->pool) ? STRIPED_MIN_BYTES : BLOB_CHUNK_BYTES))
         return write_shared(writer, err);
     if (writer->group.size > 0)
         TRY(write_own(writer, err));

@@ -138,7 +138,8 @@ static enum status compact_stream(struct pass_plan plan, const struct topic_opti
 enum status streams_compact(struct streams *streams, size_t keys_max, struct error *err)
 {
     struct cleaner *cleaner = streams->cleaner;
-    LOCKED(&cleaner->round_lock);
+    OWNED(cleaner_let_go) struct streams *cleaning = NULL;
+    TRY(cleaner_hold(streams, &cleaning, err));
     OWNED(topics_release) struct topics topics = {0};
     OWNED(swaps_free) struct swaps swaps = {streams};
     topics_list(streams, &topics);
@@ -190,9 +191,23 @@ enum status cleaner_wake(struct streams *streams, struct error *err)
     return err->code;
 }
 
-pthread_mutex_t *cleaner_round_lock(struct streams *streams)
+enum status cleaner_hold(struct streams *streams, struct streams **held, struct error *err)
 {
-    return &streams->cleaner->round_lock;
+    pthread_mutex_lock(&streams->cleaner->round_lock);
+    if (cluster_lock(streams->shared.cluster, LOCK_CLEANER, err) != OK) {
+        pthread_mutex_unlock(&streams->cleaner->round_lock);
+        return err->code;
+    }
+    *held = streams;
+    return OK;
+}
+
+void cleaner_let_go(struct streams **held)
+{
+    if (*held == NULL)
+        return;
+    cluster_unlock((*held)->shared.cluster, LOCK_CLEANER);
+    pthread_mutex_unlock(&(*held)->cleaner->round_lock);
 }
 
 struct cleaner *cleaner_new(struct streams *streams)

@@ -35,8 +35,10 @@ MUST_USE enum status swaps_add(struct swaps *swaps, struct stream *stream, struc
 MUST_USE enum status swaps_commit(struct swaps *swaps, struct error *err);
 void swaps_free(struct swaps *swaps);
 
-/* While it is held, no pass has records in hand. Take it before `admin_lock`. */
-pthread_mutex_t *cleaner_round_lock(struct streams *streams);
+/* While it is held, no pass on any node has records in hand. Take it before admin_begin. */
+MUST_USE enum status cleaner_hold(struct streams *streams, struct streams **held,
+                                  struct error *err);
+void cleaner_let_go(struct streams **held);
 
 struct pass_plan {
     struct stream *stream;

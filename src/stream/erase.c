@@ -140,9 +140,11 @@ enum status stream_erase(struct stream *stream, const struct ranges *offsets, in
                          struct error *err)
 {
     struct streams *streams = stream->topic->owner;
-    LOCKED(cleaner_round_lock(streams));
+    OWNED(cleaner_let_go) struct streams *cleaning = NULL;
+    TRY(cleaner_hold(streams, &cleaning, err));
     for (int64_t from = offsets->items[0].first; from < vec_last(offsets)->end;) {
-        LOCKED(&streams->admin_lock);
+        OWNED(admin_end) struct streams *held = NULL;
+        TRY(admin_begin(streams, &held, err));
         OWNED(erasing_free) struct erasing erasing = {stream, offsets, .reader.pool = streams->options.pool};
         TRY(checkpoint_write(streams, err));
         TRY(slices_scan(streams->meta, stream->id, from, choose_slice, &erasing, err));
@@ -157,16 +159,18 @@ enum status stream_erase(struct stream *stream, const struct ranges *offsets, in
 
 static enum status settle(struct streams *streams, struct plog_infos *plogs, struct error *err)
 {
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     TRY(checkpoint_write(streams, err));
     TRY(retention_apply(streams, err));
-    return pool_list(streams->options.pool, 0, plogs, err);
+    return pool_list_all(streams->options.pool, 0, plogs, err);
 }
 
 static enum status purge_plog(struct streams *streams, const struct topic *topic,
                               const struct plog_info *info, struct error *err)
 {
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     enum status status = reclaim_purge(streams, topic, info, err);
     return status == ERR_NOT_FOUND ? OK : status;
 }
@@ -194,7 +198,8 @@ enum status streams_purge(struct streams *streams, const struct topic *topic, in
 {
     tail_cache_clear(streams->cache);
     read_ahead_forget(streams->read_ahead);
-    LOCKED(cleaner_round_lock(streams));
+    OWNED(cleaner_let_go) struct streams *cleaning = NULL;
+    TRY(cleaner_hold(streams, &cleaning, err));
     uint64_t newest = 0;
     for (int attempt = 1;; attempt++) {
         enum status status = purge_pass(streams, topic, &newest, err);

@@ -107,22 +107,15 @@ enum status swaps_commit(struct swaps *swaps, struct error *err)
         TRY(plog_sync(&swaps->writer, err));
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
     IO_CLASS(IO_READ); /* others wait for the lock */
-    LOCKED(&streams->admin_lock);
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(streams, &held, err));
     TRY(plog_seal(&swaps->writer, err));
     vec_each(swap, &swaps->swaps)
         TRY(stage_swap(swaps, swap, &batch, err));
     vec_each(pass, &swaps->passes)
         if (!is_abandoned(swaps, pass->stream))
             stage_cleaning(pass, &batch);
-    TRY(batch_commit(&batch, err));
-    LOCKED(&streams->lock);
-    vec_each(pass, &swaps->passes) {
-        if (is_abandoned(swaps, pass->stream))
-            continue;
-        struct cleaning old = pass->stream->cleaning;
-        pass->stream->cleaning = pass->cleaning;
-        pass->cleaning = old;
-    }
+    TRY(admin_commit(streams, &batch, err));
     forget_results(swaps);
     return OK;
 }

@@ -1,4 +1,5 @@
 /* The background work on every table. A table's failure does not stop the others'. */
+#include "cluster/cluster.h"
 #include "table/expiry.h"
 #include "table/fresher.h"
 #include "table/lifecycle.h"
@@ -82,6 +83,8 @@ enum status tables_maintain(struct tables *tables, struct error *err)
     enum status status = OK;
     vec_each(table, &all) {
         struct error failure;
+        if (!cluster_owns_table(cluster_of(tables->meta), &table->name))
+            continue;
         /* A table may be changed, or purged, at any moment. */
         if (maintain_table(tables, table, &failure) == OK || failure.code == ERR_CONFLICT ||
             failure.code == ERR_NOT_FOUND)
