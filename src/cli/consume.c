@@ -128,7 +128,7 @@ enum status run_consume(struct invocation *call, struct error *err)
     OWNED(printing_finish) struct printing printing = {.printer.format = call->format,
                                       .progress.activity = "consuming"};
     struct consume_plan plan = {
-        .broker = json_get_text(call->api.status, "kafka"),
+        .api = &call->api,
         .topic = call->arguments.items[0],
         .start_time_ms = -1,
         .visit = print_record,

@@ -276,8 +276,7 @@ static enum status send_loads(struct loading *loading, const char *name, struct 
     json_auto_t *topic = NULL;
     TRY(target_ensure(api, name, true, &topic, err));
     loading->sink = (struct record_sink){target_record_max_bytes(topic), send_record, loading};
-    TRY(producer_open(json_get_text(api->status, "kafka"), name, NULL, loading->sink.max_bytes,
-                      &loading->producer, err));
+    TRY(producer_open(api, name, NULL, loading->sink.max_bytes, &loading->producer, err));
     enum status status = OK;
     vec_each(load, &loading->loads)
         if (status == OK && send_load(loading, load, err) != OK)

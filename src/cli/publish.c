@@ -249,8 +249,8 @@ static enum status resume(struct publishing *publishing, struct error *err)
         return error_set(err, ERR_NOT_FOUND, "the topic was deleted");
     publishing->partitions = (int32_t)json_get_integer(topic, "partitions");
     publishing->record_max_bytes = target_record_max_bytes(topic);
-    TRY(producer_open(json_get_text(api->status, "kafka"), publishing->topic_name, publishing->name,
-                      publishing->record_max_bytes, &publishing->producer, err));
+    TRY(producer_open(api, publishing->topic_name, publishing->name, publishing->record_max_bytes,
+                      &publishing->producer, err));
     TRY(producer_resume(publishing->producer, &publishing->note, err));
     json_auto_t *note = publishing->restarts ? NULL : json_from_view(buf_view(&publishing->note));
     publishing->sent = publishing->committed = json_get_integer(note, "records");

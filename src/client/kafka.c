@@ -38,7 +38,7 @@ static enum status await_metadata(struct producer *producer, const char *broker,
     return OK;
 }
 
-enum status producer_open(const char *broker, const char *topic, const char *name,
+enum status producer_open(const struct api *api, const char *topic, const char *name,
                           size_t batch_max_bytes, struct producer **out, struct error *err)
 {
     OWNED(buf_free) struct buf batch_size = {0};
@@ -61,6 +61,8 @@ enum status producer_open(const char *broker, const char *topic, const char *nam
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, producer);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    const char *broker = json_get_text(api->status, "kafka");
+    TRY(client_set_options(conf, api->login.kafka, err));
     TRY(client_new(RD_KAFKA_PRODUCER, conf, broker, options, &producer->client, err));
     producer->topic = rd_kafka_topic_new(producer->client, topic, NULL);
     TRY(client_check(producer->topic ? RD_KAFKA_RESP_ERR_NO_ERROR : rd_kafka_last_error(), err));
@@ -265,6 +267,8 @@ static enum status take(struct consumer *consumer, const rd_kafka_message_t *mes
 {
     const struct consume_plan *plan = consumer->plan;
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED) /* it uses no group */
+        return OK;
     if (message->err && !at_end)
         return error_set(err, ERR_IO, "%s", rd_kafka_message_errstr(message));
     if (!is_unfinished(consumer, message->partition))
@@ -281,7 +285,8 @@ static enum status take(struct consumer *consumer, const rd_kafka_message_t *mes
 enum status consume(const struct consume_plan *plan, struct error *err)
 {
     OWNED(consumer_free) struct consumer consumer = {.plan = plan};
-    TRY(client_open_consumer(plan->broker, NULL, &consumer.client, err));
+    const char *broker = json_get_text(plan->api->status, "kafka");
+    TRY(client_open_consumer(broker, plan->api->login.kafka, &consumer.client, err));
     TRY(assign(&consumer, err));
     for (int waited_ms = 0; consumer.unfinished > 0;) {
         rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer.client, 0);
@@ -292,7 +297,7 @@ enum status consume(const struct consume_plan *plan, struct error *err)
         waited_ms = message || plan->ends == NULL ? 0 : waited_ms + POLL_MS;
         if (waited_ms > PATIENCE_MS)
             return error_set(err, ERR_UNAVAILABLE,
-                             "%s has sent no record for %d s; see the server's log", plan->broker,
+                             "%s has sent no record for %d s; see the server's log", broker,
                              PATIENCE_MS / 1000);
         if (message == NULL)
             continue;

@@ -1,13 +1,14 @@
 /* Producing and consuming through the Kafka port, with librdkafka. */
 #pragma once
 
+#include "client/api.h"
 #include "format/record_batch.h"
 
 struct producer;
 
 /* With a `name`, which must outlast it, it sends in transactions, and producer_resume comes first.
  */
-MUST_USE enum status producer_open(const char *broker, const char *topic, const char *name,
+MUST_USE enum status producer_open(const struct api *api, const char *topic, const char *name,
                                    size_t batch_max_bytes, struct producer **out,
                                    struct error *err);
 /* These fail once any record has. With no value, it only collects the outcomes so far. */
@@ -29,7 +30,7 @@ MUST_USE enum status producer_commit(struct producer *producer, struct view note
 void producer_close(struct producer **producer);
 
 struct consume_plan {
-    const char *broker;
+    const struct api *api;
     const char *topic;
     int32_t partitions;
     const int64_t *starts; /* for each partition */

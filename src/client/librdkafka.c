@@ -1,6 +1,6 @@
 #include "client/librdkafka.h"
 
-static enum status set_options(rd_kafka_conf_t *conf, const struct client_option *options,
+enum status client_set_options(rd_kafka_conf_t *conf, const struct client_option *options,
                                struct error *err)
 {
     char why[256];
@@ -25,8 +25,8 @@ enum status client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *
         {0},
     };
     rd_kafka_conf_set_log_cb(conf, NULL);
-    TRY(set_options(conf, options, err));
-    TRY(set_options(conf, common, err));
+    TRY(client_set_options(conf, options, err));
+    TRY(client_set_options(conf, common, err));
     char why[256];
     *out = rd_kafka_new(type, conf, why, sizeof why);
     if (*out != NULL)
@@ -53,8 +53,8 @@ enum status client_open_consumer(const char *brokers, const struct client_option
         {0},
     };
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    TRY(set_options(conf, defaults, err));
-    TRY(set_options(conf, options, err));
+    TRY(client_set_options(conf, defaults, err));
+    TRY(client_set_options(conf, options, err));
     return client_new(RD_KAFKA_CONSUMER, conf, brokers, fixed, out, err);
 }
 

@@ -16,6 +16,9 @@ struct client_option {
     const char *value;
 };
 
+/* It destroys `conf` if it fails. */
+MUST_USE enum status client_set_options(rd_kafka_conf_t *conf, const struct client_option *options,
+                                        struct error *err);
 /* Takes `conf` over. */
 MUST_USE enum status client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *brokers,
                                 const struct client_option *options, rd_kafka_t **out,

@@ -95,9 +95,8 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         "topic alter t --partitions 0": "can only grow",
         "topic create a --set remote.storage.enable=true": later,
         "topic delete t --drop-table": "no table to drop",
-        "status --ca-file ca.pem": later,
+        "status --ca-file ca.pem": "ca.pem: No such file",
         "backup somewhere --full": later,
-        "user list": later,
         "table undrop t": "no dropped table t",
         "table describe t": "no table t",
     }.items():

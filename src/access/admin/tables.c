@@ -1,5 +1,6 @@
 #include "access/admin/tables.h"
 
+#include "access/http/guard.h"
 #include "access/iceberg/rest.h"
 #include "table/lifecycle.h"
 #include "table/plan.h"
@@ -37,7 +38,8 @@ enum status admin_list_tables(struct http_request *request, struct error *err)
     bool dropped = view_is(http_query(request, "dropped"), "true");
     json_t *tables = json_array();
     vec_each(table, &all)
-        if (!table->purging && (table->dropped_ms != 0) == dropped)
+        if (!table->purging && (table->dropped_ms != 0) == dropped &&
+            http_allows_table(request, RIGHT_DESCRIBE, &table->name))
             json_array_append_new(tables, summary_of(table));
     return http_reply_json(request, json_pack("{so}", "tables", tables));
 }
@@ -204,6 +206,8 @@ enum status admin_undrop_table(struct http_request *request, struct error *err)
     if (given.data != NULL && (given.size == 0 || !table_name_of(request->parts[0], given, &as)))
         return error_set(err, ERR_INVALID, "a table's name has 1 to %d bytes",
                          TABLE_NAME_MAX_BYTES);
+    TRY(table_name_equal(&name, &as) ? http_require_table(request, RIGHT_CREATE, &name, err)
+                                     : rest_require_move(request, &name, &as, err));
     TRY(table_undrop(service->tables, &name, &as, &table, err));
     return http_reply_json(request, summary_of(&table));
 }

@@ -11,7 +11,7 @@ enum status import_open(const struct import_plan *plan, struct import **out, str
     import->mirrored = json_object();
     const char *server = json_get_text(plan->api->status, "kafka");
     TRY(client_open_consumer(plan->source, plan->source_options, &import->source, err));
-    return client_open_consumer(server, NULL, &import->server, err);
+    return client_open_consumer(server, plan->api->login.kafka, &import->server, err);
 }
 
 void import_close(struct import **import)

@@ -25,7 +25,10 @@ uint64_t record_digest(const struct record *record)
 enum status poll_message(rd_kafka_t *client, int wait_ms, rd_kafka_message_t **out,
                          struct error *err)
 {
-    const rd_kafka_message_t *message = *out = rd_kafka_consumer_poll(client, wait_ms);
+    *out = rd_kafka_consumer_poll(client, wait_ms);
+    if (*out != NULL && (*out)->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED)
+        message_free(out); /* it uses no group */
+    const rd_kafka_message_t *message = *out;
     if (message == NULL || message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF ||
         client_check(message->err, err) == OK)
         return OK;
@@ -41,6 +44,7 @@ void message_free(rd_kafka_message_t **message)
 {
     if (*message != NULL)
         rd_kafka_message_destroy(*message);
+    *message = NULL;
 }
 
 enum status refuse_divergence(const struct imported_partition *partition, struct error *err)
