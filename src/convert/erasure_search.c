@@ -352,12 +352,14 @@ enum status erasure_read_log(const struct eraser *eraser, const struct table *ta
     TRY(binding_load_inference(eraser->options->meta, table, (size_t)settings.table_columns_max,
                                &inference, err));
     layout_add_hidden(&inference.schema);
+    OWNED(resolver_free) struct resolver resolver = {.meta = eraser->options->meta};
     /* It ends, because the schema can only grow so far. */
     for (;;) {
         out->size = 0;
         OWNED(file_builder_free) struct file_builder builder = {
             {write_to_memory, out},
-            {&inference, settings.table_format, .unchecked = true}};
+            {&inference, settings.table_format, .unchecked = true,
+             .debezium = settings.table_mode == TABLE_MODE_DEBEZIUM, .resolver = &resolver}};
         TRY(build_page(&builder, partition, buf_view(&page), err));
         if (builder.records == 0)
             return OK;
