@@ -199,7 +199,8 @@ def test_a_bad_file_is_named_and_nothing_is_stored(lake, load, name, content, ca
 
 def test_json_keeps_its_text(load):
     lines = ['{"n":1.50,"s":"a  \\" b\\u00e9"}', '{"n":[1,{"big":12345678901234567890}]}']
-    pretty = '[\r\n {"n": 1.50,\r\n  "s": "a  \\" b\\u00e9"},\r\n{"n": [1,\n{"big":12345678901234567890}]}]'
+    pretty = '[\r\n {"n": 1.50,\r\n  "s": "a  \\" b\\u00e9"},\r\n'
+    pretty += '{"n": [1,\n{"big":12345678901234567890}]}]'
     files = {
         "array.json": f"[{', '.join(lines)}]",
         "pretty.json": f"\ufeff{pretty}",
