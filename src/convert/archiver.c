@@ -3,6 +3,7 @@
 #include "convert/step.h"
 #include "object/blob.h"
 #include "stream/archive.h"
+#include "stream/owners.h"
 
 enum {
     /* Records wait for this part of archive.after.ms more, so that a quiet topic has few files. */
@@ -56,7 +57,7 @@ static enum status archive_topic(const struct conversion_options *options, struc
     OWNED(step_free) struct step step = {options, topic, .format = TABLE_FORMAT_AUTO,
                               .new_blob = blob_writer_new_cold};
     bool is_due = false;
-    if (archive_is_on(&settings))
+    if (archive_is_on(&settings) && topic_is_tended_here(topic))
         TRY(find_sources(&step, settings.archive_after_ms, &is_due, err));
     if (!is_due)
         return OK;

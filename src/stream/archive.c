@@ -92,7 +92,8 @@ static enum status stage_part(struct meta_batch *batch, const struct archived *p
     struct stream *stream = part->stream;
     int64_t held_end;
     TRY(read_held_end(batch, stream, &held_end, err));
-    /* What has expired meanwhile must not come back. */
+    /* What has expired meanwhile, on any node, must not come back. */
+    TRY(retention_load_bounds(stream, err));
     struct hold hold = cut(part->hold, stream_bounds(stream).log_start, INT64_MAX);
     if (held_end > part->hold.first_offset || is_empty(&hold))
         return error_set(err, ERR_CONFLICT, "these offsets have left the log meanwhile");
@@ -106,7 +107,8 @@ enum status archive_commit(struct topic *topic, struct meta_batch *batch,
                            const struct archived *parts, size_t count, struct error *err)
 {
     TRY(topic_require(topic, batch, err));
-    LOCKED(&topic->owner->admin_lock); /* so that retention stands still */
+    OWNED(admin_end) struct streams *held = NULL;
+    TRY(admin_begin(topic->owner, &held, err)); /* so that retention stands still */
     if (!archive_is_on(&topic->options))
         return error_set(err, ERR_CONFLICT, "the topic is no longer archived");
     for (size_t i = 0; i < count; i++)
