@@ -14,6 +14,7 @@ struct blob_writer {
     struct plog_group group;
     uint32_t group_payload_bytes;
     struct plog_writer own;
+    bool is_cold;
     struct error failure;
 };
 
@@ -23,6 +24,13 @@ struct blob_writer *blob_writer_new(struct blobs *blobs)
     writer->blobs = blobs;
     writer->id = uuid_random();
     blobs_begin_use(blobs, &writer->record);
+    return writer;
+}
+
+struct blob_writer *blob_writer_new_cold(struct blobs *blobs)
+{
+    struct blob_writer *writer = blob_writer_new(blobs);
+    writer->is_cold = true;
     return writer;
 }
 
@@ -38,6 +46,7 @@ static enum status write_own(struct blob_writer *writer, struct error *err)
 {
     if (!plog_is_open(&writer->own))
         TRY(plog_create_whole(writer->blobs->pool, PLOG_BLOBS, &writer->own, err));
+    writer->own.is_cold = writer->is_cold;
     struct blob_run run = {.plog = writer->own.info.id};
     TRY(plog_write(&writer->own, &writer->group, &run.position, err));
     add_run(writer, run);
@@ -101,7 +110,7 @@ static enum status write_rest(struct blob_writer *writer, struct error *err)
         add_chunk(writer, view_text(""));
     if (writer->record.size == 0)
         return OK;
-    if (!pool_is_shared(writer->blobs->pool) &&
+    if (!writer->is_cold && !pool_is_shared(writer->blobs->pool) &&
         writer->record.size <
             (pool_makes_stripes(writer->blobs->pool) ? STRIPED_MIN_BYTES : BLOB_CHUNK_BYTES))
         return write_shared(writer, err);

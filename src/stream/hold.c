@@ -1,3 +1,4 @@
+#include "stream/archive.h"
 #include "stream/internal.h"
 
 #define JOINED_MAX_BYTES (64 * MIB)
@@ -7,15 +8,15 @@ static struct key hold_key(uint64_t stream, int64_t last_offset)
     return key_of_pair(KEY_HOLD, stream, (uint64_t)last_offset);
 }
 
-static enum status read_converted(struct stream *stream, struct meta_batch *batch, int64_t *out,
-                                  struct error *err)
+enum status hold_read_progress(struct meta_batch *batch, char kind, const struct stream *stream,
+                               int64_t *out, struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
-    enum status status = batch_get(batch, key_of_u64(KEY_CONVERTED, stream->id), &value, err);
+    enum status status = batch_get(batch, key_of_u64(kind, stream->id), &value, err);
     struct cursor in = cursor_of(buf_view(&value));
     *out = status == OK ? cursor_varint(&in) : 0;
     if (in.failed)
-        return meta_damaged(err, "a converted offset");
+        return meta_damaged(err, "a converted or archived offset");
     return status == ERR_NOT_FOUND ? OK : status;
 }
 
@@ -24,8 +25,8 @@ static struct view files_of(const struct hold *hold)
     return view_of(hold->files, hold->file_count * sizeof *hold->files);
 }
 
-static enum status put_hold(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
-                            struct error *err)
+enum status hold_put(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
+                     struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
     buf_put_varint(&value, hold->first_offset);
@@ -45,7 +46,7 @@ enum status hold_stage(struct stream *stream, struct meta_batch *batch, int64_t 
                        const struct hold *hold, struct error *err)
 {
     int64_t converted;
-    TRY(read_converted(stream, batch, &converted, err));
+    TRY(hold_read_progress(batch, KEY_CONVERTED, stream, &converted, err));
     if (converted != converted_before || hold->first_offset < converted)
         return error_set(err, ERR_CONFLICT, "these offsets were converted meanwhile");
     OWNED(buf_free) struct buf value = {0};
@@ -53,7 +54,9 @@ enum status hold_stage(struct stream *stream, struct meta_batch *batch, int64_t 
     batch_put(batch, key_of_u64(KEY_CONVERTED, stream->id), buf_view(&value));
     if (topic_options(stream->topic).compact) /* it is served from its log for good */
         return OK;
-    return put_hold(batch, stream->id, hold, err);
+    struct hold taken = *hold;
+    TRY(archive_stage_handover(stream, batch, &taken, err));
+    return hold_put(batch, stream->id, &taken, err);
 }
 
 enum status hold_refresh_converted(struct stream *stream, struct error *err)
@@ -61,7 +64,7 @@ enum status hold_refresh_converted(struct stream *stream, struct error *err)
     struct streams *streams = stream->topic->owner;
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
     int64_t converted;
-    TRY(read_converted(stream, &batch, &converted, err));
+    TRY(hold_read_progress(&batch, KEY_CONVERTED, stream, &converted, err));
     LOCKED(&streams->lock);
     stream->bounds.converted = MAX(stream->bounds.converted, converted);
     return OK;
@@ -225,7 +228,7 @@ enum status holds_move_to_many(struct stream *stream, struct meta_batch *batch,
         if (hold != vec_last(&moving.holds) && can_join(stream, hold, hold + 1))
             hold[1] = join(hold, hold[1]);
         else
-            TRY(put_hold(batch, stream->id, hold, err));
+            TRY(hold_put(batch, stream->id, hold, err));
     }
     vec_each(file, &pinned)
         TRY(blob_release(batch, *file, err));

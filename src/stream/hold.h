@@ -33,6 +33,12 @@ static inline bool hold_has_file(const struct hold *hold)
 MUST_USE enum status hold_stage(struct stream *stream, struct meta_batch *batch,
                                 int64_t converted_before, const struct hold *hold,
                                 struct error *err);
+/* These two are for the archive. `kind` is KEY_CONVERTED or KEY_ARCHIVED. */
+MUST_USE enum status hold_read_progress(struct meta_batch *batch, char kind,
+                                        const struct stream *stream, int64_t *out,
+                                        struct error *err);
+MUST_USE enum status hold_put(struct meta_batch *batch, uint64_t stream, const struct hold *hold,
+                              struct error *err);
 /* Reads the converted offset again, after a commit that may have moved it. */
 MUST_USE enum status hold_refresh_converted(struct stream *stream, struct error *err);
 /* ERR_CONFLICT, here or from the commit, if the hold has moved to another file. */
