@@ -4,6 +4,7 @@
 #include "convert/declarations.h"
 #include "convert/layout.h"
 #include "convert/step.h"
+#include "convert/upsert.h"
 #include "disk/scheduler.h"
 #include "object/names.h"
 #include "table/commit.h"
@@ -13,7 +14,8 @@
 struct conversion {
     struct step step;
     struct meta_batch batch;
-    struct table table; /* as it was when the files were begun */
+    struct upsert upsert; /* it has no topic if the table only appends */
+    struct table table;   /* as it was when the files were begun */
     int32_t catch_all_spec_id;
     struct arena arena;
 };
@@ -22,6 +24,7 @@ static void conversion_free(struct conversion *conversion)
 {
     step_free(&conversion->step);
     batch_free(&conversion->batch);
+    upsert_free(&conversion->upsert);
     arena_free(&conversion->arena);
 }
 
@@ -46,7 +49,10 @@ static enum status begin(struct conversion *conversion, struct error *err)
                                err));
     layout_add_hidden(&step->inference.schema);
     step->spec = step->inference.spec;
-    return OK;
+    step->debezium = settings.table_mode == TABLE_MODE_DEBEZIUM;
+    return settings.table_mode == TABLE_MODE_APPEND
+               ? OK
+               : upsert_begin(&conversion->upsert, step, table, err);
 }
 
 static enum status name_file(struct conversion *conversion, const struct table *table,
@@ -80,6 +86,8 @@ static enum status stage_files(struct conversion *conversion, int64_t now_ms, st
         TRY(name_file(conversion, &table, written, now_ms, err));
         vec_push(&added, written->file);
     }
+    if (conversion->upsert.topic != NULL)
+        return upsert_stage(&conversion->upsert, batch, &table, &added, now_ms, err);
     struct table_change change = {"append", .added = added, .background = true};
     return table_stage_change(batch, &table, &change, now_ms, err);
 }
@@ -134,5 +142,6 @@ enum status convert_step(const struct conversion_options *options, struct topic 
     if (declarations_can_partition(&step->inference))
         return repartition(&conversion, err);
     *more = step_has_moved(step) && step_left_more(step);
-    return step_conclude(step, step_has_moved(step) ? commit(&conversion, err) : OK, err);
+    TRY(step_conclude(step, step_has_moved(step) ? commit(&conversion, err) : OK, err));
+    return conversion.upsert.topic ? upsert_fold(&conversion.upsert, err) : OK;
 }

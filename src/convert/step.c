@@ -257,7 +257,7 @@ enum status step_write_files(struct step *step, struct error *err)
 {
     OWNED(writing_free) struct writing writing = {
         .step = step,
-        .settings = {&step->inference, step->format},
+        .settings = {&step->inference, step->format, .debezium = step->debezium},
         .partitioner.spec = step->spec,
         .resolver.meta = step->options->meta,
         .err = err,

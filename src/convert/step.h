@@ -41,6 +41,7 @@ struct step {
     /* Set these before step_write_files. The pointers may be NULL. */
     struct inference inference; /* its schema has the hidden columns */
     enum table_format format;
+    bool debezium;
     const struct partition_spec *spec;
     struct blob_writer *(*new_blob)(struct blobs *blobs);
     /* Hears of each row, file by file. After `on_restart`, those so far do not count. */
