@@ -3,6 +3,7 @@
 #include "convert/binding.h"
 #include "convert/declarations.h"
 #include "convert/layout.h"
+#include "convert/retype.h"
 #include "convert/step.h"
 #include "convert/upsert.h"
 #include "disk/scheduler.h"
@@ -141,6 +142,10 @@ enum status convert_step(const struct conversion_options *options, struct topic 
     *more = true;
     if (declarations_can_partition(&step->inference))
         return repartition(&conversion, err);
+    bool retyped;
+    TRY(retype_outgrown(options, &conversion.table, &step->inference, &retyped, err));
+    if (retyped)
+        return OK;
     *more = step_has_moved(step) && step_left_more(step);
     TRY(step_conclude(step, step_has_moved(step) ? commit(&conversion, err) : OK, err));
     return conversion.upsert.topic ? upsert_fold(&conversion.upsert, err) : OK;

@@ -14,6 +14,9 @@ struct conversion_options {
     const struct clock *clock;
     size_t file_input_bytes; /* about how much of the log goes into one file */
     struct tables *tables;
+    /* The converter sets these two. Without them no column is retyped. */
+    struct streams *streams;
+    const _Atomic bool *stopping;
 };
 
 /* Only one thread at a time converts a topic. `*more` says whether records were left for later. */

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "convert/binding.h"
 #include "convert/declarations.h"
+#include "convert/retype.h"
 #include "stream/owners.h"
 #include "stream/stream.h"
 
@@ -39,7 +40,7 @@ struct converter {
     pthread_mutex_t lock; /* guards the jobs, and is taken before the streams' own */
     pthread_cond_t progress;
     struct map jobs; /* by topic id */
-    bool stopping;
+    _Atomic bool stopping;
 };
 
 static int64_t waiting_records(struct topic *topic)
@@ -55,12 +56,6 @@ static bool is_converting(struct topic *topic)
     return topic_options(topic).table_enable && !stream_bounds(topic_stream(topic, 0)).deleted;
 }
 
-static bool is_stopping(struct converter *converter)
-{
-    LOCKED(&converter->lock);
-    return converter->stopping;
-}
-
 static void run_job(struct task *task)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
@@ -69,7 +64,7 @@ static void run_job(struct task *task)
     struct error err = {0};
     bool more = false;
     enum status status = OK;
-    if (is_converting(job->topic) && !is_stopping(converter))
+    if (is_converting(job->topic) && !converter->stopping)
         status = convert_step(&converter->options, job->topic, &more, &err);
     bool failed = status != OK && status != ERR_CONFLICT && is_converting(job->topic);
 
@@ -194,6 +189,8 @@ struct converter *converter_start(struct streams *streams, const struct conversi
     struct converter *converter = mem_zeroed(sizeof *converter);
     converter->streams = streams;
     converter->options = *options;
+    converter->options.streams = streams;
+    converter->options.stopping = &converter->stopping;
     pthread_mutex_init(&converter->lock, NULL);
     pthread_cond_init(&converter->progress, NULL);
     converter->executor = executor_start("convert", threads);
@@ -400,4 +397,12 @@ enum status converter_warnings(struct converter *converter, const struct table *
         return declarations_warn(topic, &inference, warnings, err);
     json_array_append_new(warnings, json_lossy_string(view_text(err->message)));
     return OK;
+}
+
+enum status converter_retype(struct converter *converter, const struct table *table,
+                             const char *column, const char *type, json_t *report,
+                             struct error *err)
+{
+    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, table);
+    return retype_as_asked(&converter->options, table, topic, column, type, report, err);
 }

@@ -38,3 +38,7 @@ MUST_USE enum status converter_health(struct converter *converter, const struct 
 /* Appends to a JSON array what a user of the table should know about its columns. */
 MUST_USE enum status converter_warnings(struct converter *converter, const struct table *table,
                                         json_t *warnings, struct error *err);
+/* See retype_as_asked. */
+MUST_USE enum status converter_retype(struct converter *converter, const struct table *table,
+                                      const char *column, const char *type, json_t *report,
+                                      struct error *err);

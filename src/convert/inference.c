@@ -226,6 +226,7 @@ void inference_free(struct inference *inference)
     json_decref(inference->definition);
     arena_free(&inference->arena);
     vec_free(&inference->placements);
+    vec_free(&inference->outgrown);
     map_free_with(&inference->primaries, primary_free);
     map_free(&inference->aliases);
     map_free(&inference->declared);

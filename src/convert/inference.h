@@ -18,6 +18,12 @@ struct placement {
     bool extra;
 };
 
+/* A column that files have, and a new sibling whose type may hold all of its values too. */
+struct outgrown {
+    const struct field *primary;
+    const struct field *sibling;
+};
+
 struct inference {
     struct schema schema;
     /* By field id, the key of each field, which is its name if it is not listed. Other members have
@@ -30,9 +36,9 @@ struct inference {
     const struct partition_spec *spec; /* the table's, or NULL */
     json_t *definition;                /* and what that borrows from */
     struct arena arena;
-    bool promoted;    /* a column that files have got a wider type */
-    int32_t outgrown; /* the last primary that got a sibling which could hold all its values */
-    bool changed;     /* the schema grew or widened; its user clears this */
+    bool promoted; /* a column that files have got a wider type */
+    VEC(struct outgrown) outgrown;
+    bool changed;                     /* the schema grew or widened; its user clears this */
     VEC(struct placement) placements; /* one for each node of the last tree */
 
     struct map primaries;   /* by parent id and key */

@@ -75,7 +75,7 @@ static bool has_fixed_column(const struct inference *inference, const struct fie
     vec_each(child, &field->children)
         if (has_fixed_column(inference, *child))
             return true;
-    return field->form == FORM_JSON ? false : !inference_may_retype(inference, field);
+    return field->form != FORM_JSON && !inference_may_retype(inference, field);
 }
 
 bool struct_proves_keyed(const struct inference *inference, const struct field *field,

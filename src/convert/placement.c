@@ -203,6 +203,13 @@ static struct field *add_column(struct inference *inference, struct field *paren
     return field;
 }
 
+static void note_outgrown(struct inference *inference, const struct field *primary,
+                          const struct field *sibling)
+{
+    if (primary->id < inference->first_new_id)
+        vec_push(&inference->outgrown, (struct outgrown){primary, sibling});
+}
+
 /* Once a struct's keys prove to be data, it becomes a map, or gets one beside it if files have it.
  */
 static struct field *find_map_for_struct(struct inference *inference, const struct primary *primary)
@@ -218,8 +225,10 @@ static struct field *find_map_for_struct(struct inference *inference, const stru
         return field;
     if (inference->columns_left == 0)
         return NULL;
-    inference->outgrown = field->id;
-    return inference_add(inference, field->parent, source_of(inference, field), &map.map);
+    struct field *sibling =
+        inference_add(inference, field->parent, source_of(inference, field), &map.map);
+    note_outgrown(inference, field, sibling);
+    return sibling;
 }
 
 static bool is_outgrown_by(const struct field *primary, const struct field *sibling)
@@ -246,7 +255,7 @@ static struct placement choose_column(struct inference *inference, struct field 
     if (field == NULL && inference->columns_left > 0 && makes_a_leaf(inference, member, reach)) {
         field = add_column(inference, parent, lookup->bytes.key, member, need);
         if (primary != NULL && is_outgrown_by(primary->field, field))
-            inference->outgrown = primary->field->id;
+            note_outgrown(inference, primary->field, field);
     }
     if (field != NULL)
         return (struct placement){field,

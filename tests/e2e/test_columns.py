@@ -73,7 +73,7 @@ def test_a_field_gets_no_column_until_it_has_a_value(server):
 
 def test_a_value_of_another_type_goes_to_a_sibling_with_a_warning(server):
     later = [{"price": 1.5}, {"price": "free"}, {"user": {"id": 7}}, {"user": [1]}, {"price": 3}]
-    fill(server, "t", [{"price": 1, "user": "ann"}], later)
+    fill(server, "t", [{"price": 2**60, "user": "ann"}], later)
     assert rows(server, "t")[1:] == [
         {"price__double": 1.5},
         {"price__string": "free"},
@@ -260,7 +260,7 @@ HUGE = {
         "more than 4000000 cells",
     ),
     "too many long paths": (
-        lambda: {"p" * 1000: {f"k{i}": i for i in range(500_000)}},
+        lambda: {"p" * 1000: [{f"k{i}": i for i in range(500_000)}]},
         "the names in _extra",
     ),
 }
