@@ -61,6 +61,9 @@ static const uint8_t *match_escaped(const struct slot *slot, const uint8_t *at, 
         return NULL;
     struct view text = view_from(buf_view(&match->unescaped), start);
     *slot->value = (struct hole_value){(int64_t)start, {NULL, text.size}};
+    /* The short escapes that JSON demands have no other spelling. */
+    if (style == 0 && memmem(contents.data, contents.size, "\\u", 2) == NULL)
+        return quote + 1;
     match->scratch.size = 0;
     json_escape(text, style, &match->scratch);
     if (!view_equal(buf_view(&match->scratch), contents))

@@ -11,6 +11,7 @@ enum {
     WORTHY_ROWS = 1000,
     WORTHY_ROWS_BY_TIME = 4,
     CROWDED_FILE_MIN_ROWS = 100,
+    GUESSES_PER_TEST = 64,
 };
 
 static const struct column *find_source(struct partitioner *partitioner, size_t at,
@@ -25,23 +26,26 @@ static const struct column *find_source(struct partitioner *partitioner, size_t 
     return NULL;
 }
 
-static void put_last_value(const struct column *column, enum field_type type, struct buf *out)
+void partitioner_put(struct partitioner *partitioner, const struct partition_field *field,
+                     struct typed_value value)
 {
-    size_t last = column->values.count - 1;
-    int64_t number = column->values.items[last];
+    enum field_type type = field->source.type;
+    struct buf *source = &partitioner->source;
     double real;
-    memcpy(&real, &number, sizeof real);
+    memcpy(&real, &value.number, sizeof real);
+    source->size = partitioner->value.size = 0;
     if (type == TYPE_DECIMAL)
-        value_put_decimal(out,
-                          column->holds_bytes ? value_decimal(column_bytes(column, last)) : number);
-    else if (column->holds_bytes)
-        buf_put_view(out, column_bytes(column, last));
+        value_put_decimal(source, value.bytes.data ? value_decimal(value.bytes) : value.number);
+    else if (value.bytes.data != NULL)
+        buf_put_view(source, value.bytes);
     else if (type == TYPE_BOOLEAN)
-        buf_put_u8(out, number != 0);
+        buf_put_u8(source, value.number != 0);
     else if (type_is_real(type))
-        value_put_real(out, real);
+        value_put_real(source, real);
     else
-        value_put_integer(out, number);
+        value_put_integer(source, value.number);
+    partition_apply(field, buf_view(source), &partitioner->value);
+    buf_put_sized(&partitioner->partition, buf_view(&partitioner->value));
 }
 
 struct view partition_of_last_row(struct partitioner *partitioner, const struct shredder *shredder)
@@ -56,10 +60,11 @@ struct view partition_of_last_row(struct partitioner *partitioner, const struct 
             buf_put_sized(&partitioner->partition, (struct view){0});
             continue;
         }
-        partitioner->source.size = partitioner->value.size = 0;
-        put_last_value(column, field->source.type, &partitioner->source);
-        partition_apply(field, buf_view(&partitioner->source), &partitioner->value);
-        buf_put_sized(&partitioner->partition, buf_view(&partitioner->value));
+        size_t last = column->values.count - 1;
+        struct typed_value value = {column->values.items[last]};
+        if (column->holds_bytes)
+            value.bytes = column_bytes(column, last);
+        partitioner_put(partitioner, field, value);
     }
     return buf_view(&partitioner->partition);
 }
@@ -83,6 +88,22 @@ static struct view probe(struct spread *spread, int32_t partition, const struct 
     return partition_of_last_row(spread->partitioner, shredder);
 }
 
+/* Some guesses are put to the test here, so that wrong ones are seldom found only when writing. */
+static struct view find_partition(struct spread *spread, int32_t partition,
+                                  const struct record *record, int64_t arrival_ms)
+{
+    size_t count = spread->records.count;
+    if (!spread->guesses || !partition_guess(spread, record, arrival_ms))
+        return probe(spread, partition, record, arrival_ms);
+    struct view guess = buf_view(&spread->partitioner->partition);
+    if (count >= GUESSES_PER_TEST && count % GUESSES_PER_TEST != 0)
+        return guess;
+    guess = arena_copy(&spread->arena, guess);
+    struct view found = probe(spread, partition, record, arrival_ms);
+    spread->guesses = view_equal(guess, found);
+    return found;
+}
+
 static bool is_worth_ending(const struct spread *spread)
 {
     size_t rows = WORTHY_ROWS_BY_TIME;
@@ -104,7 +125,7 @@ static struct spread_group *add_group(struct spread *spread, struct view partiti
 bool spread_add(struct spread *spread, size_t source, int32_t partition,
                 const struct record *record, int64_t arrival_ms)
 {
-    struct view key = probe(spread, partition, record, arrival_ms);
+    struct view key = find_partition(spread, partition, record, arrival_ms);
     struct spread_group *group = map_get(&spread->groups, key);
     if (group == NULL && is_worth_ending(spread))
         return false;
@@ -138,6 +159,7 @@ void spread_finish(struct spread *spread)
 void spread_free(struct spread *spread)
 {
     shredder_free(&spread->probe);
+    buf_free(&spread->room);
     vec_free(&spread->files);
     vec_free(&spread->records);
     map_free(&spread->groups);

@@ -24,6 +24,9 @@ struct partitioner {
 
 /* The partition of the row that the shredder took last. It lasts until the next call. */
 struct view partition_of_last_row(struct partitioner *partitioner, const struct shredder *shredder);
+/* Appends the next field's part to the partition, from its source's value. */
+void partitioner_put(struct partitioner *partitioner, const struct partition_field *field,
+                     struct typed_value value);
 void partitioner_free(struct partitioner *partitioner);
 
 struct spread_record {
@@ -41,16 +44,24 @@ struct spread_group {
     struct spread_record *last;
 };
 
-/* Start one zeroed but for its partitioner and the shredder's settings. */
+struct partition_keys {
+    const struct field *field;
+    struct view quoted; /* the keys that lead to it, each sized */
+};
+
+/* Start one zeroed but for its first three members. */
 struct spread {
     struct partitioner *partitioner;
-    struct shredder probe;
+    struct shredder probe; /* only its settings */
+    bool guesses; /* a record may then be put in the wrong file, which its writer must notice */
     size_t cost_bytes;
     VEC(struct spread_group *) files; /* set by spread_finish */
 
     VEC(struct spread_record) records;
     struct map groups; /* by partition */
     struct spread_group catch_all;
+    struct partition_keys keys[PARTITION_FIELDS_MAX];
+    struct buf room;
     struct arena arena;
 };
 
@@ -59,3 +70,7 @@ MUST_USE bool spread_add(struct spread *spread, size_t source, int32_t partition
                          const struct record *record, int64_t arrival_ms);
 void spread_finish(struct spread *spread);
 void spread_free(struct spread *spread);
+
+/* In partition_guess.c. Leaves its guess, if it has one, in the spread's partitioner. */
+MUST_USE bool partition_guess(struct spread *spread, const struct record *record,
+                              int64_t arrival_ms);

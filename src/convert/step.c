@@ -17,6 +17,7 @@ struct writing {
     struct shredder settings; /* that each shredder starts as */
     struct resolver resolver;
     bool spreads;
+    bool probes_all; /* as guessing neither learns the schema nor is always right */
     int attempts;
     int misplaced; /* how many of them met a row of another partition */
     struct partitioner partitioner;
@@ -218,6 +219,7 @@ static bool is_spoilt(const struct writing *writing)
 static enum status write_spread(struct writing *writing)
 {
     spread_finish(&writing->spread);
+    writing->probes_all = true;
     vec_each(group, &writing->spread.files) {
         begin_file(writing, (*group)->partition);
         for (const struct spread_record *row = (*group)->first; row && !writing->start_over;
@@ -238,7 +240,8 @@ static enum status attempt(struct writing *writing)
     spread_free(&writing->spread);
     drop_files(step);
     writing->builder = (struct file_builder){0};
-    writing->spread = (struct spread){&writing->partitioner, writing->settings};
+    writing->spread =
+        (struct spread){&writing->partitioner, writing->settings, !writing->probes_all};
     writing->spread.probe.unchecked = true;
     writing->attempts++;
     writing->start_over = false;

@@ -16,13 +16,19 @@ enum {
     FIRST_PAIRED = 0x10000,
 };
 
-static const char short_escapes[] = "\"\\/bfnrt";
-static const char short_meanings[] = "\"\\/\b\f\n\r\t";
+static const char short_meanings[UINT8_MAX + 1] = {
+    ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+    ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
+};
+static const char short_escapes[UINT8_MAX + 1] = {
+    ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['\b'] = 'b',
+    ['\f'] = 'f', ['\n'] = 'n',  ['\r'] = 'r', ['\t'] = 't',
+};
 
 const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end)
 {
     while ((at = json_find_special(at, end)) < end && *at == '\\') {
-        if (end - at >= 2 && at[1] != 0 && strchr(short_escapes, at[1]) != NULL)
+        if (end - at >= 2 && short_meanings[at[1]] != 0)
             at += 2;
         else if (end - at >= 6 && at[1] == 'u' && isxdigit(at[2]) && isxdigit(at[3]) &&
                  isxdigit(at[4]) && isxdigit(at[5]))
@@ -58,7 +64,7 @@ bool json_unescape(struct view contents, struct buf *out, unsigned *style)
         at = slash + 2;
         if (slash[1] != 'u') {
             *style |= slash[1] == '/' ? ESCAPE_SLASH : 0;
-            buf_put_u8(out, short_meanings[strchr(short_escapes, slash[1]) - short_escapes]);
+            buf_put_u8(out, short_meanings[slash[1]]);
             continue;
         }
         uint32_t character = read_hex(at, style);
@@ -109,12 +115,11 @@ void json_escape(struct view text, unsigned style, struct buf *out)
     const uint8_t *end = at + text.size;
     for (const uint8_t *special; (special = find_escape(at, end, style)) < end;) {
         buf_put(out, at, (size_t)(special - at));
-        ucs4_t character;
-        at = special + u8_mbtouc(&character, special, (size_t)(end - special));
-        const char *meaning = *special != 0 ? strchr(short_meanings, *special) : NULL;
-        if (meaning != NULL) {
-            buf_put_u8(out, '\\');
-            buf_put_u8(out, short_escapes[meaning - short_meanings]);
+        ucs4_t character = *special;
+        at = special +
+             (character < 0x80 ? 1 : u8_mbtouc(&character, special, (size_t)(end - special)));
+        if (short_escapes[*special] != 0) {
+            buf_put_u16(out, (uint16_t)('\\' << 8 | short_escapes[*special]));
         } else if (character < FIRST_PAIRED) {
             put_hex(out, character, style);
         } else {

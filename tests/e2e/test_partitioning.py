@@ -125,6 +125,16 @@ def test_replay_merges_the_files_of_a_step_before_and_after_compaction(server):
     assert len(list(load(server, "t").scan("province = 'p3'").plan_files())) == 1
 
 
+def test_a_key_that_also_occurs_elsewhere_misplaces_no_row(lake):
+    sent = [{"kind": "abc"[n % 3]} for n in range(300)]
+    sent[101] = {"inner": {"kind": "a"}, "kind": "c"}
+    sent[202] = '{"kind":"a","kind":"b"}'
+    settings = {"table.schema": "kind string, inner.kind string", "table.partition.by": "kind"}
+    fill(lake, "misled", sent, settings=settings)
+    assert len(assert_rows_are_in_their_partitions(lake, "misled")) == 3
+    assert_replays(lake, "misled", sent)
+
+
 def test_partitioning_waits_for_its_columns(lake):
     sent = [{"a": 1}, {"a": 2, "user": 7, "ts": "soon"}, {"user": 8, "user_bucket_4": "clash"}]
     settings = {"table.partition.by": "bucket(4, user), day(ts)"}
