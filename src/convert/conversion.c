@@ -50,6 +50,7 @@ static enum status begin(struct conversion *conversion, struct error *err)
                                err));
     layout_add_hidden(&step->inference.schema);
     step->spec = step->inference.spec;
+    step->has_learnt_enough = declarations_can_partition;
     step->debezium = settings.table_mode == TABLE_MODE_DEBEZIUM;
     return settings.table_mode == TABLE_MODE_APPEND
                ? OK

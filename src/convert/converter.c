@@ -1,4 +1,4 @@
-/* A job converts one file and then queues again, so topics take turns. */
+/* A job converts one step and then queues again, so topics take turns. */
 #include "convert/converter.h"
 
 #include "base/log.h"

@@ -270,6 +270,8 @@ enum status step_write_files(struct step *step, struct error *err)
         TRY(attempt(&writing));
         if (!is_spoilt(&writing))
             return OK;
+        if (step->has_learnt_enough != NULL && step->has_learnt_enough(&step->inference))
+            return OK;
         if (writing.misplaced > MISPLACED_MAX)
             return error_set(err, ERR_UNAVAILABLE, "a record's partition keeps changing");
         if (!writing.builder.mismatched)

@@ -44,6 +44,9 @@ struct step {
     bool debezium;
     const struct partition_spec *spec;
     struct blob_writer *(*new_blob)(struct blobs *blobs);
+    /* Asked whenever the schema has grown. If it says yes, the step ends, and must not be
+     * committed. */
+    bool (*has_learnt_enough)(const struct inference *inference);
     /* Hears of each row, file by file. After `on_restart`, those so far do not count. */
     void (*on_row)(void *context, size_t file, int64_t position, int32_t partition,
                    const struct record *record, const struct shredder *shredder);
