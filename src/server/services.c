@@ -196,13 +196,16 @@ static enum status start_http(struct server *server, struct error *err)
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(dup(server->site->s3.items[0].socket),
                           security_http_options(security, &s3, 1), &server->s3_server, err));
-    struct http_routes http[] = {
-        registry_routes(lake->meta),    rest_routes(&server->rest),    pool_routes(&server->pool),
-        brain_routes(&server->brain),   access_routes(security->auth), node_routes(lake->streams),
-        backup_routes(&server->backup), admin_routes(&server->admin), /* last, as it answers every
-                                                                         path */
-    };
-    return serve_http(server, http, COUNT_OF(http), err);
+    OWNED(vec_free) VEC(struct http_routes) http = {0};
+    vec_push(&http, registry_routes(lake->meta));
+    vec_push(&http, rest_routes(&server->rest));
+    vec_push(&http, pool_routes(&server->pool));
+    vec_push(&http, brain_routes(&server->brain));
+    vec_push(&http, access_routes(security->auth));
+    vec_push(&http, node_routes(lake->streams));
+    vec_push(&http, backup_routes(&server->backup));
+    vec_push(&http, admin_routes(&server->admin)); /* last, as it answers every path */
+    return serve_http(server, http.items, http.count, err);
 }
 
 static size_t raise_open_files_limit(void)

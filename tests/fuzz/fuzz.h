@@ -21,9 +21,20 @@ struct target {
 };
 
 /* One for each fuzz_NAME.c. */
+/* clang-format off */
 #define EACH_TARGET(X) \
-    X(backups)         \
-    X(batches) X(commits) X(disks) X(iceberg) X(json) X(kafka) X(layout) X(s3) X(shapes) X(text)
+    X(backups) \
+    X(batches) \
+    X(commits) \
+    X(disks) \
+    X(iceberg) \
+    X(json) \
+    X(kafka) \
+    X(layout) \
+    X(s3) \
+    X(shapes) \
+    X(text)
+/* clang-format on */
 #define DECLARE_TARGET(name) extern const struct subject name##_subjects[];
 EACH_TARGET(DECLARE_TARGET)
 
