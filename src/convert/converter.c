@@ -4,10 +4,7 @@
 #include "base/log.h"
 #include "convert/binding.h"
 #include "convert/declarations.h"
-<<<<<<< Updated upstream
 #include "convert/retype.h"
-    =======
->>>>>>> Stashed changes
 #include "stream/owners.h"
 #include "stream/stream.h"
 
@@ -16,7 +13,7 @@
 #define SYNC_WAIT_MS (5 * SECOND_MS)
 #define RETRY_MS SECOND_MS
 
-    enum {
+enum {
     TICK_MS = 100,
     CONFLICT_PAUSE_MS = 20,
     BIND_ATTEMPTS = 4,

@@ -110,11 +110,7 @@ static enum status write_rest(struct blob_writer *writer, struct error *err)
         add_chunk(writer, view_text(""));
     if (writer->record.size == 0)
         return OK;
-<<<<<<< Updated upstream
     if (!writer->is_cold && !pool_is_shared(writer->blobs->pool) &&
-=======
-    if (!pool_is_shared(writer->blobs->pool) &&
->>>>>>> Stashed changes
         writer->record.size <
             (pool_makes_stripes(writer->blobs->pool) ? STRIPED_MIN_BYTES : BLOB_CHUNK_BYTES))
         return write_shared(writer, err);
