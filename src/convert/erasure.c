@@ -303,12 +303,16 @@ static enum status fence_conversion(struct tables *tables, struct uuid id, struc
 }
 
 enum status erasure_remove_records(const struct eraser *eraser, struct uuid table,
-                                   struct stream *stream, const json_t *offsets, int64_t *count,
-                                   struct error *err)
+                                   struct topic *topic, int32_t partition, const json_t *offsets,
+                                   int64_t *count, struct error *err)
 {
     OWNED(vec_free) struct ranges ranges = {0};
     TRY(ranges_from_json(offsets, &ranges, err));
-    enum status status = stream_erase(stream, &ranges, count, err);
+    enum status status = stream_erase(topic_stream(topic, partition), &ranges, count, err);
+    /* Archiving knows no table. What it has read must be in a hold before the next listing. */
+    if (status == OK && !topic_options(topic).table_enable &&
+        !blobs_await_users(eraser->options->blobs, steady_ms() + MINUTE_MS))
+        status = error_set(err, ERR_UNAVAILABLE, "an upload or an archive is still being written");
     struct error failure;
     return error_keep_first(status, fence_conversion(eraser->options->tables, table, &failure),
                             &failure, err);

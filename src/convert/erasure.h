@@ -45,8 +45,9 @@ MUST_USE enum status erasure_unlist(const struct eraser *eraser, const struct ta
 MUST_USE enum status erasure_remove_rows(const struct eraser *eraser, struct uuid table,
                                          const json_t *files, json_t **out, struct error *err);
 MUST_USE enum status erasure_remove_records(const struct eraser *eraser, struct uuid table,
-                                            struct stream *stream, const json_t *offsets,
-                                            int64_t *count, struct error *err);
+                                            struct topic *topic, int32_t partition,
+                                            const json_t *offsets, int64_t *count,
+                                            struct error *err);
 
 /* In erasure_purge.c. */
 

@@ -15,13 +15,15 @@
 #include "table/usage.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 /* A younger object that no snapshot has may be part of a write that is under way. */
 #define ORPHAN_AGE_MS HOUR_MS
 #define PATIENCE_MS (20 * SECOND_MS)
 
 enum {
-    ATTEMPTS = 8
+    ATTEMPTS = 8,
+    POLL_US = 100000,
 };
 
 /* Engines' statistics have partition values, and sketches of all values. */
@@ -123,6 +125,39 @@ static void note(json_t *unreached, const char *what, enum status status, const 
         json_append_text(unreached, what, err->message);
 }
 
+/* Those that are not past `*newest`, which the first call sets. */
+static enum status count_leftovers(struct pool *pool, uint64_t *newest, size_t *count,
+                                   struct error *err)
+{
+    OWNED(vec_free) struct plog_infos plogs = {0};
+    TRY(pool_list_all(pool, 0, &plogs, err));
+    if (*newest == 0 && plogs.count > 0)
+        *newest = vec_last(&plogs)->id;
+    *count = 0;
+    vec_each(info, &plogs) {
+        bool is_used = info->state != PLOG_DEAD;
+        if (info->state == PLOG_SEALED && info->kind == PLOG_BLOBS && pool_is_shared(pool))
+            TRY(meta_has_prefix(pool->meta, key_of_u64(KEY_BLOB_IN_PLOG, info->id), &is_used, err));
+        *count += !is_used && info->id <= *newest;
+    }
+    return OK;
+}
+
+/* A backup pins dead PLogs, and in a cluster each node frees those that it wrote. */
+static enum status await_leftovers(struct pool *pool, struct error *err)
+{
+    uint64_t newest = 0;
+    for (int64_t deadline_ms = steady_ms() + PATIENCE_MS;; usleep(POLL_US)) {
+        size_t count;
+        TRY(count_leftovers(pool, &newest, &count, err));
+        if (count == 0)
+            return OK;
+        if (steady_ms() >= deadline_ms)
+            return error_set(err, ERR_UNAVAILABLE, "%zu wait for a backup, a disk or another node",
+                             count);
+    }
+}
+
 static void note_disks(struct members *members, json_t *unreached)
 {
     struct member_roll roll = members_roll(members);
@@ -154,6 +189,7 @@ enum status erasure_purge(const struct eraser *eraser, struct uuid table, json_t
     memo_clear(options->tables->memo);
     note(unreached, "freed files", blobs_purge(options->blobs, steady_ms() + PATIENCE_MS, err),
          err);
+    note(unreached, "freed PLogs", await_leftovers(eraser->pool, err), err);
     status = embedded_purge(options->meta, err);
     if (status == ERR_UNSUPPORTED)
         json_append_text(unreached, "old bounds and partition values in the metadata database",

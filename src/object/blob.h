@@ -16,6 +16,8 @@ struct blobs *blobs_new(struct pool *pool);
 void blobs_free(struct blobs *blobs); /* Accepts NULL. */
 /* Frees the space of blobs that are gone. */
 MUST_USE enum status blobs_reclaim(struct blobs *blobs, struct error *err);
+/* Waits for the writers and pinned readers that there are now. False if the deadline came first. */
+bool blobs_await_users(struct blobs *blobs, int64_t deadline_ms);
 /* Frees every byte of the blobs that are gone, and of those that writers under way will abandon.
  * ERR_UNAVAILABLE if a writer or a pinned reader is still in the way at the deadline. */
 MUST_USE enum status blobs_purge(struct blobs *blobs, int64_t deadline_ms, struct error *err);

@@ -252,7 +252,7 @@ static bool is_any_use_before(struct blobs *blobs, uint64_t use)
     return blobs->in_use.count > 0 && blobs->in_use.items[0]->use < use;
 }
 
-static bool await_users(struct blobs *blobs, int64_t deadline_ms)
+bool blobs_await_users(struct blobs *blobs, int64_t deadline_ms)
 {
     struct blob_record mark = {0};
     blobs_begin_use(blobs, &mark);
@@ -271,7 +271,7 @@ static enum status seal_shared(struct blobs *blobs, struct error *err)
 
 enum status blobs_purge(struct blobs *blobs, int64_t deadline_ms, struct error *err)
 {
-    bool is_whole = await_users(blobs, deadline_ms);
+    bool is_whole = blobs_await_users(blobs, deadline_ms);
     OWNED(vec_free) struct plog_infos plogs = {0};
     TRY(seal_shared(blobs, err));
     TRY(pool_list(blobs->pool, PLOG_BLOBS, &plogs, err));

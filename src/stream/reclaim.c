@@ -95,7 +95,9 @@ static enum status find_dead_frames(struct streams *streams, const struct topic 
                                     const struct plog_info *info, const struct plog_shares *shares,
                                     bool *found, struct error *err)
 {
-    *found = shares->count == 0 && is_settled(streams, info);
+    /* In a cluster, only its writer knows whether a commit that names it is still to come. */
+    *found =
+        shares->count == 0 && is_settled(streams, info) && !pool_is_shared(streams->options.pool);
     vec_each(share, shares) {
         const struct stream *stream = map_get(&streams->by_id, MAP_KEY(share->stream));
         if (*found || (stream != NULL && stream->topic != topic))

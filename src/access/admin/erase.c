@@ -116,7 +116,7 @@ static enum status remove_records(struct http_request *request, struct error *er
     int64_t count = 0;
     TRY(call_open(request, RIGHT_DELETE, &call, err));
     TRY(find_stream(&call, &topic, &partition, err));
-    TRY(erasure_remove_records(call.eraser, call.table.id, topic_stream(topic, partition),
+    TRY(erasure_remove_records(call.eraser, call.table.id, topic, partition,
                                json_object_get(call.body, "offsets"), &count, err));
     return http_reply_json(request, json_pack("{sI}", "records", (json_int_t)count));
 }
