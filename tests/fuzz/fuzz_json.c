@@ -1,4 +1,5 @@
 /* JSON's tokens and trees, and timestamps: what is read must be written back the same. */
+#include "convert/debezium.h"
 #include "format/json_token.h"
 #include "format/json_tree.h"
 #include "format/text.h"
@@ -90,10 +91,26 @@ static void seed_timestamps(struct seeds *seeds)
                "0001-01-01T00:00:00.999999999-08:00", "9999-12-31 23:59:59.1234567890z");
 }
 
+static void run_change_event(struct view input)
+{
+    OWNED(debezium_reader_free) struct debezium_reader reader = {0};
+    char op;
+    struct view row = debezium_row(&reader, input, &op);
+    ASSERT(json_opens_object(row) || (op == 0 && row.data == input.data));
+}
+
+static void seed_change_events(struct seeds *seeds)
+{
+    seed_texts(seeds, "{\"before\":{\"id\":1},\"after\":null,\"op\":\"d\"}",
+               "{\"schema\":{},\"payload\":{\"after\":\"{\\\"id\\\":1}\",\"op\":\"c\"}}",
+               "{\"schema\":null,\"payload\":null}");
+}
+
 const struct subject json_subjects[] = {
     {run_string, seed_strings},
     {run_number, seed_numbers},
     {run_tree, seed_trees},
     {run_timestamp, seed_timestamps},
+    {run_change_event, seed_change_events},
     {0},
 };
