@@ -12,6 +12,7 @@ enum {
     WORTHY_ROWS_BY_TIME = 4,
     CROWDED_FILE_MIN_ROWS = 100,
     GUESSES_PER_TEST = 64,
+    SMALL_BLOCK_ROWS = 1024,
 };
 
 static const struct column *find_source(struct partitioner *partitioner, size_t at,
@@ -104,11 +105,22 @@ static struct view find_partition(struct spread *spread, int32_t partition,
     return found;
 }
 
+static bool is_by_time_alone(const struct partition_spec *spec)
+{
+    vec_each(field, spec)
+        if (!transform_is_time(field->transform) && field->transform != TRANSFORM_VOID)
+            return false;
+    return true;
+}
+
+size_t spread_block_rows(const struct partition_spec *spec)
+{
+    return spec == NULL || is_by_time_alone(spec) ? 0 : SMALL_BLOCK_ROWS;
+}
+
 static bool is_worth_ending(const struct spread *spread)
 {
-    size_t rows = WORTHY_ROWS_BY_TIME;
-    vec_each(field, spread->partitioner->spec)
-        rows = transform_is_time(field->transform) ? rows : WORTHY_ROWS;
+    size_t rows = is_by_time_alone(spread->partitioner->spec) ? WORTHY_ROWS_BY_TIME : WORTHY_ROWS;
     return spread->groups.count == OWN_FILES_MAX && spread->records.count >= rows * OWN_FILES_MAX;
 }
 

@@ -29,6 +29,10 @@ void partitioner_put(struct partitioner *partitioner, const struct partition_fie
                      struct typed_value value);
 void partitioner_free(struct partitioner *partitioner);
 
+/* Replay keeps a block of each of a hold's files in memory, so a spec that spreads neighbouring
+ * records over many files needs small blocks. 0 stands for the usual size. */
+size_t spread_block_rows(const struct partition_spec *spec);
+
 struct spread_record {
     struct record record;
     int64_t arrival_ms;
