@@ -8,6 +8,7 @@
 #include "convert/block_index.h"
 #include "convert/rebuild.h"
 #include "convert/rewrite.h"
+#include "convert/spread.h"
 
 #include <stdio.h>
 
@@ -327,6 +328,7 @@ static struct source *pick_source(struct merge *merge, const struct row **limit)
 enum status rewrite_merge_held(struct rewrite *rewrite, struct error *err)
 {
     OWNED(merge_free) struct merge merge = {rewrite};
+    rewrite->page_rows = spread_block_rows(rewrite->spec);
     TRY(open_sources(&merge, err));
     TRY(unite_schemas(&merge, err));
     vec_each(source, &merge.sources)
