@@ -2,6 +2,7 @@
 #include "cli/backup.h"
 #include "cli/brain.h"
 #include "cli/commands.h"
+#include "cli/erase.h"
 #include "cli/group.h"
 #include "cli/nodes.h"
 #include "cli/pool.h"
@@ -105,6 +106,11 @@ static const struct command commands[] = {
      run_consume},
     {"sql", "[STATEMENT]", 0, 1, "Query and change tables. With no statement given, it is a shell.",
      NULL, run_sql},
+    {"erase", "TABLE", 1, 1,
+     "Remove records for good: from a table, its snapshots, its topic and the disks.",
+     FLAGS({"where", "CONDITION", "SQL over the table's columns; - reads it from standard input"},
+           {"dry-run", NULL, "only count what would go"}),
+     run_erase},
     {"pool status", "", 0, 0, "Show the pools' space and health, their disks, and their jobs.",
      NULL, run_pool_status},
     {"pool scrub", "", 0, 0, "Read and check every stored byte, and repair what is damaged.",
@@ -142,7 +148,6 @@ static const struct command commands[] = {
      .is_server = true},
 
     {"demo"},
-    {"erase"},
     {"table retype"},
     {"table clone"},
     {"volume"},

@@ -3,6 +3,7 @@
 #include "access/admin/access.h"
 #include "access/admin/admin.h"
 #include "access/admin/backup.h"
+#include "access/admin/erase.h"
 #include "access/admin/nodes.h"
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
@@ -41,6 +42,7 @@ struct server {
     struct rest_service rest;
     struct admin_service admin;
     struct pool_service pool;
+    struct erase_service erase;
     struct brain_service brain;
     struct backup_service backup;
     struct s3_service s3;
@@ -192,6 +194,9 @@ static enum status start_http(struct server *server, struct error *err)
     };
     server->pool = (struct pool_service){&lake->pool, lake->keeper};
     server->brain = (struct brain_service){lake->brain, server->converter, lake->meta};
+    server->erase = (struct erase_service){
+        {&lake->conversion, lake->streams, lake->compactor, &lake->pool, lake->replay},
+        server->converter};
     server->s3 = (struct s3_service){lake->meta, lake->blobs};
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(dup(server->site->s3.items[0].socket),
