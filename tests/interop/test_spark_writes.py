@@ -120,6 +120,31 @@ def test_merge_on_read_branches_and_procedures(server, spark):
     assert server.s3().list_objects_v2(Bucket="warehouse", Prefix=f"{folder}/data")["KeyCount"] == 0
 
 
+def test_upserts_beside_sparks_own_changes_and_then_an_erasure(server, spark):
+    def send(*rows):
+        producer = server.producer()
+        for key, n in rows:
+            producer.produce("keyed", n and json.dumps({"id": key, "n": n}), str(key))
+        assert producer.flush(60) == 0
+
+    def seen(source="keyed"):
+        spark("REFRESH TABLE keyed")
+        return {row["id"]: row["n"] for row in spark(f"SELECT id, n FROM {source}")}
+
+    server.create_table_topic("keyed", settings={"table.mode": "upsert"})
+    send((1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (2, None))
+    assert seen() == {1: 2, 3: 1, 4: 1}
+    spark("ALTER TABLE keyed CREATE TAG early")
+    spark("CALL system.rewrite_data_files('default.keyed', options => map('rewrite-all', 'true'))")
+    spark("ALTER TABLE keyed SET TBLPROPERTIES ('write.update.mode' = 'merge-on-read')")
+    spark("UPDATE keyed SET n = 7 WHERE id = 3")
+    send((3, 8), (5, 1))
+    assert seen() == {1: 2, 3: 8, 4: 1, 5: 1}
+    server.cli("erase", "keyed", "--where", "id = 1")
+    assert seen() == {3: 8, 4: 1, 5: 1}
+    assert seen("keyed VERSION AS OF 'early'") == {3: 1, 4: 1}
+
+
 def test_merge_and_rewrite_while_the_topic_ingests_then_expire(server, spark):
     settings = {"table.freshness.ms": "0", "table.snapshot.retention.ms": "-1"}
     server.create_table_topic("live", settings=settings)
