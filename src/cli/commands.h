@@ -19,6 +19,7 @@ MUST_USE enum status run_topic_import(struct invocation *call, struct error *err
 MUST_USE enum status run_table_list(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_describe(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_history(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_retype(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_undrop(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_publish(struct invocation *call, struct error *err);
 

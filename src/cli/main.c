@@ -64,6 +64,9 @@ static const struct command commands[] = {
      run_table_history},
     {"table undrop", "TABLE", 1, 1, "Bring back the table of that name that was dropped last.",
      FLAGS({"as", "NAME", "another name for it, in the same namespace"}), run_table_undrop},
+    {"table retype", "TABLE COLUMN [TYPE]", 2, 3,
+     "Give a column another type, by default that of its sibling, and fold its siblings into it.",
+     NULL, run_table_retype},
     {"table optimize", "TABLE", 1, 1,
      "Merge a table's small files, and lay it out for its queries.",
      FLAGS({"workload", "FILE", "SQL queries to lay it out for, beside those that were recorded"},
@@ -148,7 +151,6 @@ static const struct command commands[] = {
      .is_server = true},
 
     {"demo"},
-    {"table retype"},
     {"table clone"},
     {"volume"},
     {"mount"},

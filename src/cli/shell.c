@@ -1,7 +1,7 @@
 #include "cli/shell.h"
 
 #include "base/memory.h"
-#include "sql/parser.h"
+#include "format/parser.h"
 #include "sql/statement.h"
 
 #include <errno.h>

@@ -7,6 +7,7 @@
 #include "access/admin/nodes.h"
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
+#include "access/admin/retype.h"
 #include "access/iceberg/rest.h"
 #include "access/registry/routes.h"
 #include "access/s3/s3.h"
@@ -209,6 +210,7 @@ static enum status start_http(struct server *server, struct error *err)
     vec_push(&http, access_routes(security->auth));
     vec_push(&http, node_routes(lake->streams));
     vec_push(&http, backup_routes(&server->backup));
+    vec_push(&http, retype_routes(&server->admin));
     vec_push(&http, admin_routes(&server->admin)); /* last, as it answers every path */
     return serve_http(server, http.items, http.count, err);
 }

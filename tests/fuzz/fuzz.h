@@ -25,6 +25,7 @@ struct target {
 #define EACH_TARGET(X) \
     X(backups) \
     X(batches) \
+    X(columns) \
     X(commits) \
     X(disks) \
     X(iceberg) \
