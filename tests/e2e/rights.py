@@ -23,3 +23,27 @@ class Route:
     gives: int = 200
     body: object = None
     content_type: str = "application/json"
+
+
+@dataclass
+class KafkaCall:
+    """A call, as wire.sample_fields sets it up, and the rights that it takes.
+
+    Each right is paired with the error for lacking it, or with None if the answer then only leaves
+    something out, which `shows` looks for. NAME in a right stands for the sample's fresh name.
+    """
+
+    call: str
+    needs: dict[str, int | None]
+    fields: dict | None = None
+    shows: object = None
+
+
+@dataclass
+class S3Call:
+    """A method of boto3's, its arguments, and the status that it gives with the rights."""
+
+    method: str
+    arguments: dict
+    needs: list[str]
+    gives: int = 200

@@ -30,6 +30,15 @@ enum status rest_require_namespace(struct http_request *request, const char *spa
     return http_refuse_if(request, caller_require(request->caller, question, err));
 }
 
+enum status rest_require_new_namespace(struct http_request *request, const char *space,
+                                       const json_t *properties, struct error *err)
+{
+    struct acl_question question = about_namespace(space, RIGHT_CREATE, &request->arena);
+    if (json_object_size(properties) > 0)
+        question.reach = REACH_NAME;
+    return http_refuse_if(request, caller_require(request->caller, question, err));
+}
+
 enum status rest_require_move(struct http_request *request, const struct table_name *from,
                               const struct table_name *to, struct error *err)
 {

@@ -16,6 +16,9 @@ MUST_USE enum status rest_staged_config(struct http_request *request, const stru
 bool rest_sees_namespace(struct http_request *request, const char *space);
 MUST_USE enum status rest_require_namespace(struct http_request *request, const char *space,
                                             struct error *err);
+/* Whoever may create a table in it may create it, but without properties. */
+MUST_USE enum status rest_require_new_namespace(struct http_request *request, const char *space,
+                                                const json_t *properties, struct error *err);
 /* Checks the rights that the transaction's kinds of change take, and gives it a guard. */
 MUST_USE enum status rest_guard_commit(struct http_request *request,
                                        struct transaction *transaction, struct error *err);

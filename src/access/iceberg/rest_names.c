@@ -177,7 +177,7 @@ enum status rest_create_namespace(struct http_request *request, struct error *er
     struct table_name name;
     TRY(http_json_body(request, &body, err));
     TRY(name_of_levels(json_object_get(body, "namespace"), view_text(""), &name, err));
-    TRY(http_require_table(request, RIGHT_CREATE, &name, err));
+    TRY(rest_require_new_namespace(request, name.space, json_object_get(body, "properties"), err));
     TRY(namespace_create(rest_tables(request), name.space, json_object_get(body, "properties"),
                          err));
     return reply_namespace(request, name.space, err);
