@@ -72,13 +72,14 @@ def acl_of(user, words):
 class Server:
     """One server process. It keeps its ports when it is started again."""
 
+    login = None  # the user and secret that its clients give
+    ca_file = None  # and what they trust, if it has TLS
+
     def __init__(self, folder, settings=None):
         self.data_dir = Path(folder) / "data"
         self.log = Path(folder) / "server.log"
         self.settings = FREE_PORTS | (settings or {})
         self.process = None
-        self.login = None  # the user and secret that its clients give
-        self.ca_file = None  # and what they trust, if it has TLS
 
     def start(self, *words, **popen_options):
         flags = ["--data-dir", self.data_dir, *set_flags(self.settings), *words]

@@ -4,9 +4,9 @@ import json
 import time
 
 import pytest
-from s3_tools import failure
 
 from harness import problem_of, run
+from s3_tools import failure
 
 TOKENS = "/v1/oauth/tokens"
 EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"

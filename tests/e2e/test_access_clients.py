@@ -21,11 +21,11 @@ from botocore.credentials import Credentials
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka import admin as kafka_admin
 from confluent_kafka.admin import AclOperation, AclPermissionType, ResourcePatternType, ResourceType
-from s3_tools import failure, keys_of
 
 import wire
 from certificates import make_certificates
 from harness import FREE_PORTS, Server, problem_of, run, set_flags, wait_until
+from s3_tools import failure, keys_of
 
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 ODD_KEY = "day=1/a b+c%20é~(*)//./x"
@@ -177,8 +177,9 @@ def test_our_commands(admin, ann):
     ann.sql("delete from ann_copy where n >= 10")
     assert ann.sql("select sum(n) s from ann_copy") == [{"s": 45}]
     admin.cli("produce", "other", input=lines)
-    for words in (["consume", "other"], ["produce", "other"], ["sql", "from other"]):
+    for words in (["consume", "other"], ["produce", "other"]):
         assert "ann may not describe" in problem_of(ann.cli(*words, check=False))
+    assert "does not exist" in problem_of(ann.cli("sql", "from other", check=False))
 
     flags = ann.client_flags()
     variables = {"STREAMLAKE_CA_FILE": flags[3], "STREAMLAKE_CREDENTIALS_FILE": flags[5]}

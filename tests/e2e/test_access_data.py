@@ -4,10 +4,10 @@ import pyarrow as pa
 import pytest
 from confluent_kafka import KafkaError
 from pyiceberg.exceptions import ForbiddenError
-from s3_tools import failure, keys_of
 
 import wire
 from harness import Server, acl_of
+from s3_tools import failure, keys_of
 
 DENIED = (403, "AccessDenied")
 ROWS = pa.table({"n": [1, 2, 3]})

@@ -11,12 +11,12 @@ import botocore
 import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
-from test_kafka_wire import errors_in
 
 import wire
 from harness import ROOT, Server, acl_of, wait_until
 from rights import ADMIN, ANYONE, KafkaCall, Route, S3Call
 from rights_kafka import BEFORE_LOGIN
+from test_kafka_wire import errors_in
 
 ROWS = [
     row

@@ -14,10 +14,15 @@ struct caller *caller_new(struct auth *auth, const char *host, const char *call,
         return NULL;
     struct caller *caller = arena_alloc(arena, sizeof *caller);
     *caller = (struct caller){auth, auth_directory(auth), .call = call};
+    caller_set_host(caller, host);
+    return caller;
+}
+
+void caller_set_host(struct caller *caller, const char *host)
+{
     if (view_starts_with(view_text(host), view_text(MAPPED_IPV4)) && strchr(host, '.') != NULL)
         host += strlen(MAPPED_IPV4);
     snprintf(caller->host, sizeof caller->host, "%s", host);
-    return caller;
 }
 
 void caller_release(struct caller *caller)

@@ -23,6 +23,7 @@ extern const struct user node_user; /* whom another node of the cluster logs in 
 /* NULL if authentication is off. It lives in the arena, and must be released. */
 struct caller *caller_new(struct auth *auth, const char *host, const char *call,
                           struct arena *arena);
+void caller_set_host(struct caller *caller, const char *host);
 void caller_release(struct caller *caller); /* Accepts NULL. */
 
 bool caller_is_admin(const struct caller *caller);

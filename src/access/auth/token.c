@@ -65,7 +65,7 @@ enum status token_log_in(struct caller *caller, const struct token *token, struc
 {
     const struct user *user =
         token->kind == TOKEN_NODE ? &node_user : directory_user(caller->directory, token->user);
-    if (user == NULL || user->stamp != token->stamp)
+    if (user == NULL || (user != &node_user && user->stamp != token->stamp))
         return error_set(err, ERR_INVALID, "the token's user is gone, or has a new secret");
     caller->user = user;
     if (token->kind == TOKEN_S3) {
@@ -81,7 +81,7 @@ const char *token_of_node(struct auth *auth, const char *for_host, struct arena 
         return NULL;
     OWNED(directory_release) struct directory *directory = auth_directory(auth);
     struct token token = {TOKEN_NODE, clock_now_ms(auth->options.clock) + NODE_TOKEN_MS,
-                          .detail = view_text(for_host)};
+                          .stamp = directory->revision, .detail = view_text(for_host)};
     return token_sign(directory, &token, arena);
 }
 

@@ -16,7 +16,7 @@ struct token {
     int64_t expires_ms;
     int64_t login_ms; /* when the secret was last shown */
     struct view user;
-    int64_t stamp;
+    int64_t stamp; /* the user's; from a node, the revision of its directory */
     struct uuid table;
     struct view detail; /* for S3 the table's folder; from a node, the host that it speaks for */
 };

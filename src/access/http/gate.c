@@ -128,15 +128,24 @@ enum status gate_log_in(struct http_request *request, struct error *err)
     return turn_away(request, token.user, err);
 }
 
-static void follow_relay(struct http_request *request)
+/* The other node may know of a change that this one has yet to see, and its client would then be
+ * refused what it was just granted. */
+static enum status follow_relay(struct http_request *request, struct error *err)
 {
+    struct caller *caller = request->caller;
     struct view text = view_text(http_header(request, RELAY_HEADER));
     struct token token;
-    if (text.data != NULL &&
-        token_read(request->caller, text, &request->arena, &token, &(struct error){0}) == OK &&
-        token.kind == TOKEN_NODE && token.detail.size > 0)
-        snprintf(request->caller->host, sizeof request->caller->host, "%.*s",
-                 VIEW_ARGS(token.detail));
+    if (text.data == NULL || token_read(caller, text, &request->arena, &token, err) != OK ||
+        token.kind != TOKEN_NODE)
+        return OK;
+    if (token.detail.size > 0)
+        caller_set_host(caller, arena_text(&request->arena, token.detail));
+    if (token.stamp == caller->directory->revision)
+        return OK;
+    TRY(auth_refresh(caller->auth, err));
+    directory_release(&caller->directory);
+    caller->directory = auth_directory(caller->auth);
+    return OK;
 }
 
 static enum status meet_need(struct http_request *request, struct http_need need, struct error *err)
@@ -162,7 +171,7 @@ enum status gate_admit(struct http_request *request, const struct http_options *
     const char *call =
         arena_printf(&request->arena, "%.16s %.300s", request->method, request->path);
     request->caller = caller_new(options->auth, http_peer(request), call, &request->arena);
-    follow_relay(request);
+    TRY(follow_relay(request, err));
     if (request->route->need.audience == FOR_ANYONE)
         return OK;
     TRY(gate_log_in(request, err));

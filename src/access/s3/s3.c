@@ -129,8 +129,9 @@ static enum status check_request(struct s3_call *call, struct error *err)
     http_each_header(call->request, find_unsupported, (void *)&unsupported);
     if (unsupported != NULL)
         return s3_fail(call, err, S3_NOT_IMPLEMENTED, "%.60s is not supported", unsupported);
-    /* A page in a browser may POST to any site without asking first. */
-    if (strcmp(call->request->method, "POST") == 0 && s3_header(call, "Origin") != NULL)
+    /* Not even a page that was served from this port may POST without a signature. */
+    if (call->request->caller == NULL && strcmp(call->request->method, "POST") == 0 &&
+        s3_header(call, "Origin") != NULL)
         return s3_fail(call, err, S3_ACCESS_DENIED, "requests from web pages are not allowed");
     if (!(call->operation->flags & MAKES_KEY))
         return OK;
@@ -242,10 +243,12 @@ static void explain(struct http_request *request, const struct error *err)
 {
     /* A request that has no call was refused at the gate. */
     const struct s3_call *call = request->receiver ? call_of(request->receiver) : NULL;
-    enum s3_fault fault = call ? call->fault : S3_ACCESS_DENIED;
+    enum s3_fault fault = request->status == 403 ? S3_ACCESS_DENIED : S3_NO_FAULT;
+    fault = call ? call->fault : fault;
     if (fault == S3_NO_FAULT)
-        fault = lost_race(call, err->code) || http_status_of(err->code) == 503 ? S3_UNAVAILABLE
-                                                                               : S3_INTERNAL_ERROR;
+        fault = (call && lost_race(call, err->code)) || http_status_of(err->code) == 503
+                    ? S3_UNAVAILABLE
+                    : S3_INTERNAL_ERROR;
     request->status = s3_fault_status(fault);
     s3_begin_xml(request, "Error");
     s3_put_fault(&request->reply, fault, err);
