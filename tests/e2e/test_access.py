@@ -161,6 +161,7 @@ def test_the_audit_log_has_denials_and_changes_and_no_file_has_a_secret(admin, c
 
 def test_a_login_is_short_and_small(admin, connect):
     stranger = admin.as_user(None)
+    assert stranger.http("POST", TOKENS, data=bytes(17000)).status_code == 413
     client = connect(stranger)
     answer = client.call("sasl_handshake", 1, mechanism="GSSAPI")
     assert (answer.error, answer.mechanisms) == (33, ["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"])

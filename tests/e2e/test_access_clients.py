@@ -158,7 +158,7 @@ def test_pyiceberg(ann):
     program = """if True:
         import sys, pyarrow, pyiceberg.catalog
         url, credential = sys.argv[1:]
-        catalog = pyiceberg.catalog.load_catalog("lake", type="rest", uri=url, credential=credential)
+        catalog = pyiceberg.catalog.load_catalog("lake", uri=url, credential=credential)
         catalog.create_namespace_if_not_exists("ann")
         rows = pyarrow.table({"n": [1, 2, 3]})
         catalog.create_table("ann.python", rows.schema).append(rows)

@@ -30,7 +30,7 @@ def vended(user, config):
 
 @pytest.fixture(scope="module")
 def admin(tmp_path_factory):
-    """It has two tables of secrets: `hr.pay` in the warehouse, and `hr.files` in the bucket `open`."""
+    """Its secret tables are `hr.pay` in the warehouse, and `hr.files` in the bucket `open`."""
     server = Server(tmp_path_factory.mktemp("data"), {"auth.enable": "true"}).start()
     server.s3().create_bucket(Bucket="open")
     catalog = server.catalog()
@@ -118,9 +118,10 @@ def test_others_files_in_commits(admin, user, secret):
     # A manifest of its own, that names the other's data file.
     (task,) = secret.scan().plan_files()
     table.transaction().set_properties({"commit.check-files": "false"}).commit_transaction()
-    with pytest.raises(ForbiddenError, match="take in .*parquet"), table.transaction() as change:
-        with change.update_snapshot().fast_append() as append:
-            append.append_data_file(task.file)
+    change = table.transaction()
+    change.update_snapshot().fast_append().append_data_file(task.file).commit()
+    with pytest.raises(ForbiddenError, match="take in .*parquet"):
+        change.commit_transaction()
     assert failure(user.s3().get_object, **split(file)) == DENIED
 
 

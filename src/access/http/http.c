@@ -13,6 +13,7 @@
 #include <uv.h>
 
 #define DROPPED_MAX_BYTES (KIB * MIB)
+#define STRANGER_BODY_MAX_BYTES (16 * KIB) /* enough to ask for a token */
 #define CONNECTION_BUFFER_BYTES (128 * KIB)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-SHA1"
 #define STREAM_STEP_BYTES (256 * KIB)
@@ -147,6 +148,13 @@ static void run_route(struct http_request *request)
         log_warn("%s %s: %s", request->method, request->route->path, request->failure.message);
 }
 
+static size_t body_limit_bytes(const struct http_request *request)
+{
+    bool is_stranger = request->caller != NULL && request->caller->user == NULL;
+    return is_stranger && request->failure.code == OK ? STRANGER_BODY_MAX_BYTES
+                                                      : HTTP_BODY_MAX_BYTES;
+}
+
 static size_t droppable_bytes(const struct http_request *request)
 {
     return strcmp(request->method, "PUT") == 0 ? DROPPED_MAX_BYTES : HTTP_BODY_MAX_BYTES;
@@ -163,10 +171,11 @@ static bool begin_route(struct http_request *request)
     if (request->route->begin != NULL && request->failure.code == OK)
         note_outcome(request, request->route->begin(request, &err), &err);
     int64_t size = http_body_size(request);
-    if (request->receiver == NULL && size > (int64_t)HTTP_BODY_MAX_BYTES) {
+    if (request->receiver == NULL && size > (int64_t)body_limit_bytes(request)) {
         /* A route for any method only refuses, and its reason is the one that helps. */
         if (request->route->method != NULL && request->failure.code == OK)
-            error_set(&request->failure, ERR_TOO_LARGE, "a request's body is limited to 32 MiB");
+            error_set(&request->failure, ERR_TOO_LARGE,
+                      "a request's body is limited to 32 MiB, and to 16 KiB before a login");
         return false;
     }
     return request->failure.code == OK ||
@@ -184,7 +193,7 @@ static bool receive(struct http_request *request, struct view bytes)
         note_outcome(request, request->receiver->receive(request->receiver, bytes, &err), &err);
     else
         buf_put_view(&request->body, bytes);
-    return request->body.size <= HTTP_BODY_MAX_BYTES &&
+    return request->body.size <= body_limit_bytes(request) &&
            request->dropped_bytes <= droppable_bytes(request);
 }
 

@@ -12,7 +12,6 @@
 #define ACCESS_TOKEN "urn:ietf:params:oauth:token-type:access_token"
 #define TOKEN_EXCHANGE "urn:ietf:params:oauth:grant-type:token-exchange"
 #define RENEWAL_MAX_MS DAY_MS /* so that a stolen token cannot be kept alive for ever */
-#define FORM_MAX_BYTES (16 * KIB)
 
 static struct view form_field(struct http_request *request, const char *name)
 {
@@ -67,8 +66,6 @@ enum status rest_get_token(struct http_request *request, struct error *err)
     /* A client that was given a credential must get a token for it, even if none is needed. */
     if (caller == NULL)
         return reply_token(request, "streamlake", 0);
-    if (request->body.size > FORM_MAX_BYTES)
-        return reply_refusal(request, 400, "invalid_request", "the form is larger than 16 KiB");
     struct view grant = form_field(request, "grant_type");
     if (!view_is(grant, "client_credentials") && !view_is(grant, TOKEN_EXCHANGE))
         return reply_refusal(request, 400, "unsupported_grant_type",
