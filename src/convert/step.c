@@ -3,10 +3,10 @@
 #include "convert/step.h"
 
 #include "base/log.h"
+#include "convert/archiver.h"
 #include "convert/file_builder.h"
 #include "convert/spread.h"
 #include "object/blob_io.h"
-#include "stream/isolation.h"
 
 enum {
     MISPLACED_MAX = 8
@@ -198,8 +198,9 @@ static enum status read_sources(struct writing *writing)
         writing->cost_limit_bytes +=
             (size_t)((double)input_bytes / waiting * (double)(source->end - source->from));
         writing->source = source;
-        enum status status = stream_scan_committed(source->stream, source->from, source->end,
-                                                   add_batch, writing, writing->err);
+        enum status status =
+            archive_scan(step->options->blobs, source->stream, source->partition, source->from,
+                         source->end, add_batch, writing, writing->err);
         if (status == ERR_CORRUPT)
             step->damage = *writing->err;
         else
