@@ -26,8 +26,9 @@ enum status file_builder_add(struct file_builder *builder, int32_t partition,
                              const struct record *record, int64_t arrival_ms, struct error *err)
 {
     struct shredder *shredder = &builder->shredder;
-    if (builder->records++ == 0 || shredder->rows == PARQUET_PAGE_ROWS ||
-        shredder->cost_bytes >= BLOCK_MAX_BYTES)
+    size_t rows = builder->sink.page_rows ? builder->sink.page_rows : PARQUET_PAGE_ROWS;
+    if (builder->records++ == 0 || shredder->rows == rows ||
+        shredder->cost_bytes >= BLOCK_MAX_BYTES / PARQUET_PAGE_ROWS * rows)
         TRY(flush_block(builder, err));
     size_t cost_before = shredder->cost_bytes;
     enum shred_outcome outcome = shredder_add(shredder, partition, record, arrival_ms);
