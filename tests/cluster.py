@@ -73,6 +73,7 @@ class Cluster(Server):
     """
 
     def __init__(self, services, folder, settings=None, relayed=True, name=None, disk_options=""):
+        super().__init__(folder)
         self.services, self.folder, self.settings = services, Path(folder), settings or {}
         self.relayed, self.disk_options = relayed, disk_options
         self.name = name or f"cluster_{uuid.uuid4().hex[:8]}"

@@ -1,6 +1,7 @@
 #include "store/restore.h"
 
 #include "cluster/feed.h"
+#include "format/table_name.h"
 #include "store/backup.h"
 #include "store/pins.h"
 #include "store/pool_internal.h"
@@ -104,16 +105,19 @@ enum status restore_look(struct meta *meta, struct restore_mark *out, struct err
 }
 
 /* What a server has before anyone has given it anything. */
-static bool is_furniture(char space)
+static bool is_furniture(struct view key)
 {
+    char space = (char)key.data[0];
+    if (space == KEY_NAMESPACE)
+        return view_is(view_from(key, 1), DEFAULT_NAMESPACE);
     return space == KEY_COUNTER || space == KEY_LOG_POSITION || is_of_users(space) ||
-           space == KEY_FEED_ENDS || space == KEY_FEED || backup_leaves_out(MAP_KEY(space));
+           space == KEY_FEED_ENDS || space == KEY_FEED || backup_leaves_out(key);
 }
 
 static bool find_data(void *found, struct view key, struct view value)
 {
     (void)value;
-    return !(*(bool *)found = !is_furniture((char)key.data[0]));
+    return !(*(bool *)found = !is_furniture(key));
 }
 
 static enum status require_empty(struct meta *meta, struct error *err)
