@@ -206,6 +206,7 @@ static enum status start_http(struct server *server, struct error *err)
     vec_push(&http, registry_routes(lake->meta));
     vec_push(&http, rest_routes(&server->rest));
     vec_push(&http, pool_routes(&server->pool));
+    vec_push(&http, erase_routes(&server->erase));
     vec_push(&http, brain_routes(&server->brain));
     vec_push(&http, access_routes(security->auth));
     vec_push(&http, node_routes(lake->streams));
