@@ -32,6 +32,7 @@ struct target {
     X(json) \
     X(kafka) \
     X(layout) \
+    X(logins) \
     X(s3) \
     X(shapes) \
     X(text)
