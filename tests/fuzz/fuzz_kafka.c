@@ -153,8 +153,8 @@ static void run_frame(struct view input)
     enum status status = OK;
     if (frame.type == FRAME_GROUP_OFFSETS)
         status = group_offsets_apply(streams, &frame, &err);
-    else if (frame.type == FRAME_TRANSACTION)
-        status = transactions_apply(streams, frame.body, &err);
+    else if (frame.type != FRAME_BATCH && frame.type != FRAME_SPARSE_BATCH)
+        status = transactions_apply(streams, &frame, &err);
     else if (batch_parse_header(frame.body, &header))
         ASSERT(header.size <= frame.body.size);
     ASSERT(status == OK || status == ERR_CORRUPT);
