@@ -1,6 +1,7 @@
 #include "sql/csv_types.h"
 
 #include "base/map.h"
+#include "format/text.h"
 #include "format/timestamp.h"
 #include "sql/cell.h"
 
@@ -29,7 +30,9 @@ struct csv_column {
     const char *name;
     struct view key; /* as JSON, with its colon */
     bool is_unnamed;
-    bool has_values;
+    int64_t values;
+    int64_t numerals;  /* values of only digits and marks */
+    const char *stray; /* the first of the others */
     unsigned ways;        /* that read every value */
     bool has_fraction[2]; /* for the two ways to read a number */
     bool has_groups[2];
@@ -66,16 +69,30 @@ static bool take_one_of(struct view *rest, const char *characters)
     return found;
 }
 
+static bool take_text(struct view *rest, const char *text)
+{
+    bool found = view_starts_with(*rest, view_text(text));
+    *rest = view_from(*rest, found ? strlen(text) : 0);
+    return found;
+}
+
+/* Spreadsheets of some countries put a space that does not break between thousands. */
+static bool take_group_mark(struct view *rest, enum way way)
+{
+    return take_one_of(rest, way == AS_POINT_NUMBER ? ",'" : ".") || take_text(rest, "\u00a0") ||
+           take_text(rest, "\u202f");
+}
+
 /* Appends it as JSON. 007, +49 and 12e3 are more likely to be codes than numbers. */
 static bool read_number(struct view rest, enum way way, struct number *number, struct buf *out)
 {
     size_t start = out->size;
     *number = (struct number){0};
-    buf_put_text(out, take_one_of(&rest, "-") ? "-" : "");
+    buf_put_text(out, take_one_of(&rest, "-") || take_text(&rest, "\u2212") ? "-" : "");
     struct view whole = take_digits(&rest);
     bool has_zero = whole.size > 0 && whole.data[0] == '0';
     buf_put_view(out, whole.size > 0 ? whole : view_text("0"));
-    while (take_one_of(&rest, way == AS_POINT_NUMBER ? "," : ".")) {
+    while (take_group_mark(&rest, way)) {
         struct view group = take_digits(&rest);
         if (whole.size == 0 || whole.size > 3 || has_zero || group.size != 3)
             return false;
@@ -198,6 +215,29 @@ static bool reads_as(struct csv_column *column, enum way way, struct view value,
     return reads;
 }
 
+static const char *cite(struct csv_types *types, struct view value, const struct csv_row *row)
+{
+    size_t size = MIN(value.size, EXAMPLE_MAX_BYTES);
+    while (!utf8_is_valid(view_of(value.data, size)))
+        size--;
+    return arena_printf(&types->arena, "'%.*s' in line %" PRId64, (int)size, value.data,
+                        csv_row_line(row));
+}
+
+static void count_value(struct csv_types *types, struct csv_column *column, struct view value,
+                        const struct csv_row *row)
+{
+    struct view rest = value;
+    take_one_of(&rest, "-");
+    while (take_digits(&rest).size > 0 && take_one_of(&rest, ".,"))
+        continue;
+    bool is_numeral = rest.size == 0 && isdigit(value.data[value.size - 1]);
+    column->values++;
+    column->numerals += is_numeral;
+    if (!is_numeral && column->stray == NULL)
+        column->stray = cite(types, value, row);
+}
+
 void csv_types_survey(struct csv_types *types, const struct csv_row *row)
 {
     const struct csv_columns *columns = &types->files.items[types->current];
@@ -206,7 +246,7 @@ void csv_types_survey(struct csv_types *types, const struct csv_row *row)
         struct view value = view_trim(row->cells[i]);
         if (is_null(types, value))
             continue;
-        column->has_values = true;
+        count_value(types, column, value, row);
         for (enum way way = 0; way < AS_TEXT && column->ways != 0; way++) {
             struct buf *read = &types->readings[way % 2];
             read->size = 0;
@@ -215,9 +255,7 @@ void csv_types_survey(struct csv_types *types, const struct csv_row *row)
             unsigned pair = way % 2 == 1 ? column->ways >> (way - 1) & 3 : 0;
             if (pair != 0 && column->example == NULL &&
                 (pair != 3 || !view_equal(buf_view(&types->readings[0]), buf_view(read))))
-                column->example = arena_printf(&types->arena, "%.*s in line %" PRId64,
-                                               (int)MIN(value.size, EXAMPLE_MAX_BYTES), value.data,
-                                               csv_row_line(row));
+                column->example = cite(types, value, row);
         }
     }
 }
@@ -226,7 +264,7 @@ void csv_types_survey(struct csv_types *types, const struct csv_row *row)
  * commas is as likely to be a list. */
 static bool proves(const struct csv_column *column, enum way way)
 {
-    return column->has_values && (column->ways & (BIT(way) | BIT(way ^ 1))) == BIT(way) &&
+    return column->values > 0 && (column->ways & (BIT(way) | BIT(way ^ 1))) == BIT(way) &&
            (way >= AS_DAY_FIRST || column->has_fraction[way]) &&
            !(way == AS_COMMA_NUMBER && column->delimiter == ',');
 }
@@ -277,6 +315,12 @@ static void settle_file(const struct csv_types *types, const struct csv_columns 
                 warnings, json_sprintf("the column %s stays text, as %s is ambiguous; %s reads it",
                                        column->name, column->example,
                                        is_date ? "--date-order dmy or mdy" : "--decimal . or ,"));
+        else if (column->way == AS_TEXT && column->stray != NULL &&
+                 2 * column->numerals > column->values && !is_string_in_table(types, column->name))
+            json_array_append_new(
+                warnings, json_sprintf("the column %s stays text, as %s is no number; if that "
+                                       "stands for no value, give it as --null",
+                                       column->name, column->stray));
     }
 }
 
@@ -300,7 +344,7 @@ void csv_types_settle(struct csv_types *types, json_t *warnings)
         settle_file(types, columns, warnings);
         vec_each(column, columns) {
             struct agreement *agreed = map_get(&by_name, view_text(column->name));
-            if (!column->has_values)
+            if (column->values == 0)
                 continue;
             if (agreed == NULL) {
                 agreed = arena_alloc(&types->arena, sizeof *agreed);
@@ -353,7 +397,7 @@ void csv_types_put(const struct csv_types *types, const struct csv_row *row, str
     const struct csv_columns *columns = &types->files.items[types->current];
     for (size_t i = 0, written = 0; i < columns->count; i++) {
         const struct csv_column *column = &columns->items[i];
-        if (column->is_unnamed && !column->has_values)
+        if (column->is_unnamed && column->values == 0)
             continue;
         buf_put_text(out, written++ ? "," : "");
         buf_put_view(out, column->key);

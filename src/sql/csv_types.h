@@ -20,7 +20,8 @@ struct csv_types {
 /* Before the rows of each file, in both passes. `file` must stay where it is. */
 void csv_types_begin(struct csv_types *types, const struct csv_file *file);
 void csv_types_survey(struct csv_types *types, const struct csv_row *row);
-/* Between the passes. Appends a sentence to a JSON array for each column that it did not guess. */
+/* Between the passes. Appends a sentence to a JSON array for each column that stays text
+ * against appearances. */
 void csv_types_settle(struct csv_types *types, json_t *warnings);
 void csv_types_put(const struct csv_types *types, const struct csv_row *row, struct buf *out);
 void csv_types_free(struct csv_types *types);

@@ -59,7 +59,7 @@ static enum status check_utf8(const struct whole_file *whole, struct error *err)
     while (rest.data != NULL && utf8_is_valid(line) && memchr(line.data, 0, line.size) == NULL)
         line = view_split(&rest, '\n');
     return error_set(err, ERR_INVALID,
-                     "line %" PRId64 " is not UTF-8 text: give --encoding, such as windows-1252 "
+                     "line %" PRId64 " is not UTF-8 text, or has a NUL: give --encoding, such as windows-1252 "
                      "or utf-16le",
                      whole_file_line_of(whole, line.data));
 }
