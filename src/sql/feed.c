@@ -271,6 +271,8 @@ enum status feed_step(struct feed *feed, bool *moved, struct error *err)
 enum status feed_open(struct feed *feed, struct error *err)
 {
     OWNED(step_free) struct step step = step_new(feed);
+    /* Each file is read once, so caches would only grow. */
+    TRY(job_execute(&step.job, "SET parquet_metadata_cache = false; SET enable_external_file_cache = false", err));
     TRY(load(&step, err));
     TRY(prepare(&step, err));
     OWNED(buf_free) struct buf sql = {0};
