@@ -1,6 +1,7 @@
 #include "server/chores.h"
 
 #include "base/log.h"
+#include "convert/archiver.h"
 #include "object/uploads.h"
 #include "store/status.h"
 
@@ -31,6 +32,11 @@ static enum status optimize_tables(struct lake *lake, struct error *err)
     return brain_run(lake->brain, err);
 }
 
+static enum status archive_topics(struct lake *lake, struct error *err)
+{
+    return archiver_run(&lake->conversion, lake->streams, err);
+}
+
 static enum status watch_disks(struct lake *lake, struct error *err)
 {
     (void)err;
@@ -54,6 +60,7 @@ static const struct chore table[] = {
     {"MetaFresher", maintain_tables, SECOND_MS, .reads_much = true},
     {"upload expiry", expire_uploads, MINUTE_MS},
     {"LakeBrain", optimize_tables, BRAIN_ROUND_MS, .paces_itself = true},
+    {"archiving", archive_topics, SECOND_MS, .paces_itself = true},
     {"disk watch", watch_disks, SECOND_MS, .also_in_restore = true},
     {"pool upkeep", lake_tend_pool, 200, .paces_itself = true, .also_in_restore = true},
     {"log reclaim", reclaim_log, SECOND_MS, .only_in_cluster = true},

@@ -28,6 +28,7 @@ struct target {
     X(columns) \
     X(commits) \
     X(disks) \
+    X(files) \
     X(iceberg) \
     X(json) \
     X(kafka) \
