@@ -123,8 +123,12 @@ static enum status take_row(void *context, struct cell cells, struct error *err)
     TRY(feed->visit(feed->context, &(struct feed_row){cells, columns, step->is_new_query}, err));
     step->is_new_query = false;
     const json_t *file = added_file(step, (size_t)cell_integer(cell_member(cells, columns)));
+    struct view id = json_view(json_object_get(file, "id"));
+    if (!file_ids_are_neighbours(id, buf_view(&feed->place.file)))
+        feed->place.neighbours = hash_neighbours(step->change.added, id);
     feed->place.file.size = 0;
-    buf_put_view(&feed->place.file, json_view(json_object_get(file, "id")));
+    buf_put_view(&feed->place.file, id);
+    feed->place.erasures = json_get_integer(feed->about, "erasures");
     feed->place.row = cell_integer(cell_member(cells, columns + 1));
     return OK;
 }
@@ -213,6 +217,24 @@ static enum status find_filter(struct step *step, struct error *err)
     return session_inspect(job->session, view_text(query), take_filter, step, err);
 }
 
+/* The files may also differ because this plan left out others than the last one did. */
+static enum status check_place(struct step *step, struct error *err)
+{
+    const struct feed *feed = step->feed;
+    if (feed->place.file.size == 0)
+        return OK;
+    int64_t neighbours = hash_neighbours(step->change.added, buf_view(&feed->place.file));
+    json_t *about = NULL;
+    if (neighbours != feed->place.neighbours)
+        TRY(lookup_load(&step->job, feed->table, NULL, &about, err));
+    if (about != NULL && json_get_integer(about, "erasures") != feed->place.erasures)
+        return error_set(err, ERR_NOT_FOUND,
+                         "an erasure has rewritten the file that it was in, so what remains to "
+                         "publish is not known; give --restart");
+    step->feed->place.neighbours = neighbours;
+    return OK;
+}
+
 static enum status run(struct step *step, struct error *err)
 {
     struct feed *feed = step->feed;
@@ -226,6 +248,7 @@ static enum status run(struct step *step, struct error *err)
         TRY(plan(step, feed->place.from, NULL, &before, err));
     TRY(plan(step, feed->place.to, step->filter, &after, err));
     step->change = file_change_between(&step->job, before, after);
+    TRY(check_place(step, err));
     TRY(give_change(step, err));
     json_decref(feed->last_plan);
     feed->last_plan = step->filter ? NULL : json_incref(after);
@@ -272,7 +295,9 @@ enum status feed_open(struct feed *feed, struct error *err)
 {
     OWNED(step_free) struct step step = step_new(feed);
     /* Each file is read once, so caches would only grow. */
-    TRY(job_execute(&step.job, "SET parquet_metadata_cache = false; SET enable_external_file_cache = false", err));
+    TRY(job_execute(&step.job,
+                    "SET parquet_metadata_cache = false; SET enable_external_file_cache = false",
+                    err));
     TRY(load(&step, err));
     TRY(prepare(&step, err));
     OWNED(buf_free) struct buf sql = {0};
@@ -291,6 +316,10 @@ enum status feed_begin(struct feed *feed, const json_t *place, struct error *err
     feed->place.to =
         place ? json_get_integer(place, "to") : snapshot_of(start ? start : feed->about);
     feed->place.row = json_get_integer(place, "row");
+    feed->place.erasures = json_get_integer(place, "erasures");
+    feed->place.neighbours = json_get_integer(place, "neighbours");
+    json_decref(feed->last_plan); /* an erasure may have replaced its files */
+    feed->last_plan = NULL;
     feed->place.file.size = 0;
     buf_put_view(&feed->place.file, json_view(json_object_get(place, "file")));
     return OK;
@@ -309,4 +338,6 @@ void feed_place_to_json(const struct feed_place *place, json_t *object)
     json_set_integer(object, "to", place->to);
     json_object_set_new(object, "file", json_lossy_string(buf_view(&place->file)));
     json_set_integer(object, "row", place->row);
+    json_set_integer(object, "erasures", place->erasures);
+    json_set_integer(object, "neighbours", place->neighbours);
 }

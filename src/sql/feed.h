@@ -1,7 +1,7 @@
 /* A table's rows as a sequence that can be left and taken up again: first those of one snapshot,
  * and then those that each commit brings.
  *
- * 1. A place names two snapshots, a file and a row. None of these ever changes, so whatever is
+ * 1. A place names two snapshots, a file and a row. Only `erase` ever changes these, so whatever is
  *    committed meanwhile, the rows after a place are the same.
  * 2. A row that a commit only copies from one file to another is not given again.
  */
@@ -15,6 +15,10 @@ struct feed_place {
     int64_t to;      /* the step under way; the same as `from` between steps */
     struct buf file; /* the id of that step's last row's file; empty if it has given none */
     int64_t row;
+    /* To notice that an erasure has moved rows across the place: the table's count of them, and a
+     * hash of the files that sort beside this one by their paths alone. */
+    int64_t erasures;
+    int64_t neighbours;
 };
 
 /* Each pointer may be NULL. The JSON is queries of the admin API that pick a snapshot. */

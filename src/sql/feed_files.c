@@ -2,6 +2,12 @@
 
 #include "base/map.h"
 
+#include <xxhash.h>
+
+enum {
+    PATH_HASH_DIGITS = 32 /* which end a file's id */
+};
+
 static int compare_ids(const void *left, const void *right)
 {
     return view_compare(json_view(json_object_get(*(json_t *const *)left, "id")),
@@ -33,6 +39,25 @@ static json_t *without(struct job *job, json_t *plan, const json_t *other)
 struct file_change file_change_between(struct job *job, json_t *before, json_t *after)
 {
     return (struct file_change){without(job, after, before), without(job, before, after)};
+}
+
+bool file_ids_are_neighbours(struct view a, struct view b)
+{
+    return a.size == b.size && a.size >= PATH_HASH_DIGITS &&
+           memcmp(a.data, b.data, a.size - PATH_HASH_DIGITS) == 0;
+}
+
+int64_t hash_neighbours(const json_t *plan, struct view id)
+{
+    uint64_t hash = 0;
+    size_t i;
+    json_t *file;
+    json_array_foreach(json_object_get(plan, "files"), i, file) {
+        struct view other = json_view(json_object_get(file, "id"));
+        if (file_ids_are_neighbours(id, other))
+            hash = XXH3_64bits_withSeed(other.data, other.size, hash);
+    }
+    return (int64_t)(hash >> 1);
 }
 
 static bool does(const json_t *snapshot, const char *operation)

@@ -14,6 +14,11 @@ struct file_change {
 /* `before` is NULL for an empty table. The job keeps the result. */
 struct file_change file_change_between(struct job *job, json_t *before, json_t *after);
 
+/* Whether two ids are of one partition and one commit. */
+bool file_ids_are_neighbours(struct view a, struct view b);
+/* A hash of the ids in `plan` that are neighbours of this one. */
+int64_t hash_neighbours(const json_t *plan, struct view id);
+
 enum step_kind {
     STEP_NONE,   /* nothing has been committed */
     STEP_SKIP,   /* it brings no row */

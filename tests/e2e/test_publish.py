@@ -186,6 +186,39 @@ def test_an_expired_place_is_reported(lake):
     assert "is gone" in problem and "--restart" in problem
 
 
+def test_an_erasure_repeats_nothing(lake):
+    table = create(lake, "people", [1, 2], [3, 4, 5], [6, 7])
+    lake.sql("update people set kind = repeat('x', 500) where id = 5")
+    for topic in ("before", "within"):
+        lake.create_topic(topic, settings={"max.message.bytes": "400"})
+        assert lake.cli("table", "publish", "people", "--to", topic, check=False).returncode == 1
+        lake.cli("topic", "alter", topic, "--unset", "max.message.bytes")
+    assert ids_in(lake, "before") == [1, 2, 6, 7, 3, 4]
+    lake.cli("erase", "people", "--where", "id = 1")
+    assert publish(lake, "people", "before")["records"] == 1
+    lake.cli("erase", "people", "--where", "id = 3")
+    table.refresh().append(plain_rows([8]))
+    publish(lake, "people", "before")
+    assert ids_in(lake, "before") == [1, 2, 6, 7, 3, 4, 5, 8]
+    result = lake.cli("table", "publish", "people", "--to", "within", check=False)
+    assert "an erasure has rewritten" in problem_of(result)
+
+
+def test_an_upsert_table_gives_its_new_rows(lake):
+    lake.create_table_topic("latest", settings={"table.mode": "upsert"})
+    for changes in [{1: "a", 2: "b"}, {1: "c", 2: None}]:
+        records = [
+            {"key": b"%d" % key, "value": value and json.dumps({"v": value})}
+            for key, value in changes.items()
+        ]
+        send_records(lake, "latest", records)
+        publish(lake, "latest", "changes")
+    found = [
+        (message.key(), json.loads(message.value())) for message in read_to_end(lake, "changes")
+    ]
+    assert found == [(b"1", {"v": "a"}), (b"2", {"v": "b"}), (b"1", {"v": "c"})]
+
+
 def test_a_row_that_is_too_large_stops_it_until_the_topic_takes_it(lake):
     lake.sql("create table large as select id, repeat('x', id * 100) s from range(5) t(id)")
     lake.create_topic("narrow", settings={"max.message.bytes": "350"})

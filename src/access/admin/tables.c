@@ -72,6 +72,7 @@ static json_t *details_of(const struct plan *plan)
                   snapshot_id_of(plan->state.snapshot_id), "schema-id", plan->schema_id,
                   "delete-files", (json_int_t)table->delete_files, "history-bytes",
                   (json_int_t)table->history_bytes, "snapshots", (json_int_t)table->snapshots));
+    json_set_integer(details, "erasures", table->erasures);
     static const char *const shown[] = {"location",          "format-version", "last-column-id",
                                         "last-partition-id", "properties",     "refs"};
     for (size_t i = 0; i < COUNT_OF(shown); i++)
