@@ -39,8 +39,8 @@ Method
 - "MB moved" is what compaction read and wrote, for commits that conflicted too.
 - Utilisation is the whole table's, in blocks of 1 MiB, as each round's queries found it.
 - Thresholds are tuned with hindsight, for each seed, over 2 to 32 files and a growth of 1 to 8.
-- "At equal bytes" interpolates between the agent's runs, in the logarithm of the bytes. Past its
-  dearest run, that run stands, though it moved fewer bytes."""
+- "At equal bytes" interpolates between the agent's runs, in the logarithm of the bytes. A run that
+  moved more than another and opened no fewer files is left out. The last stands for any beyond."""
 
 
 class Policy(NamedTuple):
@@ -220,7 +220,10 @@ class Run:
 
 def agent_at(agents: list[Outcome], moved_bytes: float) -> list[float] | None:
     """Its figures for that many bytes, or None if every run moved more."""
-    runs = sorted(agents, key=lambda run: run.moved_bytes)
+    runs: list[Outcome] = []
+    for run in sorted(agents, key=lambda run: run.moved_bytes):
+        if not runs or run.opened_files < runs[-1].opened_files:
+            runs.append(run)
     for low, high in pairwise(runs):
         if 0 < low.moved_bytes <= moved_bytes < high.moved_bytes:
             share = math.log(moved_bytes / low.moved_bytes, high.moved_bytes / low.moved_bytes)
