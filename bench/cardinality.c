@@ -105,9 +105,10 @@ static enum status run(struct input *inputs, char **paths, size_t count, struct 
         rows += (size_t)parquet_reader_rows(inputs[i].reader);
     }
     OWNED(workload_free) struct workload workload = {0};
-    OWNED(mem_release) char *line = NULL;
+    char *line = NULL;
     for (size_t size = 0; getline(&line, &size, stdin) > 0;)
         vec_push(&workload.recorded, (struct query){mem_text(line), 1});
+    free(line);
     OWNED(demand_free) struct demand demand = {0};
     demand_init(&demand, &workload, &inputs[0].schema);
     if (rows == 0 || demand.space.count == 0)

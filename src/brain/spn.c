@@ -57,9 +57,9 @@ struct learning {
     uint64_t seed;
 };
 
-#define each_dimension(i, set)                                                                    \
-    for (uint32_t left_##i = (set), i; left_##i && (i = (uint32_t)__builtin_ctz(left_##i), true); \
-         left_##i &= left_##i - 1)
+#define each_dimension(i, set)         \
+    for (uint32_t left_##i = (set), i; \
+         left_##i && ((i) = (uint32_t)__builtin_ctz(left_##i), true); left_##i &= left_##i - 1)
 
 static int by_coordinate(const void *a, const void *b)
 {

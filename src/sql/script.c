@@ -74,8 +74,8 @@ static struct view take_query(struct parser *parser)
 static size_t count_lines(const uint8_t *from, const uint8_t *to)
 {
     size_t lines = 0;
-    for (; from < to; from++)
-        lines += *from == '\n';
+    for (; (from = memchr(from, '\n', (size_t)(to - from))) != NULL; from++)
+        lines++;
     return lines;
 }
 
