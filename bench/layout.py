@@ -20,7 +20,7 @@ import requests
 import lineitem
 import measures
 from brokers import as_broker, run_streamlake
-from harness import ROOT, Server
+from harness import BINARY, ROOT, Server
 from lineitem import Query
 from tpch import GENERATOR
 
@@ -53,7 +53,9 @@ def verdict(is_met: bool) -> str:
 
 
 def objects(server: Server, statements: list[str]) -> list[dict[str, Any]]:
-    output = server.cli("sql", "--format", "json", input=";".join(statements).encode()).stdout
+    """Unlike the tests' own calls, it waits as long as a large table takes."""
+    command = [BINARY, "sql", "--format", "json", "--server", server.url]
+    output = subprocess.check_output(command, input=";".join(statements).encode())
     return list(map(json.loads, output.splitlines()))
 
 
@@ -101,7 +103,7 @@ def best_z_order(db: duckdb.DuckDBPyConnection, files: int) -> list[str]:
 
 def lay_out(server: Server, source: str, leaf_bytes: int) -> None:
     sized = f"tblproperties ('layout.min-file-size-bytes' = '{leaf_bytes}')"
-    server.sql(f"create table tree {sized} as from {source}")
+    objects(server, [f"create table tree {sized} as from {source}"])
     objects(server, [f"explain {query.sql('tree')}" for query in TRAINING])
     server.sql("alter table tree set tblproperties ('layout.estimator' = 'sample')")
     by_sample = optimize(server, "tree", dry_run=True)
@@ -120,13 +122,13 @@ def lay_out(server: Server, source: str, leaf_bytes: int) -> None:
 
 
 def load_baselines(server: Server, db: duckdb.DuckDBPyConnection, source: str) -> None:
-    server.sql(f"create table plain as from {source}")
-    server.sql(f"create table daily partitioned by (l_shipdate) as from {source}")
+    objects(server, [f"create table plain as from {source}"])
+    objects(server, [f"create table daily partitioned by (l_shipdate) as from {source}"])
     files = server.admin("GET", "tables/default/tree")["files"]
     columns = best_z_order(db, files)
     print(f"Z-order is by {', '.join(columns)}.")
     tiled = tile_query(db, columns, files, source)
-    server.sql(f"create table zorder partitioned by (tile) as {tiled}")
+    objects(server, [f"create table zorder partitioned by (tile) as {tiled}"])
 
 
 def run_queries(server: Server, table: str, queries: list[Query]) -> tuple[list[float], list[Any]]:
