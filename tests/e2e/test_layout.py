@@ -11,6 +11,7 @@ from pyiceberg.expressions import And, EqualTo, GreaterThanOrEqual, IsNull, Less
 
 import every_type
 import odd_records
+from engine_tools import commit_deletes, with_ids
 from harness import Server, problem_of, wait_until
 from sql_tools import live_files, objects_of, results
 from table_tools import convert, duckdb_rows, load, plain_duckdb, read_files, send_records
@@ -228,6 +229,21 @@ def test_partitions_stay_apart_and_large_leaves_are_cut(lake):
         assert side["lower_bound"] == side["upper_bound"] == file["partition"]["side"]
 
 
+def test_rows_that_delete_files_name_stay_deleted(lake):
+    table = create(lake, "thinned")
+    (path,) = live_files(lake, "thinned")
+    positions = [0, 15, 16, 4095, 7999]
+    by_place = {"file_path": [path] * len(positions), "pos": positions}
+    commit_deletes(table, with_ids(by_place, [2147483546, 2147483545]))
+    commit_deletes(table, with_ids({"due": list(range(100, 300))}, [2]), [2])
+    everything = "select t::varchar from thinned t order by n"
+    rows = lake.sql(everything)
+    scan(lake, "thinned", ranges("due", 1000) * 3)
+    assert relayouts_in_a_round(lake, "thinned") == 1
+    assert lake.sql(everything) == rows and len(rows) < 7000
+    assert table.refresh().current_snapshot().summary["total-delete-files"] == "0"
+
+
 WORKLOAD = """\ufeff-- Saved from a notebook; it's long.\r
 SET spark.sql.shuffle.partitions = 8;\r
 USE lake.default;\r
@@ -319,6 +335,30 @@ def test_a_topic_replays_exactly_from_a_capped_number_of_files(lake):
         assert len(live_files(lake, "odd")) == 16 and scan(lake, "odd", workload) > 0.8
         assert messages(lake, "odd") == before
     assert read_files(lake, "odd").equals(rows)
+
+
+def test_upserts_and_erasure_find_their_rows_in_the_leaves(lake):
+    def put(users, version):
+        values = [{"user": user, "version": version, "noise": hash((user, 1))} for user in users]
+        records = [{"key": str(v["user"]), "value": json.dumps(v)} for v in values]
+        send_records(lake, "latest", records)
+        convert(lake, "latest")
+
+    lake.create_table_topic("latest", 2, {"table.mode": "upsert"})
+    put(range(3000), 1)
+    lake.sql("alter table latest set tblproperties ('layout.min-file-size-bytes' = '2000')")
+    assert optimize(lake, "latest", workload=ranges("user", 3000))["files_added"] > 4
+    put(range(0, 3000, 10), 2)
+    lake.await_only_parquet("latest")
+    before = messages(lake, "latest")
+
+    lake.cli("erase", "latest", "--where", '"user" = 1500')
+    about = explain(lake, "latest")
+    assert "tree" not in about and about["recorded_filters"] == about["declared_filters"] == 0
+    versions = lake.sql("select version, count(*) c from latest group by all order by all")
+    assert versions == [{"version": 1, "c": 2700}, {"version": 2, "c": 299}]
+    kept = [m[-1] for m in before if m[3] != b"1500"]
+    assert sorted(lake.cli("consume", "latest").stdout.splitlines()) == sorted(kept)
 
 
 def test_ingestion_updates_and_crashes_meanwhile(start_server):
