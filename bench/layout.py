@@ -39,6 +39,7 @@ PLACES = {
     "l_discount": "l_discount / 0.11",
 }
 Z_BITS = 8
+ROOMY = "set memory_limit = '4GB'"  # so that loading a partitioned table does not spill
 METHOD = """\
 How it is measured
 - The tree is learnt from 240 recorded queries. Those that are timed have another seed.
@@ -103,7 +104,7 @@ def best_z_order(db: duckdb.DuckDBPyConnection, files: int) -> list[str]:
 
 def lay_out(server: Server, source: str, leaf_bytes: int) -> None:
     sized = f"tblproperties ('layout.min-file-size-bytes' = '{leaf_bytes}')"
-    objects(server, [f"create table tree {sized} as from {source}"])
+    objects(server, [ROOMY, f"create table tree {sized} as from {source}"])
     objects(server, [f"explain {query.sql('tree')}" for query in TRAINING])
     server.sql("alter table tree set tblproperties ('layout.estimator' = 'sample')")
     by_sample = optimize(server, "tree", dry_run=True)
@@ -122,13 +123,13 @@ def lay_out(server: Server, source: str, leaf_bytes: int) -> None:
 
 
 def load_baselines(server: Server, db: duckdb.DuckDBPyConnection, source: str) -> None:
-    objects(server, [f"create table plain as from {source}"])
-    objects(server, [f"create table daily partitioned by (l_shipdate) as from {source}"])
+    objects(server, [ROOMY, f"create table plain as from {source}"])
+    objects(server, [ROOMY, f"create table daily partitioned by (l_shipdate) as from {source}"])
     files = server.admin("GET", "tables/default/tree")["files"]
     columns = best_z_order(db, files)
     print(f"Z-order is by {', '.join(columns)}.")
     tiled = tile_query(db, columns, files, source)
-    objects(server, [f"create table zorder partitioned by (tile) as {tiled}"])
+    objects(server, [ROOMY, f"create table zorder partitioned by (tile) as {tiled}"])
 
 
 def run_queries(server: Server, table: str, queries: list[Query]) -> tuple[list[float], list[Any]]:
@@ -187,8 +188,8 @@ def compare_estimates(server: Server, db: duckdb.DuckDBPyConnection, scratch: Pa
         copies.append(str(scratch / f"copy-{number}.parquet"))
         server.s3().download_file(*file["path"].removeprefix("s3://").split("/", 1), copies[-1])
     rng = random.Random(3)
-    rows = db.sql("from few using sample 500 rows (reservoir, 3)").to_arrow_table().to_pylist()
-    own = [query.terms for query in lineitem.queries(seed=2, rounds=5)]
+    rows = db.sql("from few using sample 300 rows (reservoir, 3)").to_arrow_table().to_pylist()
+    own = [query.terms for query in lineitem.queries(seed=2, rounds=2)]
     for title, predicates in {
         "random conjunctions": [lineitem.around(rng, row) for row in rows],
         "the queries' conjunctions": own,
@@ -272,7 +273,7 @@ def main() -> None:
     parts = {"lineitem": measure_lineitem, "replay": measure_replay}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=2, help="the scale factor (%(default)s)")
-    parser.add_argument("--rounds", type=int, default=3, help="of each measure (%(default)s)")
+    parser.add_argument("--rounds", type=int, default=2, help="of each measure (%(default)s)")
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the server and data go too
