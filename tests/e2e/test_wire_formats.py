@@ -506,3 +506,67 @@ def test_random_schemas_share_a_table_and_survive_compaction(server, seed):
         assert as_sent(row, schema) == value
     assert residues(server, "t") == [None] * len(values)
     assert_replays(server, "t", values)
+
+
+def change_encoder(server, kind):
+    """Gives a function from an envelope, as a dict, to a value."""
+    if kind == "AVRO":
+        row = ["null", record("Row", id="int", name="string")]
+        source = record("Source", db="string")
+        schema = record(before=row, after=["null", "Row"], source=source, op="string")
+        serializer = AvroSerializer(client_of(server), json.dumps(schema))
+        return lambda event: serializer(event, VALUE)
+    if kind == "JSON":
+        row = {"properties": {"id": {"type": "integer"}, "name": {"type": "string"}}}
+        optional = {"oneOf": [{"type": "null"}, row]}
+        properties = {"before": optional, "after": optional, "op": {"type": "string"}}
+        text = json.dumps({"title": "E", "properties": properties})
+        serializer = JSONSerializer(text, client_of(server))
+        return lambda event: serializer(event, VALUE)
+    text = """syntax = "proto3"; message Envelope { Row before = 1; Row after = 2; Source source = 3;
+        string op = 4; message Row { int32 id = 1; string name = 2; } message Source { string db = 1; } }"""
+    envelope = compile_proto({"e.proto": text})("Envelope")
+    serializer = ProtobufSerializer(envelope, client_of(server))
+    return lambda event: serializer(envelope(**event), VALUE)
+
+
+@pytest.mark.parametrize("kind", ["AVRO", "PROTOBUF", "JSON"])
+def test_debezium_events_give_one_row_for_each_key(server, kind):
+    encode = change_encoder(server, kind)
+    key_of = AvroSerializer(client_of(server), json.dumps(record("Key", id="int")))
+    ann, bob, anne = ({"id": n, "name": name} for n, name in ((1, "Ann"), (2, "Bob"), (1, "Anne")))
+    records = [
+        {
+            "key": key_of(before or after, SerializationContext("t", MessageField.KEY)),
+            "value": encode({"before": before, "after": after, "source": {"db": "d"}, "op": op}),
+        }
+        for op, before, after in (
+            ("c", None, ann),
+            ("r", None, bob),
+            ("u", ann, anne),
+            ("d", bob, None),
+        )
+    ]
+    fill(server, "t", settings={"table.mode": "debezium"})
+    for part in (records[:2], records[2:]):
+        send_records(server, "t", part)
+        convert(server, "t")
+    assert rows(server, "t") == [anne]
+    assert_replays(server, "t", [sent["value"] for sent in records])
+
+
+def test_a_column_that_is_retyped_or_a_row_that_is_erased_spoils_no_replay(server):
+    values = avro_values(
+        server,
+        record(n="long", tags=array("string")),
+        [{"n": n, "tags": ["t"] * n} for n in range(3)],
+    )
+    later = avro_values(server, record(n="double"), [{"n": 0.5}])
+    fill(server, "t", values, later)
+    server.cli("table", "retype", "t", "n", "double")
+    assert [row["n"] for row in rows(server, "t")] == [0, 1, 2, 0.5]
+    assert_replays(server, "t", values + later)
+    server.cli("erase", "t", "--where", "n = 0")
+    assert server.cli("consume", "t", "--from", "beginning").stdout == b"\n".join(
+        [*values[1:], *later, b""]
+    )

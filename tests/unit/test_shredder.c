@@ -1,8 +1,10 @@
 /* Any record survives being split into columns, written as Parquet, and rebuilt. */
 #include "base/random.h"
 #include "convert/file_builder.h"
+#include "format/patch.h"
 #include "samples.h"
 #include "support.h"
+#include "wire_samples.h"
 
 #include <inttypes.h>
 
@@ -148,11 +150,33 @@ struct trial {
     enum table_format format;
     size_t columns_max;
     bool verbatim;
+    struct resolver *resolver; /* if set, most values are in the wire format */
+    bool usual;                /* they are all Avro, as serializers write it */
     struct record records[RECORDS];
     struct inference inference;
     struct buf file;
     size_t rows_in_columns;
 };
+
+static void make_wire_value(struct trial *trial, uint64_t file, struct arena *arena, uint64_t *seed,
+                            struct record *record)
+{
+    /* The first file has half of the schemas, whose columns the others then promote. */
+    uint32_t id = trial->usual ? 1 + (uint32_t)seeded_below(seed, 1 + file)
+                               : 1 + (uint32_t)seeded_below(seed, SAMPLE_SCHEMAS) * (file ? 1 : 2) %
+                                         SAMPLE_SCHEMAS;
+    uint64_t luck = trial->usual ? 9 : seeded_below(seed, 20);
+    OWNED(buf_free) struct buf out = {0};
+    put_wire_sample(trial->resolver, id, !trial->usual && luck % 2, seed, &out);
+    size_t at = seeded_below(seed, out.size);
+    if (luck < 2)
+        out.data[at] = (uint8_t)seeded_next(seed);
+    out.size = luck == 2 ? at : out.size;
+    if (trial->usual)
+        *record = (struct record){.headers = view_of("", 1)};
+    if (luck != 3)
+        record->value = arena_copy(arena, buf_view(&out));
+}
 
 static enum status write_file_bytes(void *file, struct view bytes, struct error *err)
 {
@@ -175,7 +199,8 @@ static bool build_file(struct trial *trial)
 {
     OWNED(file_builder_free) struct file_builder builder = {
         .sink = {write_file_bytes, &trial->file},
-        .shredder = {&trial->inference, trial->format, trial->verbatim},
+        .shredder = {&trial->inference, trial->format, trial->verbatim,
+                     .resolver = trial->resolver},
     };
     trial->file.size = 0;
     for (size_t i = 0; i < RECORDS; i++) {
@@ -210,6 +235,8 @@ static void check_file(struct trial *trial)
         trial->rows_in_columns += shape >= (trial->verbatim ? VALUE_IS_RESIDUE : VALUE_FIRST_SHAPE);
         assert_true(trial->verbatim ? shape <= VALUE_IS_RESIDUE : shape != VALUE_IS_RESIDUE);
     }
+    if (trial->usual)
+        assert_int_equal(columns.items[rebuilder.own[COLUMN_RESIDUE]].values.count, 0);
     struct view errors = buf_view(&columns.items[rebuilder.own[COLUMN_ERROR]].bytes);
     if (memmem(errors.data, errors.size, "could not be split", 18) != NULL)
         fail_msg("seed %" PRIu64 ": a value did not match the shape learned from it", trial->seed);
@@ -228,6 +255,8 @@ static void run_trial(struct trial *trial)
     for (uint64_t file = 0; file < 2; file++) {
         for (size_t i = 0; i < RECORDS; i++) {
             trial->records[i] = make_record(&arena, &seed, 2 * trial->seed + file);
+            if (trial->resolver != NULL)
+                make_wire_value(trial, file, &arena, &seed, &trial->records[i]);
             trial->records[i].offset = INT32_MAX + (int64_t)i;
         }
         trial->inference = (struct inference){0};
@@ -285,6 +314,50 @@ static void they_come_back_verbatim(void **state)
     assert_true(run_trials((struct trial){500, TABLE_FORMAT_AUTO, 1000, .verbatim = true}, 4) > 70);
 }
 
+static void avro_and_protobuf_come_back(void **state)
+{
+    (void)state;
+    OWNED(resolver_free) struct resolver resolver = {0};
+    sample_resolver(&resolver);
+    struct trial trial = {600, TABLE_FORMAT_AUTO, 1000, .resolver = &resolver};
+    assert_true(run_trials(trial, 4) > 75);
+    for (trial.columns_max = 0; trial.columns_max < 40; trial.columns_max += 5, trial.seed++)
+        assert_true(run_trials(trial, 1) > 75);
+    trial.verbatim = true;
+    assert_true(run_trials(trial, 1) > 75);
+}
+
+static void usual_avro_needs_no_residue(void **state)
+{
+    (void)state;
+    OWNED(resolver_free) struct resolver resolver = {0};
+    sample_resolver(&resolver);
+    struct trial trial = {700, TABLE_FORMAT_AVRO, 1000, .resolver = &resolver, .usual = true};
+    assert_int_equal(run_trials(trial, 2), 100);
+}
+
+static void a_patch_is_about_as_large_as_the_edits(void **state)
+{
+    (void)state;
+    for (uint64_t trial = 0; trial < 300; trial++) {
+        uint64_t seed = trial;
+        OWNED(buf_free) struct buf base = {0};
+        OWNED(buf_free) struct buf target = {0};
+        OWNED(buf_free) struct buf patch = {0};
+        put_noise(&base, 1 + seeded_below(&seed, 5000), trial);
+        uint64_t pieces = seeded_below(&seed, 6);
+        for (uint64_t i = 0; i < pieces; i++) {
+            size_t from = seeded_below(&seed, base.size);
+            put_noise(&target, seeded_below(&seed, 4), seeded_next(&seed));
+            buf_put(&target, base.data + from, seeded_below(&seed, base.size - from + 1));
+        }
+        patch_make(buf_view(&base), buf_view(&target), &patch);
+        assert_true(patch.size <= 20 + 30 * pieces);
+        assert_true(patch_apply(buf_view(&patch), &base, 0));
+        assert_views_equal(buf_view(&base), buf_view(&target));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +365,9 @@ int main(void)
         cmocka_unit_test(they_come_back_when_columns_run_out),
         cmocka_unit_test(they_come_back_as_text_and_raw),
         cmocka_unit_test(they_come_back_verbatim),
+        cmocka_unit_test(avro_and_protobuf_come_back),
+        cmocka_unit_test(usual_avro_needs_no_residue),
+        cmocka_unit_test(a_patch_is_about_as_large_as_the_edits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
