@@ -1,13 +1,14 @@
 /* Encodes a row by a recipe. Stored patches depend on every byte that this writes, also for values
  * that a column lacks, so that can never change. Each function moves the levels of every leaf below
  * its node past one value. */
+#include "base/random.h"
 #include "convert/recipe_nodes.h"
 #include "format/patch.h"
 #include "format/timestamp.h"
 #include "format/value.h"
 #include "format/wire_reader.h"
 
-#include "base/random.h"
+#include <math.h>
 
 static inline int16_t definition_of(const struct recipe *recipe, const struct recipe_node *leaf)
 {
@@ -90,6 +91,9 @@ static inline struct wire_value restore(const struct recipe_node *leaf, struct w
     case MEANS_FLOAT:
         real.as_float = (float)real.as_double;
         return (struct wire_value){real.narrow_bits};
+    case MEANS_WHOLE_DOUBLE:
+        return (struct wire_value){fabs(real.as_double) < 0x1p63 ? (uint64_t)(int64_t)real.as_double
+                                                                 : 0};
     case MEANS_UNSIGNED_LONG:
         return (struct wire_value){(uint64_t)value_decimal(value.bytes)};
     case MEANS_SYMBOL:

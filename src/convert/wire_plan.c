@@ -87,8 +87,8 @@ static void describe(const struct wire_node *parent, const struct wire_type *typ
         model->form = FORM_JSON;
 }
 
-/* What a value means to a column that is declared as a time; MEANS_NOTHING if it is no time. */
-static enum wire_meaning meaning_as_time(const struct field *column, const struct wire_type *type)
+/* What a value means to a column of another type that can take it too; else MEANS_NOTHING. */
+static enum wire_meaning meaning_in(const struct field *column, const struct wire_type *type)
 {
     static const enum wire_meaning epochs[FORM_JSON + 1] = {
         [FORM_EPOCH_S] = MEANS_SECONDS,
@@ -97,14 +97,18 @@ static enum wire_meaning meaning_as_time(const struct field *column, const struc
         [FORM_EPOCH_NS] = MEANS_NANOS,
     };
     enum wire_meaning meaning = type->scalar.meaning;
+    /* An sfixed32 is read without its sign. */
+    bool is_integer = meaning == MEANS_LONG || meaning == MEANS_UNSIGNED_INT ||
+                      (meaning == MEANS_INT && type->scalar.coding != CODING_FIXED32);
+    if (column->type == TYPE_DOUBLE && is_integer)
+        return MEANS_WHOLE_DOUBLE;
     if (column->type != TYPE_TIMESTAMPTZ)
         return MEANS_NOTHING;
-    if (meaning == MEANS_LONG || meaning == MEANS_INT || meaning == MEANS_UNSIGNED_INT ||
-        meaning == MEANS_UNSIGNED_LONG)
+    if (is_integer || meaning == MEANS_UNSIGNED_LONG)
         return epochs[column->form];
-    return meaning == MEANS_STRING          ? MEANS_TIME_TEXT
-           : type->column == TYPE_TIMESTAMP ? meaning
-                                            : MEANS_NOTHING;
+    if (meaning == MEANS_STRING)
+        return MEANS_TIME_TEXT;
+    return type->column == TYPE_TIMESTAMP ? meaning : MEANS_NOTHING;
 }
 
 /* Whether `wide` holds every value of `narrow` as it is. Neither is nested. */
@@ -186,8 +190,10 @@ static struct field *choose_column(const struct binder *binder, const struct wir
     struct field *parent = node->parent->field;
     const char *key = key_for(binder, node);
     struct field *primary = inference_column(binder->inference, parent, key, 0);
-    if (primary != NULL && inference_is_declared(binder->inference, primary) &&
-        !is_bound(node->parent, primary) && meaning_as_time(primary, wire_unwrap(node->type)))
+    const struct wire_type *type = wire_unwrap(node->type);
+    /* A column that only some of the values would fit must be the user's own choice. */
+    if (primary != NULL && !is_bound(node->parent, primary) && meaning_in(primary, type) &&
+        (inference_is_declared(binder->inference, primary) || type->column == TYPE_INT))
         return primary;
     OWNED(schema_free) struct schema model = {0};
     schema_init(&model);
@@ -213,13 +219,13 @@ static void add_children(const struct binder *binder, struct wire_node *node)
 static void attach_leaf(const struct binder *binder, struct wire_node *node)
 {
     enum wire_meaning meaning = node->type->scalar.meaning;
-    enum wire_meaning as_time = meaning_as_time(node->field, node->type);
-    if (as_time != MEANS_NOTHING) {
-        struct wire_type *time = arena_alloc(binder->arena, sizeof *time);
-        *time = *node->type;
-        time->scalar.meaning = as_time;
-        time->column = TYPE_TIMESTAMPTZ;
-        node->type = time;
+    enum wire_meaning other = meaning_in(node->field, node->type);
+    if (other != MEANS_NOTHING) {
+        struct wire_type *adapted = arena_alloc(binder->arena, sizeof *adapted);
+        *adapted = *node->type;
+        adapted->scalar.meaning = other;
+        adapted->column = node->field->type;
+        node->type = adapted;
     }
     if (meaning == MEANS_NOTHING && node->field->type == TYPE_BOOLEAN)
         node->role = ROLE_PRESENCE;

@@ -329,6 +329,8 @@ bool wire_convert(struct wire_reader *reader, const struct wire_type *type, bool
         return set_real(real.as_float, value);
     case MEANS_DOUBLE:
         return set_real(real.as_double, value);
+    case MEANS_WHOLE_DOUBLE:
+        return (__int128)(double)number == number && set_real((double)number, value);
     case MEANS_STRING:
         return require(reader, utf8_is_valid(value->bytes), "a string is not UTF-8");
     case MEANS_SYMBOL:

@@ -57,6 +57,7 @@ enum wire_meaning {
     MEANS_JSON = 20, /* the column shows it as JSON text, from which it cannot be rebuilt */
     MEANS_SECONDS = 21,
     MEANS_TIME_TEXT = 22,
+    MEANS_WHOLE_DOUBLE = 23, /* an integer in a column of doubles */
 };
 
 enum wire_kind {

@@ -523,8 +523,9 @@ def change_encoder(server, kind):
         text = json.dumps({"title": "E", "properties": properties})
         serializer = JSONSerializer(text, client_of(server))
         return lambda event: serializer(event, VALUE)
-    text = """syntax = "proto3"; message Envelope { Row before = 1; Row after = 2; Source source = 3;
-        string op = 4; message Row { int32 id = 1; string name = 2; } message Source { string db = 1; } }"""
+    text = """syntax = "proto3"; message Envelope {
+        Row before = 1; Row after = 2; Source source = 3; string op = 4;
+        message Row { int32 id = 1; string name = 2; } message Source { string db = 1; } }"""
     envelope = compile_proto({"e.proto": text})("Envelope")
     serializer = ProtobufSerializer(envelope, client_of(server))
     return lambda event: serializer(envelope(**event), VALUE)
@@ -570,3 +571,10 @@ def test_a_column_that_is_retyped_or_a_row_that_is_erased_spoils_no_replay(serve
     assert server.cli("consume", "t", "--from", "beginning").stdout == b"\n".join(
         [*values[1:], *later, b""]
     )
+
+
+def test_integers_fill_a_column_that_is_declared_as_double(server):
+    values = avro_values(server, record(n="long"), [{"n": -3}, {"n": 2**53 + 1}])
+    fill(server, "t", values, settings={"table.schema": "n double"})
+    assert rows(server, "t") == [{"n": -3.0}, {"_extra": '{"n":9007199254740993}'}]
+    assert_replays(server, "t", values)
