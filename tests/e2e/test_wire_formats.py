@@ -517,7 +517,10 @@ def change_encoder(server, kind):
         serializer = AvroSerializer(client_of(server), json.dumps(schema))
         return lambda event: serializer(event, VALUE)
     if kind == "JSON":
-        row = {"properties": {"id": {"type": "integer"}, "name": {"type": "string"}}}
+        row = {
+            "type": "object",
+            "properties": {"id": {"type": "integer"}, "name": {"type": "string"}},
+        }
         optional = {"oneOf": [{"type": "null"}, row]}
         properties = {"before": optional, "after": optional, "op": {"type": "string"}}
         text = json.dumps({"title": "E", "properties": properties})
