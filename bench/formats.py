@@ -16,7 +16,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from brokers import as_broker, empty_folder, run_streamlake
 from harness import GENERATOR, ROOT, Server
-from measures import PRODUCER, TOPIC, Cost, Stopwatch, convert_all, expect
+from measures import TOPIC, Cost, Stopwatch, convert_all, expect
 from registry_tools import compile_proto, framed, record, register
 from report import describe_machine, judge
 
@@ -89,7 +89,9 @@ def measure(server: Server, values: list[bytes]) -> tuple[Cost, int]:
     """The cost of converting them, and the bytes of the table."""
     broker = as_broker(server)
     broker.create_topic(TOPIC, PARTITIONS, {})
-    producer = server.producer(**PRODUCER, queue_buffering_max_messages=0)
+    producer = server.producer(
+        queue_buffering_max_messages=0, linger_ms=10, enable_idempotence=True
+    )
     for number, value in enumerate(values):
         producer.produce(TOPIC, value, partition=number * PARTITIONS // len(values))
     expect("records left unsent", producer.flush(300), 0)

@@ -88,6 +88,15 @@ static bool bind_column(struct parsing *parsing, struct recipe_node *node, int32
         return false;
     node->position = (size_t)(node->column - parsing->columns->items);
     node->probe = node;
+    enum wire_meaning meaning = node->scalar.meaning;
+    enum wire_coding coding = node->scalar.coding;
+    bool is_number = (meaning >= MEANS_BOOLEAN && meaning <= MEANS_LONG) || meaning == MEANS_MICROS;
+    node->is_plain =
+        node->role == ROLE_LEAF && node->lists == 0 && node->implied.number == 0 &&
+        node->implied.bytes.size == 0 &&
+        (node->column->holds_bytes ? (meaning == MEANS_STRING || meaning == MEANS_BYTES) &&
+                                         (coding == CODING_SIZED || coding == CODING_DELIMITED)
+                                   : is_number && coding >= CODING_BYTE && coding <= CODING_ZIGZAG);
     if (node->lists > 0)
         parsing->recipe->in_lists.items[parsing->recipe->in_lists.count++] = node;
     return node->column->max_repetition == node->lists &&

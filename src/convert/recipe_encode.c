@@ -10,6 +10,10 @@
 
 #include <math.h>
 
+enum {
+    PLAIN_ROOM_BYTES = 2 * VARINT_MAX_BYTES + COLUMN_SLACK_BYTES
+};
+
 static inline int16_t definition_of(const struct recipe *recipe, const struct recipe_node *leaf)
 {
     const struct column *column = leaf->column;
@@ -166,7 +170,8 @@ static void put_time_message(enum wire_meaning meaning, int64_t number, struct b
 {
     int64_t seconds = floor_divide(number, SECOND_MICROS);
     int64_t nanos = (number % SECOND_MICROS + SECOND_MICROS) % SECOND_MICROS * 1000;
-    struct date date = date_from_days(meaning == MEANS_DATE_MESSAGE ? (int32_t)number : 0);
+    struct date date =
+        meaning == MEANS_DATE_MESSAGE ? date_from_days((int32_t)number) : (struct date){0};
     const int64_t parts[][4] = {
         {seconds, nanos},
         {date.year, date.month, date.day},
@@ -250,6 +255,60 @@ static inline void put_leaf(struct recipe *recipe, struct recipe_node *leaf, boo
         put_coded(leaf->scalar.coding, value, out);
 }
 
+/* Writes up to VARINT_MAX_BYTES, mostly a whole word at once, and returns the number's end. */
+static WIRE_INLINE uint8_t *print_varint(uint8_t *to, uint64_t value)
+{
+    size_t size = uvarint_size(value);
+    for (; size > sizeof value; size--, value >>= 7)
+        *to++ = (uint8_t)(value | 0x80);
+    value = (value & 0x0fffffff) | (value << 4 & 0x0fffffff00000000);
+    value = (value & 0x00003fff00003fff) | (value << 2 & 0x3fff00003fff0000);
+    value = (value & 0x007f007f007f007f) | (value << 1 & 0x7f007f007f007f00);
+    value = htole64(value | (VARINT_MORE_BITS >> 8 >> 8 * (sizeof value - size)));
+    memcpy(to, &value, sizeof value);
+    return to + size;
+}
+
+/* Does what put_leaf would for as long as leaves are plain and present, and `out` has room. Most of
+ * a replay's time goes here. Returns the first node that it did not do. */
+static WIRE_INLINE struct recipe_node *put_plain(struct recipe *recipe, struct recipe_node *leaf,
+                                                 const struct recipe_node *stop, bool tagged)
+{
+    struct buf *out = recipe->out;
+    size_t *next_values = recipe->next_values;
+    size_t row = recipe->row;
+    uint8_t *to = buf_reserve(out, PLAIN_ROOM_BYTES);
+    const uint8_t *end = out->data + out->capacity;
+    for (; leaf != stop && leaf->is_plain; leaf++) {
+        const struct column *column = leaf->column;
+        size_t index = next_values[leaf->position];
+        if (index >= column->values.count || column_is_null(column, row))
+            break;
+        __builtin_prefetch(column->values.items + index + 16);
+        struct view bytes = column->holds_bytes ? column_bytes(column, index) : (struct view){0};
+        if ((size_t)(end - to) < PLAIN_ROOM_BYTES + bytes.size)
+            break;
+        next_values[leaf->position] = index + 1;
+        int64_t number = column->holds_bytes ? (int64_t)bytes.size : column->values.items[index];
+        if (tagged && number == 0 && leaf->flags & RECIPE_OMITS_IMPLIED)
+            continue;
+        to = tagged ? print_varint(to, leaf->tag) : to;
+        bool is_signed =
+            leaf->scalar.coding == CODING_ZIGZAG || leaf->scalar.coding == CODING_SIZED;
+        to = print_varint(to, is_signed ? zigzag(number) : (uint64_t)number);
+        if (bytes.data == NULL)
+            continue;
+        __builtin_prefetch(bytes.data + 192);
+        if (bytes.size <= COLUMN_SLACK_BYTES)
+            memcpy(to, bytes.data, COLUMN_SLACK_BYTES);
+        else
+            memcpy(to, bytes.data, bytes.size);
+        to += bytes.size;
+    }
+    out->size = (size_t)(to - out->data);
+    return leaf;
+}
+
 static void put_avro(struct recipe *recipe, struct recipe_node *node);
 
 static inline void put_avro_part(struct recipe *recipe, struct recipe_node *node)
@@ -278,6 +337,8 @@ static void put_avro_union(struct recipe *recipe, struct recipe_node *node)
 
 static void put_avro(struct recipe *recipe, struct recipe_node *node)
 {
+    if (node->children.count == 0)
+        return;
     if (node->role == ROLE_UNION) {
         put_avro_union(recipe, node);
         return;
@@ -288,8 +349,10 @@ static void put_avro(struct recipe *recipe, struct recipe_node *node)
         pass_over(node);
     else if (is_collection)
         buf_put_varint(recipe->out, (int64_t)count);
+    struct recipe_node *stop = node->children.items + node->children.count;
     for (; count > 0 && !recipe->failed; count--)
-        vec_each(child, &node->children)
+        for (struct recipe_node *child = node->children.items;
+             (child = put_plain(recipe, child, stop, false)) != stop; child++)
             put_avro_part(recipe, child);
     if (is_collection)
         buf_put_u8(recipe->out, 0);
@@ -297,9 +360,13 @@ static void put_avro(struct recipe *recipe, struct recipe_node *node)
 
 static void put_proto(struct recipe *recipe, struct recipe_node *node);
 
-static inline void put_proto_fields(struct recipe *recipe, struct recipe_node *node)
+static void put_proto_fields(struct recipe *recipe, struct recipe_node *node)
 {
-    vec_each(child, &node->children) {
+    if (node->children.count == 0)
+        return;
+    struct recipe_node *stop = node->children.items + node->children.count;
+    for (struct recipe_node *child = node->children.items;
+         (child = put_plain(recipe, child, stop, true)) != stop; child++) {
         if (child->column != NULL)
             put_leaf(recipe, child, true);
         else

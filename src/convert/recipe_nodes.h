@@ -25,6 +25,8 @@ struct recipe_node {
     struct recipe_node *probe; /* a leaf at or below it, whose levels speak for it; or NULL */
 
     /* Of a leaf. */
+    bool is_plain; /* it is in no list, and is written as it is: a varint, or bytes after their size
+                    */
     const struct column *column;
     size_t position;
     size_t row; /* in a list: the next level, and the row that it is of */

@@ -10,8 +10,8 @@ enum {
     CELLS_MAX = 4000000
 };
 
-static inline void put_cell(struct splitter *split, const struct wire_node *node,
-                            int16_t repetition, struct wire_value value)
+static WIRE_INLINE void put_cell(struct splitter *split, const struct wire_node *node,
+                                 int16_t repetition, struct wire_value value)
 {
     split->cell_bytes += value.bytes.size;
     vec_push(&split->cells, (struct cell){node->first_leaf, repetition, node->definition,
@@ -89,7 +89,7 @@ static void put_json(struct splitter *split, const struct wire_node *node, int16
 }
 
 /* Most strings are ASCII, and too short to be worth a call. */
-static inline bool is_ascii(struct view text)
+static WIRE_INLINE bool is_ascii(struct view text)
 {
     uint64_t bits = 0;
     uint64_t word;
@@ -106,16 +106,23 @@ static inline bool is_ascii(struct view text)
     return ((bits | word) & 0x8080808080808080) == 0;
 }
 
-static inline void put_leaf(struct splitter *split, const struct wire_node *node,
-                            int16_t repetition, struct wire_value value)
+static void put_converted(struct splitter *split, const struct wire_node *node, int16_t repetition,
+                          struct wire_value value)
 {
-    const struct wire_type *type = node->type;
-    enum wire_meaning meaning = type->scalar.meaning;
-    if (meaning == MEANS_LONG || (meaning == MEANS_STRING && is_ascii(value.bytes)) ||
-        wire_convert(&split->reader, type, node->wide, &value))
+    if (wire_convert(&split->reader, node->type, node->wide, &value))
         put_cell(split, node, repetition, value);
     else
-        put_extra(split, node, repetition, proto_value_to_json(&split->reader, type, value));
+        put_extra(split, node, repetition, proto_value_to_json(&split->reader, node->type, value));
+}
+
+static WIRE_INLINE void put_leaf(struct splitter *split, const struct wire_node *node,
+                                 int16_t repetition, struct wire_value value)
+{
+    enum wire_meaning meaning = node->type->scalar.meaning;
+    if (meaning == MEANS_LONG || (meaning == MEANS_STRING && is_ascii(value.bytes)))
+        put_cell(split, node, repetition, value);
+    else
+        put_converted(split, node, repetition, value);
 }
 
 /* Of the key whose cell was the last. */
@@ -156,8 +163,8 @@ static int16_t repetition_at(const struct wire_node *list, int16_t first)
 static void split_avro(struct splitter *split, struct wire_node *node, int16_t repetition,
                        struct cursor *in);
 
-static inline void split_avro_part(struct splitter *split, struct wire_node *node,
-                                   int16_t repetition, struct cursor *in)
+static WIRE_INLINE void split_avro_part(struct splitter *split, struct wire_node *node,
+                                        int16_t repetition, struct cursor *in)
 {
     if (node->role == ROLE_LEAF)
         put_leaf(split, node, repetition, wire_read(in, &node->type->scalar));
@@ -273,8 +280,8 @@ static void split_proto_items(struct splitter *split, struct wire_node *node, in
     }
 }
 
-static inline void split_proto_field(struct splitter *split, struct wire_node *node,
-                                     int16_t repetition, size_t item)
+static WIRE_INLINE void split_proto_field(struct splitter *split, struct wire_node *node,
+                                          int16_t repetition, size_t item)
 {
     const struct proto_item *found = &split->reader.items.items[item];
     bool is_repeated = node->role == ROLE_LIST || node->role == ROLE_MAP;

@@ -4,6 +4,8 @@
 #include "base/cursor.h"
 #include "format/wire_schema.h"
 
+#define WIRE_INLINE inline __attribute__((always_inline)) /* for what runs for every value */
+#define VARINT_MORE_BITS 0x8080808080808080
 #define WIRE_TOO_DEEP "it is nested more than 512 levels deep"
 
 enum {
@@ -54,18 +56,30 @@ static inline bool wire_count(struct wire_reader *reader, uint64_t values)
     return reader->fault == NULL;
 }
 
-static inline uint64_t wire_read_varint(struct cursor *in)
+/* A whole word at once, because a branch on each byte would be mispredicted at most numbers. */
+static WIRE_INLINE uint64_t wire_read_varint(struct cursor *in)
 {
-    return in->at < in->end && *in->at < 0x80 ? *in->at++ : cursor_uvarint(in);
+    uint64_t word = UINT64_MAX;
+    if (cursor_left(in) >= sizeof word)
+        memcpy(&word, in->at, sizeof word);
+    word = le64toh(word);
+    uint64_t ends = ~word & VARINT_MORE_BITS;
+    if (ends == 0)
+        return cursor_uvarint(in);
+    in->at += __builtin_ctzll(ends) / 8 + 1;
+    word &= ends ^ (ends - 1);
+    word = (word & 0x007f007f007f007f) | (word >> 1 & 0x3f803f803f803f80);
+    word = (word & 0x00003fff00003fff) | (word >> 2 & 0x0fffc0000fffc000);
+    return (word & 0x0fffffff) | (word >> 4 & 0x00fffffff0000000);
 }
 
-static inline uint64_t wire_read_zigzag(struct cursor *in)
+static WIRE_INLINE uint64_t wire_read_zigzag(struct cursor *in)
 {
     uint64_t value = wire_read_varint(in);
     return (value >> 1) ^ (0 - (value & 1));
 }
 
-static inline struct wire_value wire_read(struct cursor *in, const struct wire_scalar *scalar)
+static WIRE_INLINE struct wire_value wire_read(struct cursor *in, const struct wire_scalar *scalar)
 {
     struct wire_value value = {0};
     switch (scalar->coding) {

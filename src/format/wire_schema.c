@@ -21,23 +21,6 @@ const char *wire_short_name(const char *name)
     return dot ? dot + 1 : name;
 }
 
-const struct wire_field *wire_field_numbered(const struct wire_type *message, uint64_t number)
-{
-    size_t count = message->fields.count;
-    if (number - 1 < count && message->by_number[number - 1]->number == number)
-        return message->by_number[number - 1];
-    for (size_t low = 0, high = count; low < high;) {
-        const struct wire_field *field = message->by_number[(low + high) / 2];
-        if (field->number == number)
-            return field;
-        if (field->number < number)
-            low = (low + high) / 2 + 1;
-        else
-            high = (low + high) / 2;
-    }
-    return NULL;
-}
-
 struct wire_type *wire_type_new(struct wire_schema *schema, enum wire_kind kind, const char *base,
                                 size_t fields)
 {

@@ -168,5 +168,22 @@ const char *wire_format_name(enum wire_format format);
 MUST_USE bool wire_format_parse(const char *name, enum wire_format *out);
 /* What follows a name's last dot. */
 const char *wire_short_name(const char *name);
+
 /* NULL if the message has none. */
-const struct wire_field *wire_field_numbered(const struct wire_type *message, uint64_t number);
+static inline const struct wire_field *wire_field_numbered(const struct wire_type *message,
+                                                           uint64_t number)
+{
+    size_t count = message->fields.count;
+    if (number - 1 < count && message->by_number[number - 1]->number == number)
+        return message->by_number[number - 1];
+    for (size_t low = 0, high = count; low < high;) {
+        const struct wire_field *field = message->by_number[(low + high) / 2];
+        if (field->number == number)
+            return field;
+        if (field->number < number)
+            low = (low + high) / 2 + 1;
+        else
+            high = (low + high) / 2;
+    }
+    return NULL;
+}
