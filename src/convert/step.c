@@ -9,7 +9,8 @@
 #include "object/blob_io.h"
 
 enum {
-    MISPLACED_MAX = 8
+    MISPLACED_MAX = 8,
+    FEW_FILES = 4,
 };
 
 struct writing {
@@ -79,6 +80,8 @@ static void begin_file(struct writing *writing, struct view partition)
     file_builder_free(&writing->builder);
     writing->builder =
         (struct file_builder){.sink = blob_sink(writer), .shredder = writing->settings};
+    if (writing->spread.files.count > FEW_FILES)
+        writing->builder.sink.page_rows = spread_block_rows(step->spec);
 }
 
 static enum status finish_file(struct writing *writing)

@@ -154,6 +154,12 @@ def test_retention_takes_no_record_from_the_table(server):
     assert rows(server, "t") == numbered(1, 2)
 
 
+def test_a_time_finds_nothing_once_every_converted_record_has_expired(server, connect):
+    fill(server, "t", numbered(1, 2), settings={"retention.ms": "1"})
+    wait_until(lambda: server.describe("t")["records"] == 0, "the stream to let go")
+    assert connect(server).find_offset("t", 0) == (0, -1, -1)
+
+
 def delete_by_kafka(server, topic):
     admin = server.admin_client()
     admin.delete_topics([topic])[topic].result(60)

@@ -1,6 +1,8 @@
 """Objects whose keys are data."""
 
 import json
+import tarfile
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
@@ -107,3 +109,20 @@ def test_labels_that_are_a_struct_stay_one_until_they_are_retyped(lake):
     found = [dict(row["labels"]) for row in rows(lake, "structs")]
     assert found == [value["labels"] for value in sent + sent[:1]]
     assert_replays(lake, "structs", sent + sent[:1])
+
+
+def test_a_table_from_before_maps_keeps_its_labels_as_a_struct(start_server, tmp_path):
+    """The archive has the first 120 of these records, as a release without maps converted them."""
+    sent = [{"labels": {"app": "a", f"k{n}": "v"}} for n in range(240)]
+    server = start_server()
+    server.stop()
+    server.data_dir = tmp_path / "old"
+    with tarfile.open(Path(__file__).with_name("struct-labels.tar.xz")) as packed:
+        packed.extractall(server.data_dir, filter="tar")
+    send(server.start(), "pods", sent[120:])
+    assert server.sql("select count(labels.app) a, count(labels.k239) k from pods") == [
+        {"a": 240, "k": 1}
+    ]
+    server.cli("table", "retype", "pods", "labels", "map<string,string>")
+    assert [dict(row["labels"]) for row in rows(server, "pods")] == [v["labels"] for v in sent]
+    assert_replays(server, "pods", sent)

@@ -14,10 +14,12 @@ from table_tools import (
     assert_replays,
     assert_sql_agrees,
     convert,
+    encode,
     fill,
     load,
     rows,
     send,
+    send_records,
     types,
 )
 
@@ -123,6 +125,15 @@ def test_rows_that_engines_changed_or_deleted_stay_so(lake):
     lake.cli("table", "retype", "edited", "n", "string")
     assert [row["n"] for row in rows(lake, "edited")] == ["0", "2", "3", "40", "5"]
     assert_replays(lake, "edited", sent)
+
+
+def test_upserts_go_on_after_a_retype(lake):
+    lake.create_table_topic("keyed", settings={"table.mode": "upsert"})
+    for pairs in ([("a", 1), ("b", 2), ("a", 3)], [("b", 4.5)], [("a", 5), ("c", 6)]):
+        send_records(lake, "keyed", [{"key": k, "value": encode({"n": n})} for k, n in pairs])
+        convert(lake, "keyed")
+    assert rows(lake, "keyed") == [{"n": 4.5}, {"n": 5}, {"n": 6}]
+    assert_replays(lake, "keyed", [{"n": n} for n in (1, 2, 3, 4.5, 5, 6)])
 
 
 def test_conversion_goes_on_during_a_retype(lake):
