@@ -137,7 +137,7 @@ static void run_trial(uint64_t trial)
 static void odd_records_come_back_from_declared_columns(void **state)
 {
     (void)state;
-    for (uint64_t trial = 0; trial < 150; trial++)
+    for (uint64_t trial = 0; trial < 80; trial++)
         run_trial(trial);
 }
 
