@@ -36,6 +36,7 @@ if(STREAMLAKE_SANITIZE)
 else()
     # Conversion spends its time in these.
     set_source_files_properties(src/convert/match.c src/convert/rebuild.c src/format/column.c
+        src/convert/recipe_encode.c src/convert/wire_split.c src/format/wire_reader.c
         src/format/parquet_reader.cc src/format/parquet_writer.cc PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 

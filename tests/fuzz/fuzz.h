@@ -35,6 +35,7 @@ struct target {
     X(layout) \
     X(logins) \
     X(s3) \
+    X(schemas) \
     X(shapes) \
     X(text)
 /* clang-format on */
