@@ -20,8 +20,7 @@ static struct view scope_key(struct delete_set *set, enum scope scope, const str
     return buf_view(&set->key);
 }
 
-/* Null unless the deletes are all in one file. */
-static struct view only_target(const struct data_file *deletes)
+struct view deletes_only_target(const struct data_file *deletes)
 {
     const struct column_stats *paths = data_file_stats(deletes, DELETED_PATH_FIELD_ID);
     if (deletes->content != CONTENT_POSITION_DELETES)
@@ -36,7 +35,7 @@ const struct data_file *delete_set_add(struct delete_set *set, const struct part
 {
     struct data_file *copy = arena_alloc(&set->arena, sizeof *copy);
     *copy = data_file_copy(file, &set->arena);
-    struct view target = only_target(file);
+    struct view target = deletes_only_target(file);
     enum scope scope = delete_is_global(spec, file) ? SCOPE_TABLE
                        : target.data                ? SCOPE_FILE
                                                     : SCOPE_PARTITION;

@@ -22,6 +22,8 @@ static inline bool delete_is_global(const struct partition_spec *spec, const str
     return file->content == CONTENT_EQUALITY_DELETES && spec_is_unpartitioned(spec);
 }
 
+/* Null unless it deletes by position, and all in one file. */
+struct view deletes_only_target(const struct data_file *deletes);
 /* Returns its copy of the file. */
 const struct data_file *delete_set_add(struct delete_set *set, const struct partition_spec *spec,
                                        const struct data_file *file);

@@ -1,6 +1,8 @@
 /* Reads other engines' snapshots. Whatever a snapshot says it did, its files are found by comparing
  * its manifests with those of the one before, so a rollback is a commit like any other. Manifests
  * that both have are not read, and a file that only moved between manifests costs 24 bytes. */
+#include "object/names.h"
+#include "table/deletes.h"
 #include "table/file_index.h"
 #include "table/fresher.h"
 #include "table/updates.h"
@@ -81,6 +83,21 @@ static enum status hold(struct diff *diff, struct view path, struct error *err)
                         err);
 }
 
+/* An erasure gives files new paths in no snapshot, so an engine cannot see that its target went. */
+static enum status check_target(const struct diff *diff, const struct data_file *file,
+                                struct error *err)
+{
+    const struct table *before = &diff->edit->before;
+    struct view name = location_object(deletes_only_target(file));
+    if (before->erasures == 0 || file->sequence <= before->sequence || name.data == NULL)
+        return OK;
+    enum status status = name_get(diff->edit->tables->meta, name, &(struct named_blob){0}, err);
+    if (status == ERR_NOT_FOUND)
+        return error_set(err, ERR_CONFLICT,
+                         "rows are deleted from a file that an erasure has replaced");
+    return status;
+}
+
 static enum status add_if_new(void *context, const struct data_file *file, struct error *err)
 {
     struct diff *diff = context;
@@ -97,6 +114,7 @@ static enum status add_if_new(void *context, const struct data_file *file, struc
         return error_set(err, ERR_INVALID, "%.*s has a sequence number that is yet to come",
                          VIEW_ARGS(file->path));
     TRY(edit_admit(diff->edit, file->path, err));
+    TRY(check_target(diff, file, err));
     struct data_file checked = *file;
     TRY(inspector_check(&diff->inspector, &checked, err));
     return diff->held ? hold(diff, file->path, err)
