@@ -52,6 +52,7 @@ MUST_USE enum status erasure_remove_records(const struct eraser *eraser, struct 
 /* In erasure_purge.c. */
 
 /* Frees all that the table and its topics no longer use, down to the disks' files. It appends a
- * sentence to `unreached` for each thing that may still have erased bytes. */
+ * sentence to `unreached` for each thing that may still have erased bytes. Each layer waits up
+ * to `patience_ms` for what is in its way. */
 MUST_USE enum status erasure_purge(const struct eraser *eraser, struct uuid table,
-                                   json_t *unreached, struct error *err);
+                                   int64_t patience_ms, json_t *unreached, struct error *err);

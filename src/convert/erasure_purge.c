@@ -19,7 +19,6 @@
 
 /* A younger object that no snapshot has may be part of a write that is under way. */
 #define ORPHAN_AGE_MS HOUR_MS
-#define PATIENCE_MS (20 * SECOND_MS)
 
 enum {
     ATTEMPTS = 8,
@@ -144,10 +143,10 @@ static enum status count_leftovers(struct pool *pool, uint64_t *newest, size_t *
 }
 
 /* A backup pins dead PLogs, and in a cluster each node frees those that it wrote. */
-static enum status await_leftovers(struct pool *pool, struct error *err)
+static enum status await_leftovers(struct pool *pool, int64_t patience_ms, struct error *err)
 {
     uint64_t newest = 0;
-    for (int64_t deadline_ms = steady_ms() + PATIENCE_MS;; usleep(POLL_US)) {
+    for (int64_t deadline_ms = steady_ms() + patience_ms;; usleep(POLL_US)) {
         size_t count;
         TRY(count_leftovers(pool, &newest, &count, err));
         if (count == 0)
@@ -170,8 +169,8 @@ static void note_disks(struct members *members, json_t *unreached)
     }
 }
 
-enum status erasure_purge(const struct eraser *eraser, struct uuid table, json_t *unreached,
-                          struct error *err)
+enum status erasure_purge(const struct eraser *eraser, struct uuid table, int64_t patience_ms,
+                          json_t *unreached, struct error *err)
 {
     const struct conversion_options *options = eraser->options;
     enum status status = ERR_CONFLICT;
@@ -183,13 +182,13 @@ enum status erasure_purge(const struct eraser *eraser, struct uuid table, json_t
     for (size_t i = 0; i < MAX(topics.count, 1); i++)
         note(unreached, "freed parts of the log",
              streams_purge(eraser->streams, topics.count ? topics.items[i] : NULL,
-                           steady_ms() + PATIENCE_MS, err),
+                           steady_ms() + patience_ms, err),
              err);
     replay_forget(eraser->replay);
     memo_clear(options->tables->memo);
-    note(unreached, "freed files", blobs_purge(options->blobs, steady_ms() + PATIENCE_MS, err),
+    note(unreached, "freed files", blobs_purge(options->blobs, steady_ms() + patience_ms, err),
          err);
-    note(unreached, "freed PLogs", await_leftovers(eraser->pool, err), err);
+    note(unreached, "freed PLogs", await_leftovers(eraser->pool, patience_ms, err), err);
     status = embedded_purge(options->meta, err);
     if (status == ERR_UNSUPPORTED)
         json_append_text(unreached, "old bounds and partition values in the metadata database",

@@ -204,7 +204,7 @@ enum status streams_purge(struct streams *streams, const struct topic *topic, in
     for (int attempt = 1;; attempt++) {
         enum status status = purge_pass(streams, topic, &newest, err);
         if ((status != ERR_UNAVAILABLE && status != ERR_CONFLICT) ||
-            (attempt >= ATTEMPTS && steady_ms() >= deadline_ms))
+            (attempt > 1 && steady_ms() >= deadline_ms))
             return status;
         usleep(POLL_US);
     }

@@ -7,6 +7,8 @@
 #include "stream/stream.h"
 #include "table/names.h"
 
+#define PATIENCE_MS (20 * SECOND_MS)
+
 struct call {
     const struct eraser *eraser;
     struct table table;
@@ -127,7 +129,7 @@ static enum status purge(struct http_request *request, struct error *err)
     json_auto_t *unreached = json_array();
     TRY(call_open(request, RIGHT_DELETE, &call, err));
     TRY(decisions_forget(call.eraser->options->meta, call.table.id, err));
-    TRY(erasure_purge(call.eraser, call.table.id, unreached, err));
+    TRY(erasure_purge(call.eraser, call.table.id, PATIENCE_MS, unreached, err));
     log_info("an erasure from table %s has ended", name_dotted(&call.table.name).text);
     return http_reply_json(request, json_pack("{sO}", "unreached", unreached));
 }
