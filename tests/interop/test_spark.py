@@ -170,14 +170,35 @@ def test_schema_that_grows(server, spark, topic):
 
 
 def test_siblings(server, spark, topic):
-    commit(server, topic, [{"price": 1, "user": "ann"}])
+    commit(server, topic, [{"price": 2**60, "user": "ann"}])
     commit(server, topic, [{"price": 2.5, "user": {"id": 7}}, {"price": "free"}])
     empty = dict.fromkeys(["price", "price__double", "price__string", "user", "user__struct"])
     assert fields(spark, topic) == [
-        empty | {"price": 1, "user": "ann"},
+        empty | {"price": 2**60, "user": "ann"},
         empty | {"price__double": 2.5, "user__struct": {"id": 7}},
         empty | {"price__string": "free"},
     ]
+
+
+def test_declared_columns_maps_partitions_and_retyped_columns(server, spark, topic):
+    settings = {
+        "table.schema": "price decimal(9,2), due date, id uuid, body json",
+        "table.time.column": "at.ts",
+        "table.time.format": "epoch_s",
+        "table.partition.by": "hour(at.ts), user, bucket(4, price)",
+    }
+    server.create_table_topic(topic, 1, settings)
+    uuid = "123e4567-e89b-12d3-a456-426614174000"
+    value = {"price": -1.5, "due": "2024-02-29", "id": uuid, "body": [1], "at": {"ts": 7200}}
+    commit(server, topic, [value | {"user": "ann", "n": 1, "labels": {"a/b": "c"}}])
+    commit(server, topic, [{"user": f"u{n}", "n": 0.5} for n in range(300)])
+    columns = "string(price) price, string(due) due, id, body, labels['a/b'] label, n"
+    columns += ", _partition.price_bucket_4 = system.bucket(4, price) AS right_bucket"
+    assert spark(f"SELECT {columns} FROM {topic} WHERE at.ts < '1971' AND price = -1.5") == [
+        {"price": "-1.50", "due": "2024-02-29", "id": uuid, "body": "[1]", "label": "c", "n": 1}
+        | {"right_bucket": True}
+    ]
+    assert column(spark, f"SELECT n FROM {topic} WHERE user = 'u299'") == [0.5]
 
 
 def test_odd_names(server, spark, topic):
