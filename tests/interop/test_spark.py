@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -340,3 +341,25 @@ def test_a_missing_table(spark, orders):
     with pytest.raises(JavaError, match="TABLE_OR_VIEW_NOT_FOUND"):
         spark("SELECT * FROM missing")
     assert column(spark, "SELECT count(*) FROM orders") == [len(orders)]
+
+
+def test_skipping_after_a_layout(server, spark, topic, tmp_path):
+    rows = [{"n": n, "due": n * 7919 % 1000, "tag": None if n % 4 else "x"} for n in range(8000)]
+    commit(server, topic, rows)
+    spark(f"ALTER TABLE {topic} SET TBLPROPERTIES ('layout.min-file-size-bytes' = '500')")
+    queries = tmp_path / "queries.sql"
+    queries.write_text(
+        "".join(
+            f"SELECT count(*) FROM lake.default.{topic} WHERE `due` BETWEEN {n} AND {n + 99};\n"
+            for n in range(0, 1000, 100)
+        )
+    )
+    server.cli("table", "optimize", topic, "--workload", queries)
+    spark(f"REFRESH TABLE {topic}")
+    assert fields(spark, topic) == rows
+
+    for wanted in ("due = 330", "due BETWEEN 720 AND 750"):
+        (plan,) = column(spark, f"EXPLAIN COST SELECT n FROM {topic} WHERE {wanted}")
+        assert re.search(r"RelationV2.*rowCount=(\w+)", plan)[1] == "800", plan
+    found = column(spark, f"SELECT n FROM {topic} WHERE due = 330 ORDER BY n")
+    assert found == [row["n"] for row in rows if row["due"] == 330]
