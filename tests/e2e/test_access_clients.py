@@ -25,6 +25,7 @@ from confluent_kafka.admin import AclOperation, AclPermissionType, ResourcePatte
 import wire
 from certificates import make_certificates
 from harness import FREE_PORTS, Server, problem_of, run, set_flags, wait_until
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 from s3_tools import failure, keys_of
 
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -46,6 +47,7 @@ def admin(tmp_path_factory):
 def ann(admin):
     kinds = ("topic", "group", "transactional-id")
     rights = [f"all {kind} ann*" for kind in kinds] + ["all object ann/*", "all table ann.*"]
+    rights += [f"all {kind} streamlake-publish-ann-*" for kind in kinds[1:]]
     return admin.add_user("ann", *rights, "all table default.ann*")
 
 
@@ -69,7 +71,7 @@ def test_confluent_kafka(ann, mechanism):
     producer.commit_transaction(60)
     consumer = ann.consumer(sasl_mechanism=mechanism, group_id=topic, fetch_wait_max_ms=20)
     consumer.subscribe([topic])
-    assert [message.value() for message in consumer.consume(len(values), 60)] == values
+    assert [consumer.poll(60).value() for _ in values] == values
     consumer.close()
 
     errors = []
@@ -169,6 +171,19 @@ def test_pyiceberg(ann):
     subprocess.run(command, env=os.environ | trust, check=True, timeout=180)
 
 
+def test_confluents_registry_client(admin):
+    user = admin.add_user("schemer", "read subject ann-*", "write subject ann-*")
+    settings = {"url": f"{admin.url}/registry", "ssl.ca.location": admin.ca_file}
+    client = SchemaRegistryClient(settings | {"basic.auth.user.info": ":".join(user.login)})
+    schema = Schema('"long"', "AVRO")
+    assert client.register_schema("ann-value", schema) == 1
+    assert client.get_subjects() == ["ann-value"]
+    for refused, status in ((client, 403), (SchemaRegistryClient(settings), 401)):
+        with pytest.raises(SchemaRegistryError) as caught:
+            refused.register_schema("other-value", schema)
+        assert caught.value.http_status_code == status
+
+
 def test_our_commands(admin, ann):
     lines = b"".join(b'{"n": %d}\n' % n for n in range(100))
     ann.cli("produce", "ann-cli", input=lines)
@@ -176,6 +191,8 @@ def test_our_commands(admin, ann):
     ann.sql("create table ann_copy as select n from ann_cli")
     ann.sql("delete from ann_copy where n >= 10")
     assert ann.sql("select sum(n) s from ann_copy") == [{"s": 45}]
+    ann.cli("table", "publish", "ann_copy", "ann-published")
+    assert len(ann.cli("consume", "ann-published", "--from", "beginning").stdout.split(b"\n")) == 11
     admin.cli("produce", "other", input=lines)
     for words in (["consume", "other"], ["produce", "other"]):
         assert "ann may not describe" in problem_of(ann.cli(*words, check=False))
