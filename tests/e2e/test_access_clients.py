@@ -21,11 +21,11 @@ from botocore.credentials import Credentials
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka import admin as kafka_admin
 from confluent_kafka.admin import AclOperation, AclPermissionType, ResourcePatternType, ResourceType
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
 import wire
 from certificates import make_certificates
 from harness import FREE_PORTS, Server, problem_of, run, set_flags, wait_until
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 from s3_tools import failure, keys_of
 
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -191,7 +191,7 @@ def test_our_commands(admin, ann):
     ann.sql("create table ann_copy as select n from ann_cli")
     ann.sql("delete from ann_copy where n >= 10")
     assert ann.sql("select sum(n) s from ann_copy") == [{"s": 45}]
-    ann.cli("table", "publish", "ann_copy", "ann-published")
+    ann.cli("table", "publish", "ann_copy", "--to", "ann-published")
     assert len(ann.cli("consume", "ann-published", "--from", "beginning").stdout.split(b"\n")) == 11
     admin.cli("produce", "other", input=lines)
     for words in (["consume", "other"], ["produce", "other"]):
