@@ -22,7 +22,7 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)
 JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
 # An installed Maven comes first, as it knows the site's mirrors and certificates.
 MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
-ALL_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(wildcard tools/jvm/*.xml))
+INTEROP_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(filter-out %/connect.xml,$(wildcard tools/jvm/*.xml)))
 CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
 OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
@@ -55,7 +55,7 @@ unit: sanitized .env/test/.ready
 e2e: all .env/test/.ready
 	$(PYTEST) --numprocesses 3 tests/e2e $(ARGS)
 
-interop: all .env/test/.ready .env/jvm/.ready $(ALL_JARS) $(OTHER_CLIENTS)
+interop: all .env/test/.ready .env/jvm/.ready $(INTEROP_JARS) $(OTHER_CLIENTS)
 	$(JVM) $(PYTEST) --numprocesses 2 --dist loadfile tests/interop $(ARGS)
 
 compatibility: .env/test/.ready
@@ -71,6 +71,7 @@ bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
 
 bench-tpch bench-layout: .env/tpch/.ready
+bench-connect: build/jars/connect/.ready
 bench-planning: build/jars/iceberg/.ready
 
 lint: build/sanitized/build.ninja .env/lint/.ready
