@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class Node(Server):
             "meta.url": postgres.url(cluster.database, self.to_postgres.port),
             "pool.hot.disks": seaweed.disk(cluster.name, self.to_s3.port) + cluster.disk_options,
         }
+        self.is_paused = False
         folder.mkdir(parents=True, exist_ok=True)
         super().__init__(folder, joining | settings)
 
@@ -55,9 +57,11 @@ class Node(Server):
         return super().start(*words, env=self.environment(), **popen_options)
 
     def pause(self):
+        self.is_paused = True
         self.process.send_signal(signal.SIGSTOP)
 
     def resume(self):
+        self.is_paused = False
         self.process.send_signal(signal.SIGCONT)
 
     def heal(self):
@@ -96,7 +100,8 @@ class Cluster(Server):
         return [self.new_node().start() for _ in range(count)]
 
     def running(self):
-        return [node for node in self.nodes if node.process and node.process.poll() is None]
+        alive = [node for node in self.nodes if node.process and node.process.poll() is None]
+        return [node for node in alive if not node.is_paused]
 
     @property
     def kafka(self):
@@ -109,6 +114,28 @@ class Cluster(Server):
     @property
     def s3_url(self):
         return self.running()[0].s3_url
+
+    def try_writes(self, node, topic, partitions):
+        """Sends one record to each, over a bare connection, and gives those that took it."""
+        records = wire.batch([b"x"], timestamp=int(time.time() * 1000))
+        topics = wire.on_partitions(topic, *({"index": i, "records": records} for i in partitions))
+        with contextlib.suppress(OSError), wire.Connection(node) as client:
+            answer = client.call("produce", 9, acks=-1, timeout_ms=60_000, topics=topics)
+            return {result.index for result in answer.topics[0].partitions if not result.error}
+        return set()
+
+    def write_to_each(self, topic):
+        """Returns once each partition has taken a record, wherever it is by then."""
+        waiting = set(range(len(self.leaders(topic))))
+
+        def all_have_taken_one():
+            leaders = self.leaders(topic)
+            for node in {leaders[index] for index in waiting} - {None}:
+                led = [index for index in waiting if leaders[index] is node]
+                waiting.difference_update(self.try_writes(node, topic, led))
+            return not waiting
+
+        wait_until(all_have_taken_one, "writes to each partition")
 
     def metadata(self, node, *topics):
         with wire.Connection(node) as client:

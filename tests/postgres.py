@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import ctypes
 import os
 import pwd
 import shutil
@@ -17,6 +18,13 @@ from pathlib import Path
 
 USER, PASSWORD = "lake", "test-password"
 PROGRAMS = Path(sys.executable).parent
+LIBC = ctypes.CDLL(None)
+
+
+def end_with_parent():
+    """For `preexec_fn`, so that a run that is killed leaves no server behind."""
+    set_parent_death_signal = 1
+    LIBC.prctl(set_parent_death_signal, int(signal.SIGQUIT))
 
 
 def free_ports(count):
@@ -36,7 +44,11 @@ class Postgres:
         self.folder.mkdir(exist_ok=True)
         (self.port,) = free_ports(1)
         self.process = None
-        self.options = {"cwd": self.folder, "start_new_session": True}
+        self.options = {
+            "cwd": self.folder,
+            "start_new_session": True,
+            "preexec_fn": end_with_parent,
+        }
         if os.geteuid() == 0:  # as which PostgreSQL does not run
             nobody = pwd.getpwnam("nobody")
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)

@@ -16,7 +16,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from harness import wait_until
-from postgres import free_ports
+from postgres import end_with_parent, free_ports
 
 KEY, SECRET, BUCKET = "test-key", "test-secret", "lake"
 ENVIRONMENT = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
@@ -95,7 +95,13 @@ class Seaweed:
         environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with (self.folder / "weed.log").open("a") as log:
             self.process = subprocess.Popen(
-                command, cwd=self.folder, env=environment, stdout=log, stderr=log, process_group=0
+                command,
+                cwd=self.folder,
+                env=environment,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+                preexec_fn=end_with_parent,
             )
         s3 = client(self.port)
         wait_until(lambda: takes_writes(s3), "SeaweedFS to start", 120)

@@ -34,7 +34,7 @@ void link_close(struct link *link)
 static enum status fail(struct link *link, enum status code, const char *why, struct error *err)
 {
     error_set(err, code, "PostgreSQL: %.*s", (int)strcspn(why, "\n"), why);
-    link->refused = false;
+    link->refused = link->timed_out = false;
     link_close(link);
     return code;
 }
@@ -87,8 +87,11 @@ static enum status await_result(struct link *link, int64_t deadline_ms, struct e
         struct pollfd socket = {PQsocket(link->connection), unsent ? POLLIN | POLLOUT : POLLIN};
         int64_t left_ms = deadline_ms - steady_ms();
         int ready = poll(&socket, 1, (int)MAX(left_ms, 0));
-        if (ready == 0 || (ready < 0 && errno != EINTR))
-            return fail(link, ERR_UNAVAILABLE, "no reply in time", err);
+        if (ready == 0 || (ready < 0 && errno != EINTR)) {
+            fail(link, ERR_UNAVAILABLE, "no reply in time", err);
+            link->timed_out = true;
+            return ERR_UNAVAILABLE;
+        }
         if (!PQconsumeInput(link->connection))
             return broken(link, err);
     }

@@ -14,6 +14,7 @@ enum {
 struct link {
     PGconn *connection;
     bool owes_reply; /* to link_post */
+    bool timed_out;  /* the last failure was silence */
     bool refused;    /* the last failure was the server's word that it had undone the request */
 };
 

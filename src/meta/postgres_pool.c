@@ -58,8 +58,27 @@ static enum status check_memory(struct pg_session *session, struct error *err)
     return OK;
 }
 
+static void close_idle(struct pg_pool *pool)
+{
+    for (int i = 0; i < SESSIONS_MAX; i++)
+        if (!pool->all[i].taken)
+            link_close(&pool->all[i].link);
+}
+
+/* What silenced one connection has probably silenced all, and each would take as long to show it.
+ */
+static void heed_time_out(struct pg_session *session)
+{
+    if (!session->link.timed_out)
+        return;
+    session->link.timed_out = false;
+    LOCKED(&session->pool->lock);
+    close_idle(session->pool);
+}
+
 static enum status reconnect(struct pg_session *session, struct error *err)
 {
+    heed_time_out(session);
     TRY(link_open(&session->link, session->pool->url, err));
     if (postgres_start_session(&session->link, err) == OK && check_memory(session, err) == OK)
         return OK;
@@ -119,22 +138,13 @@ enum status pg_session_take(struct pg_pool *pool, bool for_scan, struct pg_sessi
     return OK;
 }
 
-/* What broke one connection has probably broken all, and each would take a time-out to show it. */
-static void close_idle(struct pg_pool *pool)
-{
-    for (int i = 0; i < SESSIONS_MAX; i++)
-        if (!pool->all[i].taken)
-            link_close(&pool->all[i].link);
-}
-
 void pg_session_give_back(struct pg_session **session)
 {
     if (*session == NULL)
         return;
     struct pg_pool *pool = (*session)->pool;
+    heed_time_out(*session);
     LOCKED(&pool->lock);
-    if ((*session)->link.connection == NULL && !(*session)->link.refused)
-        close_idle(pool);
     scans_under_way -= (*session)->for_scan;
     (*session)->taken = false;
     *session = NULL;
@@ -150,12 +160,10 @@ void pg_session_confirm(struct pg_session *session)
 
 enum status pg_session_resolve(struct pg_session *session, bool *applied, struct error *err)
 {
-    bool known = reconnect(session, err) == OK &&
-                 settle(&session->link, session->ticket, applied, err) == OK;
-    LOCKED(&session->pool->lock);
-    close_idle(session->pool);
-    if (known)
+    if (reconnect(session, err) == OK &&
+        settle(&session->link, session->ticket, applied, err) == OK)
         return OK;
+    LOCKED(&session->pool->lock);
     vec_push(&session->pool->doubts, session->ticket);
     return err->code = ERR_UNKNOWN_OUTCOME;
 }

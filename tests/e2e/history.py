@@ -174,7 +174,7 @@ def check_rows(server, final):
     ]
 
 
-def run_history(server, faults):
+def run_history(server, faults, commits_between=20):
     """Runs the clients, and calls each fault with the workload once they have made progress."""
     server.create_topic("log", 2)
     server.create_table_topic("lake", 2, {"table.freshness.ms": "400"})
@@ -193,10 +193,10 @@ def run_history(server, faults):
 
         try:
             for fault in faults:
-                work.await_commits(20)
+                work.await_commits(commits_between)
                 time.sleep(chance.uniform(0, 1.2))  # to either side of a checkpoint
                 fault(work)
-            work.await_commits(20)
+            work.await_commits(commits_between)
             work.stop.set()
             for client in work.clients:
                 client.result()
