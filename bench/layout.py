@@ -254,7 +254,7 @@ def measure_replay(scratch: Path, scale: float, rounds: int) -> None:
             return rates[0] / 1e6, rates[1] / 1e6, len(files_of(server, topic))
 
         before = replay()
-        leaf_bytes = int(min(scale / 2, 1) * (4 << 20))
+        leaf_bytes = 4 * records  # small enough for as many leaves as a window may have
         sized = f"tblproperties ('layout.min-file-size-bytes' = '{leaf_bytes}')"
         server.sql(f"alter table {topic} set {sized}")
         cells = server.sql(f"select cell_id from {topic} where _kafka_offset < 25")
