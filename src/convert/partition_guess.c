@@ -17,6 +17,7 @@ static const uint8_t *find_value(const struct partition_keys *keys, struct view 
     const uint8_t *end = at + text.size;
     for (struct cursor in = cursor_of(keys->quoted); at != NULL && cursor_left(&in) > 0;) {
         struct view key = cursor_sized(&in);
+        INVARIANT(key.data != NULL);
         at = memmem(at, (size_t)(end - at), key.data, key.size);
         at = at ? skip_space(at + key.size, end) : end;
         at = at < end && *at == ':' ? skip_space(at + 1, end) : NULL;

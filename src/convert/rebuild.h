@@ -23,6 +23,15 @@ struct level_mark {
     size_t level;
 };
 
+/* The level after the last of the row that starts at `level`. */
+static inline size_t row_end(const struct column *column, size_t level)
+{
+    do
+        level++;
+    while (level < column->repetitions.count && column->repetitions.items[level] != 0);
+    return level;
+}
+
 /* Start one zeroed. */
 struct rebuilder {
     const struct columns *columns;

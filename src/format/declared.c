@@ -42,9 +42,9 @@ static const struct field *schema_find_path(const struct schema *schema, const s
 
 static enum status check_place(const struct field *parent, const char *name, struct error *err)
 {
-    int depth = 0;
+    int depth = 1;
     int lists = 0;
-    for (const struct field *above = parent; above != NULL; above = above->parent, depth++)
+    for (const struct field *above = parent; above->parent != NULL; above = above->parent, depth++)
         lists += above->type != TYPE_STRUCT;
     if (depth > DECLARED_DEPTH_MAX || lists > DECLARED_LISTS_MAX ||
         strlen(name) > DECLARED_NAME_MAX_BYTES)

@@ -32,7 +32,8 @@ static bool parse_scaled(struct view text, int precision, int scale, __int128 *o
         return false;
     const uint8_t *first = text.data + (text.data[0] == '-');
     const uint8_t *last = first;
-    while (last < end && (*last | 0x20) != 'e')
+    for (size_t at = (size_t)(first - text.data); at < text.size && (text.data[at] | 0x20) != 'e';
+         at++)
         last++;
     int64_t exponent = 0;
     if (last < end &&
@@ -99,7 +100,8 @@ static bool parse_epoch(enum json_form form, struct view text, struct typed_valu
     out->spelling.nanos = (uint16_t)((nanos % 1000 + 1000) % 1000);
     __int128 micros = (nanos - out->spelling.nanos) / 1000;
     out->number = (int64_t)micros;
-    return micros >= TIMESTAMP_MIN_MICROS && micros <= TIMESTAMP_MAX_MICROS;
+    return micros == out->number && out->number >= TIMESTAMP_MIN_MICROS &&
+           out->number <= TIMESTAMP_MAX_MICROS;
 }
 
 static bool parse_float(struct view text, struct typed_value *out)
