@@ -58,9 +58,8 @@ struct view debezium_row(struct debezium_reader *reader, struct view value, char
     if (has_only_schema_and_payload(event))
         event = member(event, "payload");
     /* Some releases of Connect wrap a tombstone too. */
-    if (event->kind == NODE_NULL)
-        *op = OP_DELETE;
-    else if ((*op = op_of(event)) == 0)
+    *op = (char)(event->kind == NODE_NULL ? OP_DELETE : op_of(event));
+    if (*op == 0)
         return event->kind == NODE_OBJECT && event != reader->tree.items ? event->text : value;
     struct view row = image(reader, member(event, "after"));
     row = row.data ? row : image(reader, member(event, "before"));
