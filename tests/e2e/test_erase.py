@@ -8,11 +8,27 @@ import threading
 import pyarrow
 import pytest
 import requests
+from pyiceberg.manifest import DataFileContent
 
 from harness import BINARY, problem_of, wait_until
-from iceberg_tools import create, ids, plain_rows
+from iceberg_tools import (
+    add_files,
+    commit,
+    create,
+    data_paths,
+    equality_deletes,
+    ids,
+    objects,
+    plain_rows,
+    position_deletes,
+    reachable,
+    snapshot_adding,
+    sql_ids,
+    write_file,
+)
 from records import produce, replay
 from table_tools import convert, load
+from test_archive import await_archive
 from traces import traces
 
 # Short enough to be a whole bound, and it sorts first.
@@ -164,6 +180,20 @@ def test_aborted_open_unconverted_and_deleted_records_of_the_log(server):
     assert replay(server, "people") == others(sent)
 
 
+def test_an_archive_whose_columns_have_other_ids(server):
+    server.create_table_topic("people", 2, MANUAL)
+    sent = produce(server.producer(), "people", [(0, None, {"first": "a", "email": "x", "n": -1})])
+    convert(server, "people")
+    settings = ["--set", "table.enable=false", "--set", "archive.after.ms=0"]
+    server.cli("topic", "alter", "people", *settings)
+    sent |= produce(server.producer(), "people", list(people(range(30))))
+    await_archive(server, "people")
+
+    assert erase(server, "people")["stream_rows"] == 3
+    assert traces(server, SECRET) == set()
+    assert replay(server, "people") == others(sent)
+
+
 def test_superseded_rows_of_an_upsert_table_on_a_compacted_topic(server):
     settings = {"table.mode": "upsert", "cleanup.policy": "compact"}
     server.create_table_topic("people", 1, MANUAL | settings)
@@ -215,6 +245,23 @@ def test_partition_values_branches_and_summaries_of_another_engine(server):
 
     server.sql("DROP TABLE plain PURGE")
     assert server.s3().list_objects_v2(Bucket="warehouse")["KeyCount"] == 0
+
+
+def test_another_engines_delete_files(server):
+    table = create(server, "plain", range(10))
+    (old,) = data_paths(table)
+    add_files(server, table, position_deletes(server, table, old, [1, 4, 8]))
+    erase(server, "plain", "id IN (0, 4, 5)")
+    assert ids(table) == sql_ids(server, "plain") == [2, 3, 6, 7, 9]
+    assert objects(server, table) == reachable(table)
+
+    columns = {("file_path", 2147483546): [old], ("pos", 2147483545): [2]}
+    bounds = {side: {2147483546: old.encode()} for side in ("lower_bounds", "upper_bounds")}
+    late = write_file(server, table, columns, DataFileContent.POSITION_DELETES, **bounds)
+    assert commit(server, "plain", snapshot_adding(table, [late])).status_code == 409
+    add_files(server, table, equality_deletes(server, table, [3]))
+    assert "equality delete" in erase(server, "plain", "id = 3", status=1)["unreached"][0]
+    assert sql_ids(server, "plain") == [2, 6, 7, 9]
 
 
 def test_it_is_run_again_after_crashes_while_records_arrive(server):
@@ -269,8 +316,8 @@ def test_the_receipt_lists_a_disk_that_is_away_and_a_stray_object(start_server, 
     disks[0].rename(away)
     server.start()
 
-    objects, disk = erase(server, "people", status=1)["unreached"]
-    assert "1 object in the table's folder" in objects
+    strays, disk = erase(server, "people", status=1)["unreached"]
+    assert "1 object in the table's folder" in strays
     assert disk.endswith(str(disks[0]))
     server.s3().delete_object(Bucket="warehouse", Key=stray)
     server.stop()
