@@ -1,8 +1,8 @@
 #include "sql/script.h"
 
 #include "base/memory.h"
+#include "format/parser.h"
 #include "format/text.h"
-#include "sql/parser.h"
 #include "sql/statement.h"
 
 static bool sees_query(const struct parser *parser)
