@@ -126,7 +126,7 @@ static enum status apply(void *context, const struct feed_entry *entry, struct e
     const struct feed_follower *follower = &cluster->feed.follower;
     if (entry->kind == FEED_ROSTER)
         TRY(adopt(cluster, entry->payload, err));
-    else if (entry->kind != FEED_GIVE_WAY && follower->apply != NULL)
+    else if (entry->kind >= FEED_FIRST_FREE_KIND && follower->apply != NULL)
         TRY(follower->apply(follower->context, entry, err));
     cluster->feed.give_way_until_ms = entry->kind == FEED_GIVE_WAY ? steady_ms() + GIVE_WAY_MS : 0;
     cluster->feed.applied = entry->number;
@@ -263,6 +263,8 @@ static enum status ask_for_way(struct cluster *cluster, struct meta *meta, struc
         OWNED(batch_free) struct meta_batch batch = {.meta = meta};
         TRY(give_way(cluster, err));
         enum status status = try_add(cluster, &batch, &(struct feed_addition){FEED_GIVE_WAY}, err);
+        if (status == OK)
+            cluster->feed.asked_at = cluster->feed.applied;
         if (status != ERR_CONFLICT)
             return status == OK ? OK : (err->code = ERR_UNAVAILABLE);
         TRY(catch_up(cluster, err));
@@ -270,10 +272,9 @@ static enum status ask_for_way(struct cluster *cluster, struct meta *meta, struc
     return OK;
 }
 
-enum status feed_add(struct cluster *cluster, struct meta_batch *batch,
-                     struct feed_addition addition, struct error *err)
+static enum status add(struct cluster *cluster, struct meta_batch *batch,
+                       struct feed_addition addition, struct error *err)
 {
-    LOCKED(&cluster->feed.lock);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         TRY(attempt >= PATIENCE ? ask_for_way(cluster, batch->meta, err) : give_way(cluster, err));
         uint64_t applied = cluster->feed.applied;
@@ -287,6 +288,17 @@ enum status feed_add(struct cluster *cluster, struct meta_batch *batch,
             return check_not_rewound(cluster, err);
     }
     return error_set(err, ERR_UNAVAILABLE, "other nodes keep getting into the feed first");
+}
+
+enum status feed_add(struct cluster *cluster, struct meta_batch *batch,
+                     struct feed_addition addition, struct error *err)
+{
+    LOCKED(&cluster->feed.lock);
+    enum status status = add(cluster, batch, addition, err);
+    OWNED(batch_free) struct meta_batch empty = {.meta = batch->meta};
+    if (status != OK && cluster->feed.asked_at == cluster->feed.applied)
+        (void)!try_add(cluster, &empty, &(struct feed_addition){FEED_GO_ON}, &(struct error){0});
+    return status;
 }
 
 enum status feed_trim(struct meta *meta, uint64_t last, struct error *err)

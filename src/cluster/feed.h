@@ -16,6 +16,7 @@ enum {
     /* The kinds of entry that are the cluster's own. */
     FEED_ROSTER = 0,
     FEED_GIVE_WAY = 1, /* its writer keeps losing the race, and wants the next place */
+    FEED_GO_ON = 2,    /* it has no use for that place after all */
     FEED_FIRST_FREE_KIND = 16,
 };
 

@@ -11,6 +11,7 @@ struct feed {
     _Atomic uint64_t syncs_begun;
     struct error last_sync;
     int64_t give_way_until_ms;
+    uint64_t asked_at; /* this node's last request for that */
 };
 
 struct held_lock {

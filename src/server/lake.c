@@ -70,6 +70,8 @@ static enum status prepare_metadata(struct lake *lake, struct error *err)
     TRY(cluster_lock(lake->cluster, LOCK_STREAMS, err));
     enum status status = load_cluster_id(lake, err);
     if (status == OK)
+        status = pool_check_labels(&lake->pool, lake->cluster_id, err);
+    if (status == OK && !lake->is_restoring)
         status = tables_prepare(lake->tables, err);
     cluster_unlock(lake->cluster, LOCK_STREAMS);
     return status;
@@ -83,7 +85,7 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
     TRY(pool_open(&lake->pool, err));
     lake->keeper = keeper_new(&lake->pool, &options->keeper);
     if (lake->is_restoring)
-        return load_cluster_id(lake, err);
+        return prepare_metadata(lake, err);
     lake->blobs = blobs_new(&lake->pool);
     lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
     lake->tables = tables_new(lake->meta, lake->blobs, options->clock);

@@ -109,13 +109,27 @@ void plog_discard(struct plog_writer *writer)
     plog_abandon(writer);
 }
 
+static struct pool *begin_creating(struct pool *pool)
+{
+    LOCKED(&pool->lock);
+    pool->creating++;
+    return pool;
+}
+
+static void end_creating(struct pool **pool)
+{
+    LOCKED(&(*pool)->lock);
+    (*pool)->creating--;
+}
+
 static enum status try_create(struct pool *pool, enum plog_kind kind, bool whole, enum claim claim,
                               struct plog_writer *writer, struct error *err)
 {
     struct plog_record record;
     unsigned changes = members_changes(pool->members);
     *writer = (struct plog_writer){0};
-    TRY(pool_reserve(pool, kind, whole, claim, &record, err));
+    OWNED(end_creating) struct pool *creating = begin_creating(pool);
+    TRY(pool_reserve(creating, kind, whole, claim, &record, err));
     *writer = (struct plog_writer){pool, record.info, .sink = mem_zeroed(sizeof *writer->sink)};
     writer->sink->record = record;
     writer->sink->whole = whole;

@@ -212,7 +212,7 @@ void pool_suspect(struct pool *pool, uint64_t id)
     pool->seal_below = MAX(pool->seal_below, id + 1);
 }
 
-static bool is_being_written(const struct pool *pool, uint64_t id)
+bool pool_has_sink(const struct pool *pool, uint64_t id)
 {
     vec_each(sink, &pool->sinks)
         if ((*sink)->record.info.id == id)
@@ -225,7 +225,7 @@ bool pool_take_suspect(struct pool *pool, uint64_t *id)
     LOCKED(&pool->lock);
     for (struct map_walk walk = {0}; map_next(&pool->suspects, &walk);) {
         memcpy(id, walk.key.data, sizeof *id);
-        if (!is_being_written(pool, *id))
+        if (!pool_has_sink(pool, *id))
             return map_remove(&pool->suspects, MAP_KEY(*id)) != NULL;
     }
     return false;

@@ -50,6 +50,7 @@ struct pool {
     pthread_mutex_t listing_lock; /* orders changes to the PLogs' records */
     pthread_mutex_t lock;         /* guards the rest, and is never held across I/O */
     VEC(struct plog_sink *) sinks;
+    size_t creating;     /* writers that may have listed a PLog, and have no sink yet */
     uint64_t seal_below; /* open PLogs with a lower id are wanted sealed */
     struct map suspects; /* the ids of PLogs that a reader found a piece of lost or damaged */
 };
@@ -57,6 +58,9 @@ struct pool {
 /* Finishes what a crash interrupted. Afterwards every PLog is sealed, unless other nodes share the
  * pool. Close it even on failure. */
 MUST_USE enum status pool_open(struct pool *pool, struct error *err);
+/* Refuses a shared pool that is not this cluster's. One node at a time calls it. */
+MUST_USE enum status pool_check_labels(struct pool *pool, struct uuid cluster_id,
+                                       struct error *err);
 void pool_close(struct pool *pool);
 /* The PLogs of a kind, oldest first; or all of them, for kind 0. */
 MUST_USE enum status pool_list_all(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
@@ -64,6 +68,10 @@ MUST_USE enum status pool_list_all(struct pool *pool, enum plog_kind kind, struc
 /* The same, but in a cluster only those that are this node's to reclaim. */
 MUST_USE enum status pool_list(struct pool *pool, enum plog_kind kind, struct plog_infos *out,
                                struct error *err);
+/* The same for those among so many from an id on. `*next` becomes the id to go on from, which is
+ * past the last PLog if there were fewer. */
+MUST_USE enum status pool_list_some(struct pool *pool, uint64_t *next, size_t count,
+                                    struct plog_infos *out, struct error *err);
 /* Removes a PLog. `batch` holds whatever must happen together with its death, and is committed. */
 MUST_USE enum status pool_remove(struct pool *pool, uint64_t id, struct meta_batch *batch,
                                  struct error *err);

@@ -31,6 +31,8 @@ MUST_USE enum status pool_update(struct pool *pool, const struct plog_layout *be
  * disks are left for the audit. */
 MUST_USE enum status pool_remove_files(struct pool *pool, const struct plog_record *record,
                                        const struct plog_layout *kept, struct error *err);
+/* Whether the PLog is being written. Needs the pool's lock. */
+bool pool_has_sink(const struct pool *pool, uint64_t id);
 /* Has the PLog scrubbed soon. */
 void pool_suspect(struct pool *pool, uint64_t id);
 bool pool_take_suspect(struct pool *pool, uint64_t *id);

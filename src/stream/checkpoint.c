@@ -117,6 +117,9 @@ static enum status read_stored_entry(struct meta *meta, uint64_t *out, struct er
 enum status checkpoint_settle(struct streams *streams, struct error *err)
 {
     uint64_t stored_entry;
+    if (streams->shared.may_capture)
+        TRY(feed_sync(streams->shared.cluster, err));
+    streams->shared.may_capture = false;
     if (streams->captured == NULL)
         return OK;
     TRY(read_stored_entry(streams->meta, &stored_entry, err));
@@ -171,8 +174,10 @@ static enum status write_shared(struct streams *streams, struct error *err)
     OWNED(buf_free) struct buf stored = {0};
     TRY(checkpoint_settle(streams, err));
     buf_put_uvarint(&stored, streams->shared.covered);
+    streams->shared.may_capture = true;
     TRY(feed_add(streams->shared.cluster, &empty,
                  (struct feed_addition){FEED_CHECKPOINT, buf_view(&stored)}, err));
+    streams->shared.may_capture = false;
     TRY(store(streams, streams->captured, err));
     return admin_announce(streams, err);
 }

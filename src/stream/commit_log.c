@@ -71,8 +71,7 @@ static enum status write_own_log(struct streams *streams, struct log_group *grou
     uint32_t position;
     if (group->entries.size == 0)
         return OK;
-    if (plog_append(streams->options.pool, PLOG_LOG, plog, &group->entries, &position, err) != OK)
-        return err->code = ERR_UNAVAILABLE;
+    TRY(plog_append(streams->options.pool, PLOG_LOG, plog, &group->entries, &position, err));
     commit_log_cache(streams, group, (struct extent){plog->info.id, position});
     LOCKED(&streams->lock);
     for (struct task *task = group->writes.first; task != NULL; task = task->next) {
@@ -106,8 +105,8 @@ static void fail_groups(struct streams *streams, struct log_group *group, const 
         log_warn("appends are failing: %s", err->message);
     if (err->code != ERR_FENCED)
         log->last_failure = *err;
-    fail_writes(group->writes.first,
-                err->code == ERR_UNKNOWN_OUTCOME ? ERR_UNKNOWN_OUTCOME : ERR_UNAVAILABLE, err);
+    bool may_count = streams->shared.cluster != NULL && err->code == ERR_UNKNOWN_OUTCOME;
+    fail_writes(group->writes.first, may_count ? ERR_UNKNOWN_OUTCOME : ERR_UNAVAILABLE, err);
     fail_writes(log->filling.writes.first, ERR_UNAVAILABLE, err);
     for (struct task *task; (task = task_list_pop(&log->filling.writes)) != NULL;)
         task_list_push(&group->writes, task);

@@ -31,6 +31,21 @@ void follow_announce_pause(struct topic *topic, bool pauses)
                         (struct feed_addition){FEED_PAUSE, buf_view(&payload)}, &(struct error){0});
 }
 
+static void empty_caches(struct streams *streams)
+{
+    tail_cache_clear(streams->cache);
+    read_ahead_forget(streams->read_ahead);
+}
+
+enum status follow_announce_erasure(struct streams *streams, struct error *err)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    empty_caches(streams);
+    if (streams->shared.cluster == NULL)
+        return OK;
+    return feed_add(streams->shared.cluster, &batch, (struct feed_addition){FEED_ERASURE}, err);
+}
+
 static enum status apply_entry(void *context, const struct feed_entry *entry, struct error *err)
 {
     struct streams *streams = context;
@@ -47,6 +62,9 @@ static enum status apply_entry(void *context, const struct feed_entry *entry, st
         return OK;
     case FEED_PAUSE:
         apply_pause(streams, entry->payload);
+        return OK;
+    case FEED_ERASURE:
+        empty_caches(streams);
         return OK;
     default:
         return error_set(err, ERR_UNSUPPORTED, "another node runs a newer version of StreamLake");

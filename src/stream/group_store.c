@@ -1,6 +1,7 @@
 #include "stream/group_store.h"
 
 #include "base/log.h"
+#include "cluster/cluster.h"
 #include "stream/group.h"
 
 struct group_store {
@@ -77,9 +78,10 @@ static void flush(struct task *task)
     map_free_with(&waiting, free);
     struct error err;
     bool failed = batch_commit(&store->writing, &err) != OK;
-    if (!failed)
+    /* In a cluster the group may be another node's by the next attempt. */
+    if (!failed || cluster_of(store->writing.meta) != NULL)
         batch_free(&store->writing);
-    else if (!store->failing)
+    if (failed && !store->failing)
         log_warn("cannot save consumer groups, so a restart will rebalance them: %s", err.message);
     store->failing = failed;
 }

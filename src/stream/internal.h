@@ -38,6 +38,7 @@ enum feed_kind {
     FEED_CHANGES,
     FEED_CHECKPOINT,
     FEED_PAUSE,
+    FEED_ERASURE,
 };
 
 struct open_transaction {
@@ -145,10 +146,13 @@ struct shared_state {
     struct map owing;           /* markers, by stream */
     _Atomic uint64_t debts_made;
     /* These are under `admin_lock`. */
-    bool owes_news; /* of a checkpoint */
+    bool owes_news;   /* of a checkpoint */
+    bool may_capture; /* an entry that asks for one has an unknown outcome */
     uint64_t trimmable;
     int64_t trim_due_ms;
-    uint64_t surveyed_to; /* and this is reclaim's own */
+    /* And these are reclaim's own. */
+    uint64_t next_plog;
+    uint64_t survey_from;
 };
 
 struct streams {
@@ -243,6 +247,8 @@ MUST_USE enum status follow_start(struct streams *streams, struct error *err);
 MUST_USE enum status follow_trim(struct streams *streams, struct error *err);
 /* Reads how far every stream has been converted, by whichever node. */
 MUST_USE enum status follow_conversions(struct streams *streams, struct error *err);
+/* Empties the read caches, on every node. */
+MUST_USE enum status follow_announce_erasure(struct streams *streams, struct error *err);
 void follow_announce_pause(struct topic *topic, bool pauses);
 
 /* shared_log.c. A group that is spoilt gives ERR_FENCED. */

@@ -83,6 +83,16 @@ static enum status check_sequence(const struct history *history, const struct ba
     return OK;
 }
 
+void producers_expect(struct map *producers, const struct batch_header *header)
+{
+    if (header->producer_id == NO_PRODUCER || producers->count >= PRODUCERS_MAX ||
+        map_get(producers, MAP_KEY(header->producer_id)) != NULL)
+        return;
+    struct producer *producer = find_or_add(producers, header->producer_id);
+    producer->accepted = producer->durable = (struct history){
+        header->producer_epoch, 1, {{-1, sequence_after(header->first_sequence, -1), -1}}};
+}
+
 enum status producers_accept(struct map *producers, const struct batch_header *header,
                              bool *repeated, int64_t *first_offset, struct error *err)
 {
@@ -97,13 +107,8 @@ enum status producers_accept(struct map *producers, const struct batch_header *h
                          PRODUCERS_MAX);
     if (*repeated)
         return OK;
-    if (producer == NULL) {
-        /* Should this batch fail, those sent after it must not be taken for the first. */
-        producer = find_or_add(producers, header->producer_id);
-        producer->durable = (struct history){
-            header->producer_epoch, 1, {{-1, sequence_after(header->first_sequence, -1), -1}}};
-    }
-    remember(&producer->accepted, header);
+    producers_expect(producers, header);
+    remember(&find_or_add(producers, header->producer_id)->accepted, header);
     return OK;
 }
 

@@ -9,6 +9,8 @@
  * gives the offset of the first copy instead. */
 MUST_USE enum status producers_accept(struct map *producers, const struct batch_header *header,
                                       bool *repeated, int64_t *first_offset, struct error *err);
+/* For a new producer's batch that may fail: those sent after it must not be taken for the first. */
+void producers_expect(struct map *producers, const struct batch_header *header);
 void producers_apply(struct map *producers, const struct batch_header *header, int64_t arrival_ms);
 void producers_forget_accepted(struct map *producers, int64_t producer_id);
 

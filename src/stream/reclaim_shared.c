@@ -11,7 +11,8 @@
 enum {
     MERGED_PLOGS = 512,
     REMOVED_PLOGS = 4096,
-    SURVEY_MS = 200, /* for the large ones, of which a pass looks at as many as it can */
+    RECENT_IDS = 20000,
+    SURVEYED_PLOGS = 2000,
 };
 
 struct pass {
@@ -22,6 +23,7 @@ struct pass {
     struct regroup sparse;
     uint64_t small_bytes;
     bool must_merge;
+    uint64_t recent_from;
 };
 
 static void pass_free(struct pass *pass)
@@ -53,10 +55,9 @@ static bool is_small(const struct plog_info *info)
     return info->kind == PLOG_GROUP && info->size < SMALL_BYTES;
 }
 
-static enum status consider_small(struct pass *pass, const struct plog_info *info,
+static enum status consider_small(struct pass *pass, const struct plog_info *info, int64_t age_ms,
                                   struct error *err)
 {
-    int64_t age_ms = known_for_ms(pass, info->id);
     if (age_ms < LOOK_AFTER_MS || is_full(pass) || pass->dead.plogs.count >= REMOVED_PLOGS)
         return OK;
     OWNED(vec_free) struct plog_shares shares = {0};
@@ -68,35 +69,25 @@ static enum status consider_small(struct pass *pass, const struct plog_info *inf
     return OK;
 }
 
-static enum status survey_large(struct pass *pass, const struct plog_infos *plogs,
-                                struct error *err)
+static enum status consider_large(struct pass *pass, const struct plog_info *info,
+                                  struct error *err)
 {
-    struct streams *streams = pass->streams;
-    int64_t deadline_ms = steady_ms() + SURVEY_MS;
-    vec_each(info, plogs) {
-        if (is_small(info) || info->id <= streams->shared.surveyed_to)
-            continue;
-        if (steady_ms() >= deadline_ms)
-            return OK;
-        streams->shared.surveyed_to = info->id;
-        OWNED(vec_free) struct plog_shares shares = {0};
-        TRY(plog_shares_list(streams->meta, info->id, &shares, err));
-        uint64_t live = shares_live_bytes(streams, &shares);
-        if (live == 0)
-            regroup_add(&pass->dead, info->id, &shares);
-        else if (info->size >= SMALL_BYTES && live < info->size / 2 && !pass->sparse.plogs.count)
-            regroup_add(&pass->sparse, info->id, &shares);
-    }
-    streams->shared.surveyed_to = 0;
+    OWNED(vec_free) struct plog_shares shares = {0};
+    TRY(plog_shares_list(pass->streams->meta, info->id, &shares, err));
+    uint64_t live = shares_live_bytes(pass->streams, &shares);
+    if (live == 0)
+        regroup_add(&pass->dead, info->id, &shares);
+    else if (info->size >= SMALL_BYTES && live < info->size / 2 && pass->sparse.plogs.count == 0)
+        regroup_add(&pass->sparse, info->id, &shares);
     return OK;
 }
 
-static enum status list_settled(struct pass *pass, struct plog_infos *out, struct error *err)
+static enum status list_settled(struct streams *streams, uint64_t *next, size_t count,
+                                struct plog_infos *out, struct error *err)
 {
-    struct streams *streams = pass->streams;
+    TRY(pool_list_some(streams->options.pool, next, count, out, err));
     /* This node seals a PLog, and makes the commit that names it, under one hold of this. */
     LOCKED(&streams->admin_lock);
-    TRY(pool_list(streams->options.pool, 0, out, err));
     LOCKED(&streams->lock);
     size_t kept = 0;
     vec_each(info, out)
@@ -106,15 +97,41 @@ static enum status list_settled(struct pass *pass, struct plog_infos *out, struc
     return OK;
 }
 
-enum status streams_reclaim_shared(struct streams *streams, struct error *err)
+static enum status look_at_recent(struct pass *pass, struct error *err)
 {
+    struct shared_state *shared = &pass->streams->shared;
     OWNED(vec_free) struct plog_infos plogs = {0};
-    OWNED(pass_free) struct pass pass = {streams, .dead = {streams}, {streams}, {streams}};
-    TRY(list_settled(&pass, &plogs, err));
+    uint64_t next = pass->recent_from = shared->next_plog - MIN(shared->next_plog, RECENT_IDS);
+    TRY(list_settled(pass->streams, &next, SIZE_MAX, &plogs, err));
+    shared->next_plog = MAX(shared->next_plog, next);
     vec_each(info, &plogs)
         if (is_small(info))
-            TRY(consider_small(&pass, info, err));
-    TRY(survey_large(&pass, &plogs, err));
+            TRY(consider_small(pass, info, known_for_ms(pass, info->id), err));
+    return OK;
+}
+
+/* Goes round all the others, a part in each pass. */
+static enum status survey(struct pass *pass, struct error *err)
+{
+    struct shared_state *shared = &pass->streams->shared;
+    OWNED(vec_free) struct plog_infos plogs = {0};
+    uint64_t next = shared->survey_from;
+    TRY(list_settled(pass->streams, &next, SURVEYED_PLOGS, &plogs, err));
+    shared->survey_from = next > shared->survey_from && next < shared->next_plog ? next : 0;
+    vec_each(info, &plogs) {
+        if (!is_small(info))
+            TRY(consider_large(pass, info, err));
+        else if (info->id < pass->recent_from)
+            TRY(consider_small(pass, info, MERGE_AFTER_MS, err));
+    }
+    return OK;
+}
+
+enum status streams_reclaim_shared(struct streams *streams, struct error *err)
+{
+    OWNED(pass_free) struct pass pass = {streams, .dead = {streams}, {streams}, {streams}};
+    TRY(look_at_recent(&pass, err));
+    TRY(survey(&pass, err));
     struct regroup *due[] = {&pass.dead, &pass.sparse, pass.must_merge ? &pass.small : NULL};
     enum status status = OK;
     for (size_t i = 0; i < COUNT_OF(due); i++) {

@@ -177,6 +177,7 @@ struct removal {
     struct meta_batch *batch;
     uint64_t stream;
     int64_t last_offset;
+    int64_t next_offset;
     struct map plogs;
     uint64_t plog;
     struct plog_share left;
@@ -185,6 +186,9 @@ struct removal {
 static bool remove_slice(void *context, const struct slice *slice)
 {
     struct removal *removal = context;
+    if (slice->first_offset != removal->next_offset || slice->last_offset > removal->last_offset)
+        return false;
+    removal->next_offset = slice->last_offset + 1;
     batch_delete(removal->batch, slice_key(removal->stream, slice->last_offset));
     map_put(&removal->plogs, MAP_KEY(slice->plog), removal);
     return slice->last_offset < removal->last_offset;
@@ -214,9 +218,11 @@ static enum status recount_share(struct removal *removal, struct error *err)
 enum status slices_remove(struct meta_batch *batch, uint64_t stream, int64_t first_offset,
                           int64_t last_offset, struct error *err)
 {
-    struct removal removal = {batch, stream, last_offset};
+    struct removal removal = {batch, stream, last_offset, first_offset};
     enum status status =
         slices_scan(batch->meta, stream, first_offset, remove_slice, &removal, err);
+    if (status == OK && removal.next_offset != last_offset + 1)
+        status = error_set(err, ERR_CONFLICT, "the log has changed meanwhile");
     for (struct map_walk walk = {0}; status == OK && map_next(&removal.plogs, &walk);) {
         memcpy(&removal.plog, walk.key.data, sizeof removal.plog);
         status = recount_share(&removal, err);

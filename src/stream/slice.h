@@ -61,6 +61,7 @@ MUST_USE enum status slices_scan(struct meta *meta, uint64_t stream, int64_t off
                                  slice_visit *visit, void *context, struct error *err);
 MUST_USE enum status plog_shares_list(struct meta *meta, uint64_t plog, struct plog_shares *out,
                                       struct error *err);
-/* Deletes the slices from `first_offset` to `last_offset`, and takes them out of their shares. */
+/* Deletes the slices from `first_offset` to `last_offset`, and takes them out of their shares.
+ * ERR_CONFLICT unless they are exactly those offsets. */
 MUST_USE enum status slices_remove(struct meta_batch *batch, uint64_t stream, int64_t first_offset,
                                    int64_t last_offset, struct error *err);

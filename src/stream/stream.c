@@ -52,7 +52,10 @@ static enum status accept_batch(struct append *append, uint8_t *batch, struct ba
     struct stream *stream = append->write.stream;
     struct streams *streams = stream->topic->owner;
     LOCKED(&streams->lock);
-    TRY(stream_await_append(stream, err));
+    if (stream_await_append(stream, err) != OK) {
+        producers_expect(&stream->producers, header);
+        return err->code;
+    }
     TRY(transactions_admit(stream, header, err));
     append->write.producer_id = header->producer_id;
     append->first_offset = header->first_offset = stream->accepted_end;

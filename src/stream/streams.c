@@ -78,10 +78,10 @@ void streams_close(struct streams *streams)
     if (streams == NULL)
         return;
     cleaner_free(streams->cleaner);
-    read_ahead_free(streams->read_ahead);
     workers_stop(streams->workers);
     commit_log_stop(streams);
     feed_unfollow(streams->shared.cluster);
+    read_ahead_free(streams->read_ahead);
     coordinator_close(streams->coordinator);
     checkpoint_drop(streams);
     roster_release(&streams->shared.roster);

@@ -52,10 +52,9 @@ static const struct meta_ops link_ops = {.scan = scan, .get = get, .commit = com
 static enum status open_bucket(const struct disk_opener *opener, const char *path, bool create,
                                struct disk **out, struct error *err)
 {
-    (void)path;
     const struct disk_opener *sim =
         sim_disk_opener(CONTAINER_OF(opener, struct fleet, opener)->home->disk);
-    return sim->open(sim, "sim1", create, out, err);
+    return sim->open(sim, path + strlen("s3://"), create, out, err);
 }
 
 void fleet_start(struct fleet *fleet, size_t node)
@@ -65,7 +64,7 @@ void fleet_start(struct fleet *fleet, size_t node)
     fleet->links[node] = (struct link){{&link_ops}, fleet->meta};
     options->clock = options->disks.clock = &fleet->home->clock;
     options->disks.opener = &fleet->opener;
-    options->disks.tiers[TIER_HOT].disks = "s3://bucket";
+    options->disks.tiers[TIER_HOT].disks = "s3://sim1";
     options->shared_meta = &fleet->links[node].meta;
     options->node =
         (struct node){.id = (int32_t)node, .lease_ms = 10 * MINUTE_MS, .kafka.count = 1};

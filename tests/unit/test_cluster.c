@@ -114,7 +114,9 @@ static void a_group_whose_reply_is_lost_is_stored_once(void **state)
             assert_ok(send_marked(stream, round * 5, &offset, &err));
         assert_int_equal(offset, round * 5);
     }
-    fleet_sync(fleet);
+    fleet_maintain(fleet, 0);
+    fleet_maintain(fleet, MINUTE_MS);
+    assert_int_equal(fleet_count_plogs(fleet, PLOG_GROUP), 0);
     for (size_t node = 0; node < FLEET_NODES; node++) {
         assert_int_equal(stream_bounds(stream_at(fleet, node, 0)).end, 40);
         assert_ok(check_samples(stream_at(fleet, node, 0), SERIES, &err));
@@ -298,6 +300,53 @@ static void changes_to_a_topic_reach_every_node(void **state)
     assert_int_equal(fleet_count_plogs(fleet, 0), 0);
 }
 
+static void a_refused_first_batch_is_not_overtaken(void **state)
+{
+    struct fleet *fleet = *state;
+    create(fleet, NULL);
+    struct stream *stream = led_stream(fleet, 0);
+    int64_t offset;
+    topic_pause_appends(stream->topic);
+    assert_status(send_marked(stream, 0, &offset, &err), ERR_UNAVAILABLE);
+    topic_resume_appends(stream->topic);
+    assert_status(send_marked(stream, 5, &offset, &err), ERR_SEQUENCE);
+    assert_ok(send_marked(stream, 0, &offset, &err));
+    assert_ok(send_marked(stream, 5, &offset, &err));
+    assert_ok(check_samples(stream, SERIES, &err));
+}
+
+/* As when retention has taken them, and its node has died before saying so. */
+static void slices_that_have_gone_are_not_swapped(void **state)
+{
+    struct fleet *fleet = *state;
+    create(fleet, NULL);
+    append_to_all(fleet, 10);
+    append_to_all(fleet, 10);
+    fleet_maintain(fleet, 0);
+    uint64_t id = stream_at(fleet, 0, 0)->id;
+    OWNED(batch_free) struct meta_batch batch = {.meta = fleet->meta};
+    assert_ok(slices_remove(&batch, id, 0, 9, &err));
+    assert_ok(batch_commit(&batch, &err));
+    batch_free(&batch);
+    assert_status(slices_remove(&batch, id, 0, 9, &err), ERR_CONFLICT);
+    assert_int_equal(batch.writes.count, 0);
+}
+
+static void a_node_with_another_prefix_is_refused(void **state)
+{
+    struct fleet *fleet = *state;
+    struct rig *rig = fleet->nodes[0];
+    struct disk *other = sim_disk_beside(fleet->home->disk);
+    rig->options.disks.tiers[TIER_HOT].disks = "s3://sim2";
+    assert_status(rig_open(rig, &err), ERR_INVALID);
+    rig->options.disks.tiers[TIER_HOT].disks = "s3://sim1";
+    rig->options.disks.tiers[TIER_COLD].disks = "s3://sim2";
+    assert_ok(rig_open(rig, &err));
+    rig->options.disks.tiers[TIER_COLD].disks = NULL;
+    assert_status(rig_open(rig, &err), ERR_INVALID);
+    disk_free(other);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -310,6 +359,9 @@ int main(void)
         FLEET_TEST(a_time_out_aborts_after_the_coordinator_has_moved),
         FLEET_TEST(small_groups_are_merged_and_then_expire),
         FLEET_TEST(changes_to_a_topic_reach_every_node),
+        FLEET_TEST(a_refused_first_batch_is_not_overtaken),
+        FLEET_TEST(slices_that_have_gone_are_not_swapped),
+        FLEET_TEST(a_node_with_another_prefix_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

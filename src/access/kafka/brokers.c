@@ -73,15 +73,36 @@ int16_t broker_check_coordinator(struct request *request, struct view name)
                : KAFKA_NOT_COORDINATOR;
 }
 
-/* These go to an owner, which needs to hear from nobody, or come before any state matters. */
-bool request_needs_sync(const struct request *request)
+static bool leads_all(const struct request *request)
 {
-    static const char *const spared[] = {"Produce",     "Fetch",         "Heartbeat",
-                                         "ApiVersions", "SaslHandshake", "SaslAuthenticate"};
-    bool needs = cluster_for(request) != NULL;
-    for (size_t i = 0; needs && i < COUNT_OF(spared); i++)
-        needs = strcmp(request->api->name, spared[i]) != 0;
-    return needs;
+    const struct kafka_produce_request *body = request->body;
+    vec_each(sent, &body->topics) {
+        OWNED(topic_release) struct topic *topic = topic_find(request->options->streams, sent->name);
+        vec_each(partition, &sent->partitions) {
+            struct stream *stream = topic_stream(topic, partition->index);
+            if (stream == NULL || stream_bounds(stream).elsewhere)
+                return false;
+        }
+    }
+    return true;
+}
+
+bool request_needs_sync(struct request *request)
+{
+    /* These go to an owner, which needs to hear from nobody, or come before any state matters. */
+    static const char *const spared[] = {"Fetch", "Heartbeat", "ApiVersions", "SaslHandshake",
+                                         "SaslAuthenticate"};
+    if (cluster_for(request) == NULL)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(spared); i++)
+        if (strcmp(request->api->name, spared[i]) == 0)
+            return false;
+    if (strcmp(request->api->name, "Produce") != 0)
+        return true;
+    /* The producer may know of a new topic or owner first. Its next batch must not overtake. */
+    bool is_behind = !leads_all(request);
+    request->alone |= is_behind;
+    return is_behind;
 }
 
 bool request_sync(struct request *request)

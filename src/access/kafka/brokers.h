@@ -26,6 +26,6 @@ int32_t broker_own_id(struct request *request);
 int16_t broker_check_coordinator(struct request *request, struct view name);
 
 /* Whether the call must first learn of all that other nodes have committed. */
-bool request_needs_sync(const struct request *request);
+bool request_needs_sync(struct request *request);
 /* It blocks. On a failure the request is set to hang up, so that the client tries another node. */
 bool request_sync(struct request *request);
