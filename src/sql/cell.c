@@ -161,7 +161,7 @@ static void put_time(struct cell cell, struct buf *out)
         micros = floor_divide(count, 1000);
         style.nanos = (int16_t)(count - micros * 1000);
     }
-    if (micros < TIMESTAMP_MIN_MICROS || micros > TIMESTAMP_MAX_MICROS) {
+    if (micros < (__int128)TIMESTAMP_MIN_MICROS || micros > (__int128)TIMESTAMP_MAX_MICROS) {
         buf_printf(out, "%" PRId64, count); /* RFC 3339 cannot say it */
         return;
     }
@@ -280,8 +280,8 @@ void cell_put_plain(struct cell cell, struct buf *out)
     }
     OWNED(buf_free) struct buf json = {0};
     cell_put_json(cell, NULLS_WRITTEN, &json);
-    size_t quotes = json.data[0] == '"';
-    buf_put(out, json.data + quotes, json.size - 2 * quotes);
+    size_t quotes = view_starts_with(buf_view(&json), view_text("\""));
+    buf_put(out, buf_view(&json).data + quotes, json.size - 2 * quotes);
 }
 
 static bool is_known(const struct ArrowSchema *type)

@@ -233,7 +233,8 @@ static enum status find_header(const struct sample *sample, int64_t skip, const 
                          SAMPLE_ROWS);
     if (skip >= 0 || !looks_like_data(*out))
         return OK;
-    if (*out > first && (*out)[-1].filled > 1 && !looks_like_data(--*out))
+    *out -= *out > first && (*out)[-1].filled > 1;
+    if (!looks_like_data(*out))
         return OK; /* and the rows that are wider than it are refused */
     return error_set(err, ERR_INVALID,
                      "line %" PRId64 " looks like data, but must name the columns: add a header, "
@@ -243,7 +244,8 @@ static enum status find_header(const struct sample *sample, int64_t skip, const 
 
 static void take_names(struct job *job, const struct split *header, struct csv_file *file)
 {
-    arena_array(&job->arena, &file->names, header->fields);
+    file->names.count = header->fields;
+    file->names.items = (const char **)arena_alloc(&job->arena, header->fields * sizeof(char *));
     file->is_spaced = header->extent > 1;
     for (size_t i = 0; i < header->fields; i++) {
         struct view name = view_trim(header->row.cells[i]);

@@ -31,11 +31,12 @@ struct csv_column {
     struct view key; /* as JSON, with its colon */
     bool is_unnamed;
     int64_t values;
-    int64_t numerals;  /* values of only digits and marks */
-    const char *stray; /* the first of the others */
+    int64_t numerals;     /* values of only digits and marks */
+    const char *stray;    /* the first of the others */
     unsigned ways;        /* that read every value */
     bool has_fraction[2]; /* for the two ways to read a number */
     bool has_groups[2];
+    bool is_time; /* every value is one, with a zone */
     char delimiter;
     const char *example; /* of a value that rivals read differently */
     enum way way;
@@ -151,6 +152,23 @@ static bool read_date(struct view rest, enum way way, struct buf *out)
     return true;
 }
 
+/* Databases export a zone as +02 or +0200. Appends the time with it as RFC 3339 wants it. */
+static bool read_time(struct view value, struct buf *out)
+{
+    size_t digits = 0;
+    while (digits < value.size && isdigit(value.data[value.size - 1 - digits]))
+        digits++;
+    uint8_t sign = digits < value.size ? value.data[value.size - 1 - digits] : 0;
+    bool is_short = (sign == '+' || sign == '-') && (digits == 2 || digits == 4);
+    size_t minutes = is_short ? digits - 2 : 0;
+    size_t start = out->size;
+    buf_put(out, value.data, value.size - minutes);
+    if (is_short)
+        buf_printf(out, ":%.2s", minutes ? (const char *)value.data + value.size - minutes : "00");
+    return timestamp_parse(view_from(buf_view(out), start), &(int64_t){0}, &(struct time_style){0},
+                           &(bool){0});
+}
+
 static bool is_word(struct view text, const char *word)
 {
     return text.size == strlen(word) && strncasecmp((const char *)text.data, word, text.size) == 0;
@@ -196,6 +214,7 @@ void csv_types_begin(struct csv_types *types, const struct csv_file *file)
         for (size_t n = 2; map_put(&taken, view_text(name), types) != NULL; n++)
             name = arena_printf(&types->arena, "%s__%zu", base, n);
         columns.items[i] = new_column(types, name);
+        columns.items[i].is_time = true;
         columns.items[i].is_unnamed = !*given;
         columns.items[i].delimiter = file->delimiter[0];
     }
@@ -247,6 +266,8 @@ void csv_types_survey(struct csv_types *types, const struct csv_row *row)
         if (is_null(types, value))
             continue;
         count_value(types, column, value, row);
+        types->readings[0].size = 0;
+        column->is_time = column->is_time && read_time(value, &types->readings[0]);
         for (enum way way = 0; way < AS_TEXT && column->ways != 0; way++) {
             struct buf *read = &types->readings[way % 2];
             read->size = 0;
@@ -385,7 +406,7 @@ static bool put_typed(const struct csv_column *column, struct view value, struct
         return is_word(value, "true") || is_word(value, "false");
     }
     OWNED(buf_free) struct buf date = {0};
-    if (!read_date(value, column->way, &date))
+    if (column->is_time ? !read_time(value, &date) : !read_date(value, column->way, &date))
         return false;
     put_json_string(buf_view(&date), out);
     return true;
@@ -401,11 +422,12 @@ void csv_types_put(const struct csv_types *types, const struct csv_row *row, str
             continue;
         buf_put_text(out, written++ ? "," : "");
         buf_put_view(out, column->key);
-        struct view value = column->way == AS_TEXT ? row->cells[i] : view_trim(row->cells[i]);
+        bool is_text = column->way == AS_TEXT && !column->is_time;
+        struct view value = is_text ? row->cells[i] : view_trim(row->cells[i]);
         size_t start = out->size;
         if (is_null(types, value)) {
             buf_put_text(out, "null");
-        } else if (column->way == AS_TEXT || !put_typed(column, value, out)) {
+        } else if (is_text || !put_typed(column, value, out)) {
             out->size = start; /* the file may have changed since the survey */
             put_json_string(value, out);
         }

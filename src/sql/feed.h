@@ -1,8 +1,8 @@
 /* A table's rows as a sequence that can be left and taken up again: first those of one snapshot,
  * and then those that each commit brings.
  *
- * 1. A place names two snapshots, a file and a row. Only `erase` ever changes these, so whatever is
- *    committed meanwhile, the rows after a place are the same.
+ * 1. A place names two snapshots, a file and a row. Whatever is committed meanwhile, the rows
+ *    after it are the same. Only an erasure can move them, and that is noticed.
  * 2. A row that a commit only copies from one file to another is not given again.
  */
 #pragma once

@@ -30,7 +30,8 @@ enum status whole_file_open(struct whole_file *whole, struct input *input, struc
 {
     int fd = input_plain_file(input);
     if (fd >= 0) {
-        whole->file = fdopen(dup(fd), "r");
+        fd = dup(fd);
+        whole->file = fd < 0 ? NULL : fdopen(fd, "r");
         return whole->file ? map(whole, err) : error_from_errno(err, errno, "cannot read");
     }
     TRY(scratch_open(&whole->file, err));
@@ -59,7 +60,8 @@ static enum status check_utf8(const struct whole_file *whole, struct error *err)
     while (rest.data != NULL && utf8_is_valid(line) && memchr(line.data, 0, line.size) == NULL)
         line = view_split(&rest, '\n');
     return error_set(err, ERR_INVALID,
-                     "line %" PRId64 " is not UTF-8 text, or has a NUL: give --encoding, such as windows-1252 "
+                     "line %" PRId64
+                     " is not UTF-8 text, or has a NUL: give --encoding, such as windows-1252 "
                      "or utf-16le",
                      whole_file_line_of(whole, line.data));
 }

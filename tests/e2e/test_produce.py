@@ -66,7 +66,7 @@ def load(lake, tmp_path):
 
 
 def test_a_csv_file_becomes_typed_columns(lake, load):
-    result = load({"a.csv": "id,code,price,at\n1,007,2,2026-03-31T08:00:00Z\n2,8,2.5,\n"})
+    result = load({"a.csv": "id,code,price,at\n1,007,2,2026-03-31 10:00:00+02\n2,8,2.5,\n"})
     assert (result.stdout, result.stderr) == (
         b"Stored 2 records in %s.\n" % load.topic.encode(),
         b"",
@@ -157,6 +157,7 @@ def test_a_type_must_suit_every_value_of_every_file(load):
         ("v,w\n1.234,x\n", [], [1.234], None),
         ("v,w\nn/a,x\n1,x\n2.5,x\n", [], ["n/a", "1", "2.5"], "--null"),
         ("v;w\n\u22121\u00a0234,5;x\n", [], [-1234.5], None),
+        ("v\n2026-03-31T08:00:00-0130\n", [], ["2026-03-31T08:00:00-01:30"], None),
         ("v,w\nNA,x\n1,x\n", ["--null", "NA"], [None, 1], None),
         ("v,w,x\n1\n", ["--pad"], [1], None),
         ("a:b\nv:1\n5:6\n", ["--skip", "1", "--delimiter", ":"], [5], None),

@@ -34,7 +34,8 @@ static void run_cells(struct view input)
 static void seed_cells(struct seeds *seeds)
 {
     seed_texts(seeds, "1\n-2.5e-3\n1,234.5\n\n.5", "1.234,5\n\u22121\u00a0000", "007\nn/a\n1\n2",
-               "25/03/2024 9:30\n1.2.2024", "03/04/2024", "TRUE\n false ", "1,234", "-\n\"\\");
+               "25/03/2024 9:30\n1.2.2024", "03/04/2024", "TRUE\n false ", "1,234",
+               "2026-03-31 10:00:00+02", "-\n\"\\");
 }
 
 const struct subject files_subjects[] = {
