@@ -134,7 +134,9 @@ static enum status count_leftovers(struct pool *pool, uint64_t *newest, size_t *
         *newest = vec_last(&plogs)->id;
     *count = 0;
     vec_each(info, &plogs) {
-        bool is_used = info->state != PLOG_DEAD;
+        /* A node removes a copy of the log that it could not finish, once it can. */
+        bool is_used =
+            info->state != PLOG_DEAD && (info->state != PLOG_CREATING || info->kind == PLOG_BLOBS);
         if (info->state == PLOG_SEALED && info->kind == PLOG_BLOBS && pool_is_shared(pool))
             TRY(meta_has_prefix(pool->meta, key_of_u64(KEY_BLOB_IN_PLOG, info->id), &is_used, err));
         *count += !is_used && info->id <= *newest;

@@ -196,8 +196,7 @@ static enum status purge_pass(struct streams *streams, const struct topic *topic
 enum status streams_purge(struct streams *streams, const struct topic *topic, int64_t deadline_ms,
                           struct error *err)
 {
-    tail_cache_clear(streams->cache);
-    read_ahead_forget(streams->read_ahead);
+    TRY(follow_announce_erasure(streams, err));
     OWNED(cleaner_let_go) struct streams *cleaning = NULL;
     TRY(cleaner_hold(streams, &cleaning, err));
     uint64_t newest = 0;
