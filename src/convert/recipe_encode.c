@@ -1,7 +1,6 @@
 /* Encodes a row by a recipe. Stored patches depend on every byte that this writes, also for values
  * that a column lacks, so that can never change. Each function moves the levels of every leaf below
  * its node past one value. */
-#include "base/random.h"
 #include "convert/recipe_nodes.h"
 #include "format/patch.h"
 #include "format/timestamp.h"
@@ -113,81 +112,6 @@ static inline struct wire_value restore(const struct recipe_node *leaf, struct w
     }
 }
 
-/* Starts something that follows its length, for which one byte is left. */
-static size_t begin_sized(struct buf *out)
-{
-    buf_put_u8(out, 0);
-    return out->size;
-}
-
-static void end_sized(struct buf *out, size_t start, enum wire_coding coding)
-{
-    size_t size = out->size - start;
-    uint64_t length = coding == CODING_SIZED ? size * 2 : size;
-    size_t more = uvarint_size(length) - 1;
-    if (more > 0) {
-        buf_extend(out, more);
-        memmove(out->data + start + more, out->data + start, size);
-    }
-    uint8_t *to = out->data + start - 1;
-    for (; length >= 0x80; length >>= 7)
-        *to++ = (uint8_t)(length | 0x80);
-    *to = (uint8_t)length;
-}
-
-static void put_decimal(const struct recipe_node *leaf, struct wire_value value, struct buf *out)
-{
-    __int128 unscaled = value.bytes.data ? value_decimal(value.bytes) : (int64_t)value.number;
-    if (leaf->scalar.coding != CODING_FIXED) {
-        size_t start = begin_sized(out);
-        value_put_decimal(out, unscaled);
-        end_sized(out, start, CODING_SIZED);
-        return;
-    }
-    uint8_t *to = buf_extend(out, leaf->scalar.size);
-    for (size_t i = leaf->scalar.size; i-- > 0; unscaled >>= 8)
-        to[i] = (uint8_t)unscaled;
-}
-
-static void put_uuid(struct view bytes, struct buf *out)
-{
-    struct uuid uuid;
-    struct cursor in = cursor_of(bytes);
-    cursor_copy(&in, &uuid, sizeof uuid);
-    buf_put_sized(out, view_text(uuid_format(uuid).text));
-}
-
-static void put_time_text(enum wire_coding coding, int64_t micros, struct buf *out)
-{
-    uint8_t digits = micros % 1000 ? 6 : micros % SECOND_MICROS ? 3 : 0;
-    size_t start = begin_sized(out);
-    uint8_t *to = buf_reserve(out, TIMESTAMP_MAX_BYTES);
-    out->size += (size_t)(timestamp_print(to, micros, (struct time_style){ZONE_Z, 0, digits}) - to);
-    end_sized(out, start, coding);
-}
-
-static void put_time_message(enum wire_meaning meaning, int64_t number, struct buf *out)
-{
-    int64_t seconds = floor_divide(number, SECOND_MICROS);
-    int64_t nanos = (number % SECOND_MICROS + SECOND_MICROS) % SECOND_MICROS * 1000;
-    struct date date =
-        meaning == MEANS_DATE_MESSAGE ? date_from_days((int32_t)number) : (struct date){0};
-    const int64_t parts[][4] = {
-        {seconds, nanos},
-        {date.year, date.month, date.day},
-        {seconds / 3600, seconds / 60 % 60, seconds % 60, nanos},
-    };
-    size_t start = begin_sized(out);
-    for (size_t i = 0; i < COUNT_OF(parts[0]); i++) {
-        int64_t part = parts[meaning - MEANS_TIMESTAMP_MESSAGE][i];
-        if (part != 0) {
-            buf_put_uvarint(out, (i + 1) << 3);
-            buf_put_uvarint(out, (uint64_t)part);
-        }
-    }
-    end_sized(out, start, CODING_DELIMITED);
-}
-
 /* The bytes are a column's, so their slack can be read. */
 static inline void put_bytes(struct buf *out, struct view bytes)
 {
@@ -244,13 +168,13 @@ static inline void put_leaf(struct recipe *recipe, struct recipe_node *leaf, boo
     if (leaf->role != ROLE_LEAF)
         put_coded(leaf->scalar.coding, (struct wire_value){0}, out);
     else if (meaning == MEANS_DECIMAL)
-        put_decimal(leaf, value, out);
+        recipe_put_decimal(leaf, value, out);
     else if (meaning == MEANS_UUID_TEXT)
-        put_uuid(value.bytes, out);
+        recipe_put_uuid(value.bytes, out);
     else if (meaning == MEANS_TIME_TEXT)
-        put_time_text(leaf->scalar.coding, (int64_t)value.number, out);
+        recipe_put_time_text(leaf->scalar.coding, (int64_t)value.number, out);
     else if (meaning >= MEANS_TIMESTAMP_MESSAGE && meaning <= MEANS_TIME_MESSAGE)
-        put_time_message(meaning, (int64_t)value.number, out);
+        recipe_put_time_message(meaning, (int64_t)value.number, out);
     else
         put_coded(leaf->scalar.coding, value, out);
 }
@@ -383,18 +307,18 @@ static void put_message(struct recipe *recipe, struct recipe_node *node)
         buf_put_uvarint(recipe->out, node->tag + 1);
         return;
     }
-    size_t start = begin_sized(recipe->out);
+    size_t start = recipe_begin_sized(recipe->out);
     put_proto_fields(recipe, node);
-    end_sized(recipe->out, start, CODING_DELIMITED);
+    recipe_end_sized(recipe->out, start, CODING_DELIMITED);
 }
 
 static void put_packed(struct recipe *recipe, struct recipe_node *element, size_t count)
 {
     buf_put_uvarint(recipe->out, (element->tag & ~(uint64_t)7) | PROTO_DELIMITED);
-    size_t start = begin_sized(recipe->out);
+    size_t start = recipe_begin_sized(recipe->out);
     for (; count > 0; count--)
         put_leaf(recipe, element, false);
-    end_sized(recipe->out, start, CODING_DELIMITED);
+    recipe_end_sized(recipe->out, start, CODING_DELIMITED);
 }
 
 static void put_proto(struct recipe *recipe, struct recipe_node *node)

@@ -50,3 +50,12 @@ struct recipe {
 /* False if it would be too large. */
 MUST_USE bool recipe_write(enum wire_format format, struct view prefix,
                            const struct wire_node *root, struct buf *out);
+
+/* Starts something that follows its length, and returns where. */
+size_t recipe_begin_sized(struct buf *out);
+void recipe_end_sized(struct buf *out, size_t start, enum wire_coding coding);
+/* Each takes a column's value. */
+void recipe_put_decimal(const struct recipe_node *leaf, struct wire_value value, struct buf *out);
+void recipe_put_uuid(struct view bytes, struct buf *out);
+void recipe_put_time_text(enum wire_coding coding, int64_t micros, struct buf *out);
+void recipe_put_time_message(enum wire_meaning meaning, int64_t number, struct buf *out);

@@ -125,6 +125,7 @@ enum status wire_find_plan(struct wire *wire, const struct record *record,
     struct cursor in = cursor_of(source);
     const struct wire_schema *schema = NULL;
     TRY(find_schema(wire, &in, &schema, err));
+    INVARIANT(schema != NULL);
     if (wanted != NULL && schema->format != *wanted)
         return error_set(err, ERR_INVALID, "the value's schema is %s, which table.format rules out",
                          wire_format_name(schema->format));

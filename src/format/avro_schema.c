@@ -127,6 +127,7 @@ static enum status compile(struct compiling at, json_t *json, const struct wire_
 /* A new reference to the normal form of what `compile` has been through. */
 static json_t *normal_form(json_t *json, const struct wire_type *type)
 {
+    INVARIANT(type != NULL);
     if (type->definition == json || json_is_array(json) || json_object_size(json) > 1)
         return json_incref(json);
     return json_string(type->name ? type->name : type->base);

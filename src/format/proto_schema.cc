@@ -76,6 +76,35 @@ void restore_map_entries(proto::DescriptorProto &message)
     }
 }
 
+bool states_syntax(const std::string &text)
+{
+    first_error ignored;
+    proto::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+    proto::io::Tokenizer tokens(&stream, &ignored);
+    return tokens.Next() &&
+           (tokens.current().text == "syntax" || tokens.current().text == "edition");
+}
+
+// libprotobuf interprets options by recursion.
+void limit_options(const proto::Message &message)
+{
+    if (const auto *option = proto::DynamicCastMessage<proto::UninterpretedOption>(&message)) {
+        auto opens = [](char byte) { return byte == '{' || byte == '<'; };
+        if (option->name_size() + std::ranges::count_if(option->aggregate_value(), opens) > 500)
+            throw std::invalid_argument("an option has more than 500 messages in it");
+    }
+    const proto::Reflection *reflection = message.GetReflection();
+    std::vector<const proto::FieldDescriptor *> fields;
+    reflection->ListFields(message, &fields);
+    for (const auto *field : fields) {
+        if (field->message_type() != nullptr && !field->is_repeated())
+            limit_options(reflection->GetMessage(message, field));
+        else if (field->message_type() != nullptr)
+            for (int i = 0; i < reflection->FieldSize(message, field); i++)
+                limit_options(reflection->GetRepeatedMessage(message, field, i));
+    }
+}
+
 proto::FileDescriptorProto parse(const std::string &name, struct view source)
 {
     proto::FileDescriptorProto file;
@@ -84,7 +113,7 @@ proto::FileDescriptorProto parse(const std::string &name, struct view source)
         std::string text(reinterpret_cast<const char *>(source.data), source.size);
         disguise_map_entries(text);
         // With no statement of its syntax, the parser would write a warning to standard error.
-        if (text.find("syntax") == std::string::npos && text.find("edition") == std::string::npos)
+        if (!states_syntax(text))
             text.insert(0, "syntax = \"proto2\"; ");
         first_error error;
         proto::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
@@ -98,6 +127,7 @@ proto::FileDescriptorProto parse(const std::string &name, struct view source)
     }
     file.set_name(name);
     file.clear_source_code_info();
+    limit_options(file);
     return file;
 }
 

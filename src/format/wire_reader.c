@@ -181,8 +181,9 @@ struct wire_value proto_single(struct wire_reader *reader, size_t item)
 
 static bool set_time(enum field_type column, __int128 micros, struct wire_value *value)
 {
-    if (column == TYPE_TIME ? micros < 0 || micros >= DAY_MICROS
-                            : micros < TIMESTAMP_MIN_MICROS || micros > TIMESTAMP_MAX_MICROS)
+    int64_t least = column == TYPE_TIME ? 0 : TIMESTAMP_MIN_MICROS;
+    int64_t greatest = column == TYPE_TIME ? DAY_MICROS - 1 : TIMESTAMP_MAX_MICROS;
+    if (micros < least || micros > greatest)
         return false;
     int64_t number = column == TYPE_DATE ? (int64_t)micros / DAY_MICROS : (int64_t)micros;
     *value = (struct wire_value){(uint64_t)number};
@@ -219,7 +220,7 @@ static bool convert_time_message(struct wire_reader *reader, const struct wire_t
         return false;
     int64_t days = days_from_date((struct date){(int)parts[1], (int)parts[2], (int)parts[3]});
     return date_from_days(days).day == parts[3] &&
-           set_time(type->column, (__int128)days * DAY_MICROS, value);
+           set_time(type->column, (__int128)days * 24 * 3600 * SECOND_MICROS, value);
 }
 
 static bool set_decimal(struct wire_reader *reader, __int128 unscaled, bool wide,
@@ -340,7 +341,7 @@ bool wire_convert(struct wire_reader *reader, const struct wire_type *type, bool
     case MEANS_UUID_TEXT:
         return convert_uuid(reader, value);
     case MEANS_DAYS:
-        return set_time(type->column, (__int128)number * DAY_MICROS, value);
+        return set_time(type->column, (__int128)number * 24 * 3600 * SECOND_MICROS, value);
     case MEANS_TIME_TEXT:
         return timestamp_parse(value->bytes, &number, &(struct time_style){0}, &(bool){0}) &&
                set_time(type->column, number, value);

@@ -72,6 +72,8 @@ def test_refusals_have_confluents_codes(server):
     deep = "int"
     for _ in range(300):
         deep = {"type": "array", "items": deep}
+    option = """import "google/protobuf/descriptor.proto"; message A { optional A a = 1; }
+        extend google.protobuf.FileOptions { optional A a = 5000; } option (a)"""
     invalid = [
         {},
         {"schema": "{"},
@@ -91,6 +93,8 @@ def test_refusals_have_confluents_codes(server):
         body_of("message A { optional B b = 1; }", "PROTOBUF"),
         body_of('import "/etc/passwd"; message A {}', "PROTOBUF"),
         body_of("message A {" * 5000 + "}" * 5000, "PROTOBUF"),
+        body_of(option + " = {" + "a {" * 100000 + "}" * 100001 + ";", "PROTOBUF"),
+        body_of(option + ".a" * 100000 + " = {};", "PROTOBUF"),
     ]
     assert [code(server, "POST", post, body) for body in invalid] == [42201] * len(invalid)
     for expected, *request in [
@@ -175,6 +179,19 @@ def test_an_import_keeps_ids_and_versions(server):
     client.update_mode("twin", "READWRITE")
     client.update_global_mode("READONLY_OVERRIDE")
     assert code(server, "POST", "subjects/twin/versions", body_of(V2)) == 42205
+
+
+def test_one_registrys_list_can_be_imported_into_another(server, start_server):
+    register(server, "inner", record("Inner", a="int"))
+    reference = {"name": "Inner", "subject": "inner", "version": 1}
+    register(server, "a", record(inner="Inner"), references=[reference])
+    register(server, "p", proto("map<int32, M> m = 1;"), "PROTOBUF")
+    listed = ok(server, "GET", "schemas")
+    other = start_server()
+    ok(other, "PUT", "mode", {"mode": "IMPORT"})
+    for schema in sorted(listed, key=lambda schema: schema["id"]):
+        ok(other, "POST", f"subjects/{schema['subject']}/versions", schema)
+    assert ok(other, "GET", "schemas") == listed
 
 
 def test_writers_at_once_get_distinct_ids_and_versions(server):

@@ -336,6 +336,24 @@ static void usual_avro_needs_no_residue(void **state)
     assert_int_equal(run_trials(trial, 2), 100);
 }
 
+static enum status get_nothing(struct meta *meta, struct view key, struct buf *value,
+                               struct error *err)
+{
+    (void)meta, (void)key, (void)value;
+    return error_set(err, ERR_UNAVAILABLE, "the store is away");
+}
+
+static void a_registry_that_is_away_makes_no_record_raw(void **state)
+{
+    (void)state;
+    OWNED(resolver_free) struct resolver resolver = {&(struct meta){&(struct meta_ops){.get = get_nothing}}};
+    OWNED(inference_free) struct inference inference = {0};
+    start_inference(&inference, 10);
+    OWNED(file_builder_free) struct file_builder builder = {.shredder = {&inference, .resolver = &resolver}};
+    struct record record = {.value = view_of("\0\0\0\0\1\2", 6), .headers = view_of("", 1)};
+    assert_status(file_builder_add(&builder, 0, &record, 1000, &err), ERR_UNAVAILABLE);
+}
+
 static void a_patch_is_about_as_large_as_the_edits(void **state)
 {
     (void)state;
@@ -367,6 +385,7 @@ int main(void)
         cmocka_unit_test(they_come_back_verbatim),
         cmocka_unit_test(avro_and_protobuf_come_back),
         cmocka_unit_test(usual_avro_needs_no_residue),
+        cmocka_unit_test(a_registry_that_is_away_makes_no_record_raw),
         cmocka_unit_test(a_patch_is_about_as_large_as_the_edits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
