@@ -41,7 +41,7 @@ static enum status start_read(struct meta *meta, struct opening opening,
 {
     int64_t retry_until_ms = steady_ms() + LINK_PATIENCE_MS / 2;
     for (bool again = false;; again = true) {
-        TRY(pg_session_take(pool_of(meta), opening.call == NULL, session, err));
+        TRY(pg_session_take(pool_of(meta), opening.call ? LANE_GETS : LANE_SCANS, session, err));
         struct link *link = &(*session)->link;
         enum status status = opening.call ? link_call(link, opening.call, out, err)
                                           : link_run(link, opening.statements, out, err);
@@ -222,7 +222,7 @@ static enum status postgres_commit(struct meta *meta, const struct meta_batch *b
         return error_set(err, ERR_TOO_LARGE, "a metadata commit is larger than 512 MiB");
     int64_t retry_until_ms = steady_ms() + LINK_PATIENCE_MS / 2;
     OWNED(pg_session_give_back) struct pg_session *session = NULL;
-    TRY(pg_session_take(pool_of(meta), false, &session, err));
+    TRY(pg_session_take(pool_of(meta), LANE_COMMITS, &session, err));
     bool lost = false;
     enum status status = send_commit(session, &arrays, &lost, err);
     if (lost && steady_ms() <= retry_until_ms)

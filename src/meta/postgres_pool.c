@@ -1,5 +1,5 @@
-/* 1. A scan's visitor can always get a connection in the end: each level of nesting may use a few
- *    more than the level around it. So long scans cannot keep gets and commits waiting, either.
+/* 1. Each kind of call has connections of its own, and its callers get them in turn. So neither
+ *    long scans nor commits that wait for locks starve anything else, and a visitor can read.
  * 2. A new connection is used only if its database remembers this process's last commit. One that
  *    was emptied, restored or replaced by a lagging standby would make live data look like garbage.
  */
@@ -11,17 +11,22 @@
 #include "meta/postgres_schema.h"
 
 enum {
-    SESSIONS_MAX = 20,
-    SESSIONS_FOR_SCANS = 8,
-    SESSIONS_PER_LEVEL = 3
+    SESSIONS_MAX = 20
+};
+
+/* Lane n has the sessions from lane_starts[n] up to lane_starts[n + 1]. */
+static const int lane_starts[LANES + 1] = {0, 7, 11, 16, 18, SESSIONS_MAX};
+
+struct waiter {
+    pthread_cond_t served;
+    struct pg_session *session;
 };
 
 struct pg_pool {
     char *url;
     pthread_mutex_t lock; /* guards the rest, but for sessions that are taken */
-    pthread_cond_t given_back;
     struct pg_session all[SESSIONS_MAX];
-    int taken;
+    VEC(struct waiter *) queues[LANES];
     struct ticket confirmed;
     VEC(struct ticket) doubts;
 };
@@ -105,31 +110,41 @@ static bool next_doubt(struct pg_pool *pool, struct ticket *settled)
     return pool->doubts.count > 0;
 }
 
-static struct pg_session *reserve(struct pg_pool *pool, bool for_scan)
+static struct pg_session *await_turn(struct pg_pool *pool, enum lane lane)
 {
-    int level = scans_under_way + !for_scan;
-    int limit = MIN(SESSIONS_FOR_SCANS + level * SESSIONS_PER_LEVEL, SESSIONS_MAX);
+    struct waiter waiter = {PTHREAD_COND_INITIALIZER};
     int64_t deadline_ms = steady_ms() + LINK_PATIENCE_MS;
-    LOCKED(&pool->lock);
-    while (pool->taken >= limit)
-        if (!cond_wait_until(&pool->given_back, &pool->lock, deadline_ms) && pool->taken >= limit)
-            return NULL;
-    struct pg_session *session = pool->all;
-    while (session->taken)
-        session++;
-    session->taken = true;
-    session->for_scan = for_scan;
-    pool->taken++;
-    scans_under_way += for_scan;
-    return session;
+    vec_push(&pool->queues[lane], &waiter);
+    while (waiter.session == NULL && cond_wait_until(&waiter.served, &pool->lock, deadline_ms))
+        continue;
+    for (size_t i = 0; waiter.session == NULL && i < pool->queues[lane].count; i++)
+        if (pool->queues[lane].items[i] == &waiter)
+            vec_remove(&pool->queues[lane], i, 1);
+    return waiter.session;
 }
 
-enum status pg_session_take(struct pg_pool *pool, bool for_scan, struct pg_session **out,
+static struct pg_session *reserve(struct pg_pool *pool, enum lane lane)
+{
+    LOCKED(&pool->lock);
+    for (int i = lane_starts[lane]; i < lane_starts[lane + 1]; i++) {
+        if (!pool->all[i].taken) {
+            pool->all[i].taken = true;
+            pool->all[i].lane = lane;
+            return &pool->all[i];
+        }
+    }
+    return await_turn(pool, lane);
+}
+
+enum status pg_session_take(struct pg_pool *pool, enum lane lane, struct pg_session **out,
                             struct error *err)
 {
-    struct pg_session *session = *out = reserve(pool, for_scan);
+    if (lane == LANE_SCANS)
+        lane = MIN(LANE_SCANS + scans_under_way, LANE_DEEPER_SCANS);
+    struct pg_session *session = *out = reserve(pool, lane);
     if (session == NULL)
         return error_set(err, ERR_UNAVAILABLE, "PostgreSQL: every connection is busy");
+    scans_under_way += lane >= LANE_SCANS;
     if (!link_is_open(&session->link))
         TRY(reconnect(session, err));
     bool applied;
@@ -144,12 +159,16 @@ void pg_session_give_back(struct pg_session **session)
         return;
     struct pg_pool *pool = (*session)->pool;
     heed_time_out(*session);
+    enum lane lane = (*session)->lane;
+    scans_under_way -= lane >= LANE_SCANS;
     LOCKED(&pool->lock);
-    scans_under_way -= (*session)->for_scan;
-    (*session)->taken = false;
+    (*session)->taken = pool->queues[lane].count > 0;
+    if ((*session)->taken) {
+        pool->queues[lane].items[0]->session = *session;
+        pthread_cond_signal(&pool->queues[lane].items[0]->served);
+        vec_remove(&pool->queues[lane], 0, 1);
+    }
     *session = NULL;
-    pool->taken--;
-    pthread_cond_broadcast(&pool->given_back);
 }
 
 void pg_session_confirm(struct pg_session *session)
@@ -186,7 +205,6 @@ enum status pg_pool_open(const char *url, struct pg_pool **out, struct error *er
     struct pg_pool *pool = mem_zeroed(sizeof *pool);
     pool->url = mem_text(url);
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->given_back, NULL);
     for (int i = 0; i < SESSIONS_MAX; i++)
         pool->all[i] = (struct pg_session){.pool = pool, .ticket = {random_u64(), 1}};
     if (introduce(pool->all, err) != OK) {
@@ -200,6 +218,8 @@ enum status pg_pool_open(const char *url, struct pg_pool **out, struct error *er
 void pg_pool_close(struct pg_pool *pool)
 {
     close_idle(pool);
+    for (int lane = 0; lane < LANES; lane++)
+        vec_free(&pool->queues[lane]);
     vec_free(&pool->doubts);
     free(pool->url);
     free(pool);

@@ -12,19 +12,28 @@ struct ticket {
     uint64_t number;
 };
 
+enum lane {
+    LANE_COMMITS,
+    LANE_GETS,
+    LANE_SCANS,
+    LANE_INNER_SCANS, /* these two are taken instead by a thread that is in a scan already */
+    LANE_DEEPER_SCANS,
+    LANES,
+};
+
 struct pg_session {
     struct link link;
     struct ticket ticket; /* of its last commit */
     struct pg_pool *pool;
     bool taken;
-    bool for_scan;
+    enum lane lane;
 };
 
 MUST_USE enum status pg_pool_open(const char *url, struct pg_pool **out, struct error *err);
 void pg_pool_close(struct pg_pool *pool);
 
 /* Gives a session that is connected, after settling every commit that is in doubt. */
-MUST_USE enum status pg_session_take(struct pg_pool *pool, bool for_scan, struct pg_session **out,
+MUST_USE enum status pg_session_take(struct pg_pool *pool, enum lane lane, struct pg_session **out,
                                      struct error *err);
 void pg_session_give_back(struct pg_session **session); /* Accepts NULL. */
 

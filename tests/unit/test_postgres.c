@@ -195,6 +195,7 @@ static void an_unknown_outcome_is_settled_before_the_next_call(void **state)
     deliver_held(relay);
     expect_stored(relay->other, "late", NULL);
 
+    put_value(relay->meta, "later", "x");
     relay->fault = LOSE_REPLY;
     assert_status(try_put_value(relay->meta, "applied", "x", &err), ERR_UNKNOWN_OUTCOME);
     relay->down = false;
@@ -230,12 +231,14 @@ static void broken_connections_are_replaced_unnoticed(void **state)
     struct relay *relay = *state;
     end_all_sessions();
     put_value(relay->meta, "key", "value");
-    relay->fault = LOSE_REPLY;
-    expect_stored(relay->meta, "key", "value");
-    relay->fault = LOSE_REPLY;
-    bool found;
-    assert_ok(meta_has_prefix(relay->meta, test_key("k"), &found, &err));
-    assert_true(found);
+    for (enum fault fault = NO_FAULT; fault <= LOSE_REPLY; fault++) {
+        bool found;
+        relay->fault = fault;
+        expect_stored(relay->meta, "key", "value");
+        relay->fault = fault;
+        assert_ok(meta_has_prefix(relay->meta, test_key("k"), &found, &err));
+        assert_true(found);
+    }
 }
 
 static void a_database_that_went_back_in_time_is_not_believed(void **state)
@@ -301,6 +304,31 @@ static void nothing_lands_after_the_key_that_it_requires_has_changed(void **stat
     }
 }
 
+static void commits_that_wait_for_a_lock_keep_no_read_waiting(void **state)
+{
+    struct relay *relay = *state;
+    const char *waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
+    OWNED(link_close) struct link holder = {0};
+    OWNED(result_free) PGresult *result = NULL;
+    pthread_t threads[24]; /* more than there are connections */
+    bool found;
+    put_value(relay->meta, "key", "old");
+    assert_ok(link_open(&holder, postgres_url(), &err));
+    assert_ok(link_run(&holder, "BEGIN; SELECT FROM streamlake_meta FOR UPDATE", &result, &err));
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = thread_start("waiting", put_first, relay);
+    while (postgres_run(waiting) < 7)
+        usleep(1000);
+    assert_ok(meta_has_prefix(relay->meta, test_key("k"), &found, &err));
+    expect_stored(relay->meta, "key", "old");
+    link_close(&holder);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *succeeded;
+        pthread_join(threads[i], &succeeded);
+        assert_non_null(succeeded);
+    }
+}
+
 static void expect_refusal(const char *url, enum status expected, const char *words)
 {
     struct meta *meta;
@@ -338,6 +366,7 @@ int main(void)
         RELAY_TEST(broken_connections_are_replaced_unnoticed),
         RELAY_TEST(a_database_that_went_back_in_time_is_not_believed),
         RELAY_TEST(nothing_lands_after_the_key_that_it_requires_has_changed),
+        RELAY_TEST(commits_that_wait_for_a_lock_keep_no_read_waiting),
         RELAY_TEST(bad_settings_are_refused_without_showing_the_password),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
