@@ -66,6 +66,7 @@ fuzz: build/fuzz/build.ninja
 	@printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(FUZZ_JOBS) -n 1 tools/fuzz.sh $(FUZZ_SECONDS)
 
 bench: bench-run
+bench-cluster: bench-clusters
 
 bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
