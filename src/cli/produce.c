@@ -263,11 +263,21 @@ static enum status send_load(struct loading *loading, struct load *load, struct 
     }
     bool is_json_lines =
         !loading->kind_is_given && matches(load->path, "*.@(jsonl|ndjson)?(" PACKED ")");
+    OWNED(stray_lines_free) struct stray_lines strays = {0};
     struct line_rules rules = {is_verbatim(loading, load),
-                               is_json_lines || load->kind == INPUT_TEXT, load->kind == INPUT_TEXT};
+                               is_json_lines || load->kind == INPUT_TEXT, load->kind == INPUT_TEXT,
+                               is_json_lines ? &strays : NULL};
     OWNED(input_close) struct input *input = NULL;
     TRY(open_input(loading, load, &input, err));
-    return send_lines(input, rules, &loading->sink, err);
+    TRY(send_lines(input, rules, &loading->sink, err));
+    if (strays.count > 0)
+        print_problem(
+            "warning: %s: line %" PRId64
+            " is not one JSON object, so it is stored as it is and fills no column (%" PRId64
+            " such in all); --input json takes arrays and other line ends, and refuses malformed "
+            "JSON",
+            title_of(load), strays.first, strays.count);
+    return OK;
 }
 
 static enum status send_loads(struct loading *loading, const char *name, struct error *err)

@@ -22,6 +22,19 @@ enum status check_is_text(struct view start, struct error *err)
     return OK;
 }
 
+void stray_lines_free(struct stray_lines *strays)
+{
+    vec_free(&strays->tree);
+}
+
+static void note_if_stray(struct stray_lines *strays, struct view line, int64_t number)
+{
+    struct error ignored;
+    if (json_tree_parse(line, SIZE_MAX, &strays->tree, &ignored) == ERR_INVALID &&
+        strays->count++ == 0)
+        strays->first = number;
+}
+
 static enum status send_line(struct view line, int64_t number, struct line_rules rules,
                              const struct record_sink *sink, struct error *err)
 {
@@ -32,6 +45,8 @@ static enum status send_line(struct view line, int64_t number, struct line_rules
         line = view_of(text.data, text.size - (text.size > 0 && text.data[text.size - 1] == '\r'));
     if (line.size > sink->max_bytes)
         return record_too_long("line", number, sink->max_bytes, err);
+    if (rules.strays != NULL)
+        note_if_stray(rules.strays, line, number);
     return sink->take(sink->context, line, err);
 }
 

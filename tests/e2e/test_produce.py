@@ -222,6 +222,15 @@ def test_json_lines_as_people_save_them(lake, load):
     assert load.records() == ['\ufeff{"a":1}\r', '{"a":2}\r', '{"a":3}']
 
 
+def test_a_line_of_json_lines_that_is_no_object_is_named(load):
+    strays = ['{"a":1}\r{"a":2}', '[{"a":1}]', "```", "// note", '{"a":1},', '{"a":1,}']
+    files = {f"{n}.jsonl": f'{{"a":0}}\n\n{stray}\n' for n, stray in enumerate(strays)}
+    warnings = load(files | {"clean.jsonl": '\ufeff{"a":0}\r\n'}).stderr.decode().splitlines()
+    assert len(warnings) == len(strays)
+    assert all(f"{n}.jsonl: line 3 is not one JSON" in text for n, text in enumerate(warnings))
+    assert load.records()[1::2] == strays
+
+
 def test_text(lake, load):
     load({"a.log": "\ufeffone\r\n\r\n two \r\nthree"}, "--input", "text")
     load({"b.log.gz": gzip.compress(b"four\n")}, "--input", "lines")
