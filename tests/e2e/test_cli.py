@@ -96,7 +96,7 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         "topic create a --set remote.storage.enable=true": later,
         "topic delete t --drop-table": "no table to drop",
         "status --ca-file ca.pem": "ca.pem: No such file",
-        "backup somewhere --full": later,
+        "mount somewhere --full": later,
         "table undrop t": "no dropped table t",
         "table describe t": "no table t",
     }.items():
