@@ -17,10 +17,7 @@ struct hold {
     uint64_t log_bytes; /* what its records took in the log */
     size_t file_count;  /* 0 if none of the offsets has a committed record */
     /* Each record is in one of these blobs. They may have other rows too. */
-    union {
-        struct uuid files[HOLD_FILES_MAX];
-        struct uuid blob; /* the first */
-    };
+    struct uuid files[HOLD_FILES_MAX];
 };
 
 static inline bool hold_has_file(const struct hold *hold)
