@@ -8,6 +8,7 @@ import pyarrow
 import pytest
 
 import every_type
+from cluster import Cluster
 from harness import wait_until
 from spark_session import column, start_spark
 
@@ -195,3 +196,28 @@ def test_merge_and_rewrite_while_the_topic_ingests_then_expire(server, spark):
     assert sum("/data/" in item["Key"] for item in listed) == len(list(table.scan().plan_files()))
     server.await_only_parquet("live")
     assert [message.value() for message in server.read_all("live")] == sent
+
+
+def test_a_job_runs_against_a_cluster_that_loses_a_node(spark, services, tmp_path):
+    def totals(table):
+        return f"SELECT int(n % 3) k, count(*) c, sum(n) s FROM {table} GROUP BY 1"
+
+    with Cluster(services, tmp_path, {"cluster.lease.ms": 2000}, relayed=False) as cluster:
+        first, second, third = cluster.add_nodes(3)
+        for name, node in {"second": second, "third": third}.items():
+            spark(f"SET spark.sql.catalog.{name}=org.apache.iceberg.spark.SparkCatalog")
+            spark(f"SET spark.sql.catalog.{name}.type=rest")
+            spark(f"SET spark.sql.catalog.{name}.uri={node.url}")
+        cluster.create_table_topic("numbers", 6, {"table.sync.on.read": "strict"})
+        first.cli("produce", "numbers", input=b"".join(b'{"n":%d}\n' % n for n in range(3000)))
+        spark(f"CREATE TABLE second.default.totals AS {totals('second.default.numbers')}")
+        first.kill()
+        cluster.await_serving()
+        third.cli("produce", "numbers", input=b'{"n":3000}\n')
+        spark(
+            f"MERGE INTO third.default.totals t USING ({totals('third.default.numbers')}) n"
+            " ON t.k = n.k WHEN MATCHED THEN UPDATE SET *"
+        )
+        assert second.sql("select * from totals order by k") == [
+            {"k": k, "c": len(range(k, 3001, 3)), "s": sum(range(k, 3001, 3))} for k in range(3)
+        ]
