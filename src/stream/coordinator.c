@@ -4,8 +4,7 @@
  * 2. A group that only has offsets is not here; its offsets say that it exists.
  */
 #include "cluster/cluster.h"
-#include "stream/group.h"
-#include "stream/group_store.h"
+#include "stream/coordinator_internal.h"
 
 #define GROUP_MAX_BYTES (64 * MIB)
 #define ALL_GROUPS_MAX_BYTES (256 * MIB)
@@ -13,18 +12,6 @@
 #define SESSION_TIMEOUT_MAX_MS (30 * MINUTE_MS)
 /* How long a group with neither members nor offsets is remembered, at least. */
 #define UNUSED_MAX_MS (10 * MINUTE_MS)
-
-struct coordinator {
-    struct streams *streams;
-    struct meta *meta;
-    struct group_store *store;
-    pthread_mutex_t lock;
-    struct roster *roster; /* in a cluster */
-    struct map groups;     /* by name */
-    struct map active;     /* those with members */
-    size_t bytes;
-    int64_t next_sweep_ms;
-};
 
 static bool is_ours_in(const struct coordinator *coordinator, const struct roster *roster,
                        struct view name)
@@ -34,8 +21,7 @@ static bool is_ours_in(const struct coordinator *coordinator, const struct roste
     return cluster == NULL || (owner != NULL && owner->life == cluster_life(cluster));
 }
 
-/* Needs the lock. Unlike the above, it also wants this node's lease to be in force. */
-static bool is_ours(const struct coordinator *coordinator, struct view name)
+bool coordinator_owns(const struct coordinator *coordinator, struct view name)
 {
     struct cluster *cluster = cluster_of(coordinator->meta);
     return cluster == NULL ||
@@ -46,7 +32,7 @@ static bool is_ours(const struct coordinator *coordinator, struct view name)
 bool coordinator_has(struct coordinator *coordinator, struct view name)
 {
     LOCKED(&coordinator->lock);
-    return is_ours(coordinator, name);
+    return coordinator_owns(coordinator, name);
 }
 
 static void unload(struct coordinator *coordinator, struct group *group)
@@ -57,7 +43,7 @@ static void unload(struct coordinator *coordinator, struct group *group)
     group_free(map_remove(&coordinator->groups, name));
 }
 
-static void forget(struct coordinator *coordinator, struct group *group)
+void coordinator_forget(struct coordinator *coordinator, struct group *group)
 {
     if (group->generation > 0)
         group_store_save(coordinator->store, buf_view(&group->name), (struct view){0});
@@ -83,7 +69,7 @@ static void follow_up(struct coordinator *coordinator, struct group *group)
     else if (group->generation > 0)
         map_remove(&coordinator->active, name);
     else
-        forget(coordinator, group);
+        coordinator_forget(coordinator, group);
 }
 
 static void hand_over(struct coordinator *coordinator, struct group *group)
@@ -174,7 +160,7 @@ void coordinator_join(struct coordinator *coordinator, const struct join *join,
 {
     LOCKED(&coordinator->lock);
     enum group_result result =
-        is_ours(coordinator, join->who.group) ? check_join(join) : GROUP_ELSEWHERE;
+        coordinator_owns(coordinator, join->who.group) ? check_join(join) : GROUP_ELSEWHERE;
     if (result != GROUP_OK) {
         refuse(coordinator, waiter, result);
         return;
@@ -188,11 +174,11 @@ void coordinator_join(struct coordinator *coordinator, const struct join *join,
     follow_up(coordinator, group);
 }
 
-static enum group_result find_group(struct coordinator *coordinator, struct view name,
-                                    struct group **out)
+enum group_result coordinator_find(struct coordinator *coordinator, struct view name,
+                                   struct group **out)
 {
     *out = map_get(&coordinator->groups, name);
-    if (!is_ours(coordinator, name))
+    if (!coordinator_owns(coordinator, name))
         return GROUP_ELSEWHERE;
     return *out ? GROUP_OK : name.size == 0 ? GROUP_BAD_NAME : GROUP_UNKNOWN_MEMBER;
 }
@@ -202,7 +188,7 @@ void coordinator_sync(struct coordinator *coordinator, const struct sync *sync,
 {
     LOCKED(&coordinator->lock);
     struct group *group;
-    enum group_result result = find_group(coordinator, sync->who.group, &group);
+    enum group_result result = coordinator_find(coordinator, sync->who.group, &group);
     if (result != GROUP_OK) {
         refuse(coordinator, waiter, result);
         return;
@@ -216,7 +202,7 @@ enum group_result coordinator_heartbeat(struct coordinator *coordinator,
 {
     LOCKED(&coordinator->lock);
     struct group *group;
-    enum group_result result = find_group(coordinator, who->group, &group);
+    enum group_result result = coordinator_find(coordinator, who->group, &group);
     if (result != GROUP_OK)
         return result;
     result = group_check_member(group, who, now_ms);
@@ -228,7 +214,7 @@ enum group_result coordinator_leave(struct coordinator *coordinator, const struc
 {
     LOCKED(&coordinator->lock);
     struct group *group;
-    enum group_result result = find_group(coordinator, who->group, &group);
+    enum group_result result = coordinator_find(coordinator, who->group, &group);
     if (result != GROUP_OK)
         return result;
     result = group_leave(group, who, now_ms);
@@ -243,7 +229,7 @@ static enum group_result may_commit(struct coordinator *coordinator, const struc
         return GROUP_BAD_NAME;
     LOCKED(&coordinator->lock);
     struct group *group;
-    if (find_group(coordinator, who->group, &group) == GROUP_ELSEWHERE)
+    if (coordinator_find(coordinator, who->group, &group) == GROUP_ELSEWHERE)
         return GROUP_ELSEWHERE;
     bool nameless = in_transaction && who->member_id.size == 0 && who->instance_id.data == NULL;
     if (who->generation < 0 && (group == NULL || group->state == GROUP_EMPTY || nameless))
@@ -284,7 +270,7 @@ void coordinator_tick(struct coordinator *coordinator, int64_t now_ms)
         if (map_get(&coordinator->active, walk.key) == NULL &&
             now_ms - group->deadline_ms >= UNUSED_MAX_MS &&
             !group_offsets_exist(coordinator->streams, walk.key))
-            forget(coordinator, group);
+            coordinator_forget(coordinator, group);
     }
 }
 
@@ -297,170 +283,4 @@ void coordinator_dismiss_waiters(struct coordinator *coordinator)
             group_dismiss_waiters(group, *member, GROUP_UNAVAILABLE);
         follow_up(coordinator, group);
     }
-}
-
-const char *group_state_name(enum group_state state)
-{
-    static const char *const names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
-                                        "Stable", "Dead"};
-    return names[state];
-}
-
-struct group_summary coordinator_describe(struct coordinator *coordinator, struct view name,
-                                          struct arena *arena)
-{
-    OWNED(saved_groups_free) struct map saved = {0};
-    if (!coordinator_has(coordinator, name) && name.size <= GROUP_NAME_MAX_BYTES)
-        group_store_load_one(coordinator->meta, name, &saved);
-    LOCKED(&coordinator->lock);
-    const struct group *group = map_get(saved.count ? &saved : &coordinator->groups, name);
-    if (group != NULL)
-        return group_summarise(group, true, arena);
-    bool exists = group_offsets_exist(coordinator->streams, name);
-    return (struct group_summary){arena_copy(arena, name), exists ? GROUP_EMPTY : GROUP_DEAD};
-}
-
-struct listing {
-    const struct coordinator *coordinator;
-    const struct map *saved; /* with it, other nodes' groups are listed too */
-    struct arena *arena;
-    VEC(struct group_summary) groups;
-};
-
-static void list_if_only_offsets(void *context, struct view name)
-{
-    struct listing *listing = context;
-    const struct coordinator *coordinator = listing->coordinator;
-    const struct map *known = is_ours(coordinator, name) ? &coordinator->groups : listing->saved;
-    if (known != NULL && map_get(known, name) == NULL)
-        vec_push(&listing->groups, (struct group_summary){arena_copy(listing->arena, name)});
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return view_compare(((const struct group_summary *)a)->name,
-                        ((const struct group_summary *)b)->name);
-}
-
-static struct group_summaries list_groups(struct coordinator *coordinator, const struct map *saved,
-                                          struct arena *arena)
-{
-    struct listing listing = {coordinator, saved, arena};
-    {
-        LOCKED(&coordinator->lock);
-        for (struct map_walk walk = {0}; map_next(&coordinator->groups, &walk);)
-            if (is_ours(coordinator, walk.key))
-                vec_push(&listing.groups, group_summarise(walk.value, false, arena));
-        for (struct map_walk walk = {0}; saved != NULL && map_next(saved, &walk);)
-            if (!is_ours(coordinator, walk.key))
-                vec_push(&listing.groups, group_summarise(walk.value, false, arena));
-        group_offsets_each_group(coordinator->streams, list_if_only_offsets, &listing);
-    }
-    struct group_summaries all;
-    arena_array(arena, &all, listing.groups.count);
-    for (size_t i = 0; i < all.count; i++)
-        all.items[i] = listing.groups.items[i];
-    vec_free(&listing.groups);
-    qsort(all.items, all.count, sizeof *all.items, compare_names);
-    return all;
-}
-
-struct group_summaries coordinator_list(struct coordinator *coordinator, struct arena *arena)
-{
-    return list_groups(coordinator, NULL, arena);
-}
-
-struct group_summaries coordinator_list_all(struct coordinator *coordinator, struct arena *arena)
-{
-    OWNED(saved_groups_free) struct map saved = {0};
-    /* Without them, their offsets still show that they exist. */
-    if (cluster_of(coordinator->meta) != NULL)
-        (void)!group_store_load(coordinator->meta, &saved, &(struct error){0});
-    return list_groups(coordinator, &saved, arena);
-}
-
-/* A change to offsets enters the log under the lock, so no member can join in between. */
-static struct log_write *prepare_write(struct awaited_write *awaited)
-{
-    awaited_write_start(awaited);
-    return &awaited->write;
-}
-
-static enum group_result await_write(struct awaited_write *awaited)
-{
-    return awaited_write_finish(awaited, &(struct error){0}) == OK ? GROUP_OK : GROUP_UNAVAILABLE;
-}
-
-static enum group_result find_existing(struct coordinator *coordinator, struct view name,
-                                       struct group **out)
-{
-    if (find_group(coordinator, name, out) == GROUP_ELSEWHERE)
-        return GROUP_ELSEWHERE;
-    return *out || group_offsets_exist(coordinator->streams, name) ? GROUP_OK : GROUP_NOT_FOUND;
-}
-
-enum group_result coordinator_delete_group(struct coordinator *coordinator, struct view name)
-{
-    struct awaited_write offsets;
-    struct awaited_write membership;
-    {
-        LOCKED(&coordinator->lock);
-        struct group *group;
-        enum group_result result = find_existing(coordinator, name, &group);
-        if (result != GROUP_OK)
-            return result;
-        if (group != NULL && group->state != GROUP_EMPTY)
-            return GROUP_NOT_EMPTY;
-        if (group != NULL)
-            forget(coordinator, group);
-        group_store_then(coordinator->store, &prepare_write(&membership)->done);
-        group_offsets_delete(coordinator->streams, name, NULL, prepare_write(&offsets));
-    }
-    await_write(&membership);
-    return await_write(&offsets);
-}
-
-enum group_result coordinator_delete_offsets(struct coordinator *coordinator, struct view name,
-                                             const struct group_offset_list *offsets,
-                                             struct map *in_use)
-{
-    struct awaited_write awaited;
-    {
-        LOCKED(&coordinator->lock);
-        struct group *group;
-        enum group_result result = find_existing(coordinator, name, &group);
-        if (result != GROUP_OK)
-            return result;
-        if (group != NULL && group->state != GROUP_EMPTY && !group_add_topics(group, in_use))
-            return GROUP_NOT_EMPTY;
-        OWNED(vec_free) struct group_offset_list unused = {0};
-        vec_each(offset, offsets)
-            if (map_get(in_use, offset->topic) == NULL)
-                vec_push(&unused, *offset);
-        group_offsets_delete(coordinator->streams, name, &unused, prepare_write(&awaited));
-    }
-    return await_write(&awaited);
-}
-
-enum status coordinator_set_offsets(struct coordinator *coordinator, struct view name,
-                                    const struct group_offset_list *offsets, struct error *err)
-{
-    if (name.size > GROUP_NAME_MAX_BYTES)
-        return error_set(err, ERR_INVALID, "a group's name has %d bytes at most",
-                         GROUP_NAME_MAX_BYTES);
-    struct awaited_write awaited;
-    {
-        LOCKED(&coordinator->lock);
-        struct group *group;
-        if (find_group(coordinator, name, &group) == GROUP_ELSEWHERE)
-            return error_set(err, ERR_UNAVAILABLE, "the group is moving to another node");
-        if (group != NULL && group->state != GROUP_EMPTY)
-            return error_set(err, ERR_CONFLICT, "group %.*s has members; stop them first",
-                             VIEW_ARGS(name));
-        TRY(group_offsets_commit(coordinator->streams, name, offsets, prepare_write(&awaited),
-                                 err));
-    }
-    await_write(&awaited);
-    *err = awaited.write.result;
-    return err->code;
 }

@@ -94,8 +94,8 @@ def test_a_bad_setting_is_refused_with_its_cause_and_changes_nothing(server):
         ("x" + "é" * 500, "1", "unknown topic setting"),
         ("é" * 500, "1", "unknown topic setting"),
         ("remote.storage.enable", "true", "supported in this version"),
-        ("table.mode", "upsert", "supported in this version"),
-        ("table.format", "avro", "supported in this version"),
+        ("table.mode", "merge", "upsert"),
+        ("table.format", "xml", "avro"),
     ]:
         settings = {"segment.ms": "7", name: value}
         for futures in (

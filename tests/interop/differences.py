@@ -153,8 +153,8 @@ BEHAVIOURS = [
     ),
     Behaviour(
         "Security",
-        "There is no SASL or TLS, and the ACL calls answer as Kafka's do with no authorizer.",
-        offers(17, 36),
-        (True, False),
+        "SASL is PLAIN and SCRAM only, with no re-authentication, and a new secret closes the"
+        " user's connections. With authentication off, the ACL calls answer as Kafka's do with no"
+        " authorizer.",
     ),
 ]
