@@ -228,13 +228,6 @@ static enum status list_files(struct disk *disk, disk_visit *visit, void *contex
     return OK;
 }
 
-static enum status measure(struct disk *disk, struct disk_space *out, struct error *err)
-{
-    (void)disk, (void)err;
-    *out = (struct disk_space){REMOTE_CAPACITY_BYTES, REMOTE_CAPACITY_BYTES};
-    return OK;
-}
-
 static void release(struct disk *disk)
 {
     struct bucket *bucket = bucket_of(disk);
@@ -261,7 +254,7 @@ static const struct disk_ops bucket_ops = {
     .open = open_file,
     .remove = remove_file,
     .list = list_files,
-    .measure = measure,
+    .measure = s3_measure,
     .free = release,
     .append = append,
     .sync = sync_file,

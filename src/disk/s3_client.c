@@ -313,3 +313,10 @@ enum status s3_list_after(struct s3_client *client, const char *after, disk_visi
     while (token.size > 0);
     return OK;
 }
+
+enum status s3_measure(struct disk *disk, struct disk_space *out, struct error *err)
+{
+    (void)disk, (void)err;
+    *out = (struct disk_space){REMOTE_CAPACITY_BYTES, REMOTE_CAPACITY_BYTES};
+    return OK;
+}

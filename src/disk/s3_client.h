@@ -10,6 +10,9 @@ struct s3_client;
 MUST_USE enum status s3_client_new(const char *url, struct s3_client **out, struct error *err);
 void s3_client_free(struct s3_client *client); /* Accepts NULL. */
 
+/* A disk's `measure`, for a store that has no size to tell. */
+enum status s3_measure(struct disk *disk, struct disk_space *out, struct error *err);
+
 /* Each gives ERR_UNAVAILABLE if the store cannot be reached, or keeps asking for patience. */
 MUST_USE enum status s3_put(struct s3_client *client, const char *key, struct view bytes,
                             struct error *err);

@@ -128,13 +128,6 @@ static enum status list_files(struct disk *disk, disk_visit *visit, void *contex
     return list_after(disk, "", visit, context, err);
 }
 
-static enum status measure(struct disk *disk, struct disk_space *out, struct error *err)
-{
-    (void)disk, (void)err;
-    *out = (struct disk_space){REMOTE_CAPACITY_BYTES, REMOTE_CAPACITY_BYTES};
-    return OK;
-}
-
 static void release(struct disk *disk)
 {
     struct shared_bucket *bucket = CONTAINER_OF(disk, struct shared_bucket, disk);
@@ -148,7 +141,7 @@ static const struct disk_ops shared_ops = {
     .remove = remove_file,
     .list = list_files,
     .list_after = list_after,
-    .measure = measure,
+    .measure = s3_measure,
     .free = release,
     .append = append,
     .sync = sync_file,
