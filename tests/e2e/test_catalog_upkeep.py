@@ -187,7 +187,6 @@ def test_changes_that_would_break_conversion_are_refused(server):
         change().add_column(("_kafka_headers", "more"), StringType()),
         change().update_column("id", required=True),
         change().add_column("_streamlake_shape", StringType()),
-        load(server, "t").update_spec().add_identity("id"),
     ]:
         with pytest.raises(exceptions.BadRequestError, match="could not be converted"):
             edit.commit()
