@@ -148,6 +148,9 @@ static enum status read_only_in(struct diff *diff, const struct listing *listing
     vec_each(manifest, &other->manifests)
         map_put(&others, manifest->path, manifest);
     vec_each(manifest, &listing->manifests) {
+        /* Even one that the parent has, or it could be overwritten once the parent has expired. */
+        if (diff->held != NULL && listing == &diff->to)
+            TRY(hold(diff, manifest->path, err));
         if (is_same(manifest, map_remove(&others, manifest->path)))
             continue;
         diff->live_files = 0;
@@ -159,8 +162,6 @@ static enum status read_only_in(struct diff *diff, const struct listing *listing
         if (diff->live_files != manifest_live_files(manifest))
             return error_set(err, ERR_INVALID, "manifest %.*s has other files than its list counts",
                              VIEW_ARGS(manifest->path));
-        if (diff->held != NULL && listing == &diff->to)
-            TRY(hold(diff, manifest->path, err));
     }
     return OK;
 }
@@ -170,10 +171,7 @@ static enum status compare(struct diff *diff, int64_t from_id, int64_t to_id, st
     struct table_edit *edit = diff->edit;
     diff->inspector = (struct inspector){edit->tables, edit->batch, &edit->table, edit->definition};
     TRY(specs_load(edit->definition, &diff->to.arena, &diff->specs, err));
-    enum status status =
-        listing_of_snapshot(edit->tables, edit->batch, &edit->table, from_id, &diff->from, err);
-    if (status != OK && (diff->held == NULL || status != ERR_NOT_FOUND))
-        return status;
+    TRY(listing_of_snapshot(edit->tables, edit->batch, &edit->table, from_id, &diff->from, err));
     TRY(listing_of_snapshot(edit->tables, edit->batch, &edit->table, to_id, &diff->to, err));
     TRY(read_only_in(diff, &diff->from, &diff->to, note_old, err));
     if (diff->old_files.count > 0)
@@ -208,7 +206,14 @@ enum status hold_snapshot(struct table_edit *edit, const struct snapshot *snapsh
                           struct error *err)
 {
     OWNED(diff_free) struct diff diff = {edit, snapshot};
-    int64_t id = snapshot->state.snapshot_id;
-    TRY(compare(&diff, snapshot->parent_id == id ? NO_SNAPSHOT : snapshot->parent_id, id, err));
+    struct snapshot parent;
+    enum status status =
+        snapshot_get(edit->batch, &edit->table, snapshot->parent_id, &edit->arena, &parent, err);
+    if (status != OK && status != ERR_NOT_FOUND)
+        return status;
+    /* What the parent lists is taken as checked, which only an earlier snapshot has been. */
+    bool is_checked = status == OK && parent.slot < snapshot->slot;
+    TRY(compare(&diff, is_checked ? snapshot->parent_id : NO_SNAPSHOT, snapshot->state.snapshot_id,
+                err));
     return hold(&diff, diff.to.path, err);
 }

@@ -39,6 +39,9 @@ enum status add_snapshot(struct table_edit *edit, const json_t *update, struct e
     TRY(check_snapshot(json, err));
     TRY(edit_admit(edit, view_text(json_get_text(json, "manifest-list")), err));
     int64_t id = json_get_integer(json, "snapshot-id");
+    /* finish_snapshots would take it for gone, and leave its files unchecked. */
+    if (map_get(&edit->removed_snapshots, MAP_KEY(id)) != NULL)
+        return error_set(err, ERR_INVALID, "snapshot %" PRId64 " is removed by this commit", id);
     enum status status =
         snapshot_get(edit->batch, table, id, &edit->arena, &(struct snapshot){0}, err);
     if (status != ERR_NOT_FOUND)

@@ -8,7 +8,7 @@
 
 #include "table/catalog.h"
 
-/* ERR_FENCED if any snapshot has the object, which is named "bucket/key". */
+/* ERR_FENCED if any snapshot has the name "bucket/key", even if its object has been deleted. */
 MUST_USE enum status table_check_overwrite(struct meta_batch *batch, struct view name,
                                            struct error *err);
 /* ERR_FENCED if the object is current in a table that has not been dropped. Engines delete the

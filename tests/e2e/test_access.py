@@ -1,5 +1,6 @@
 """Users, their secrets and tokens, the audit log, and web pages while authentication is off."""
 
+import hashlib
 import json
 import time
 
@@ -128,10 +129,37 @@ def test_tokens(admin):
     assert with_token(admin, token).status_code == 401
 
 
+def test_a_secret_that_is_replaced_through_kafka_ends_everywhere(admin, connect):
+    def set_secret(mechanism, secret):
+        salted = hashlib.pbkdf2_hmac(f"sha{256 * mechanism}", secret.encode(), b"salt", 4096)
+        change = {"name": "ann", "mechanism": mechanism, "iterations": 4096, "salt": b"salt"}
+        changes = [change | {"salted_password": salted}]
+        answer = connect(admin).call("alter_user_scram_credentials", 0, upsertions=changes)
+        assert answer.users[0].error == 0
+
+    def works(secret):
+        return admin.http("GET", "/v1/config", auth=("ann", secret)).ok
+
+    first = admin.add_user("ann").login[1]
+    set_secret(2, "second")
+    assert works("second") and not works(first)
+    # As in Kafka, those that it set itself stand side by side.
+    set_secret(1, "third")
+    assert works("second") and works("third")
+
+
 def test_the_audit_log_has_denials_and_changes_and_no_file_has_a_secret(admin, connect):
     ann = admin.add_user("ann", "create topic a")
     s3_secret = ann.admin("GET", "self")["s3_secret"]
     ann.create_topic("a")
+    admin.add_user("bob", "create cluster").create_topic("c")
+    schema = admin.http("POST", "/registry/subjects/s/versions", json={"schema": '"int"'}).json()[
+        "id"
+    ]
+    assert ann.http("GET", f"/registry/schemas/ids/{schema}").json()["error_code"] == 40301
+    form = {"grant_type": "client_credentials"}
+    token = ann.http("POST", TOKENS, data=form).json()["access_token"]
+    assert with_token(admin, token, "POST", TOKENS, data=form).status_code == 401
     assert connect(ann).produce("b\nforged", b"").error == 29
     assert failure(ann.s3().create_bucket, Bucket="mine")[0] == 403
     # The secret, typed where the name belongs.
@@ -146,6 +174,11 @@ def test_the_audit_log_has_denials_and_changes_and_no_file_has_a_secret(admin, c
         ("user-created", "admin", "ann"),
         ("acl-added", "admin", None),
         ("allowed", "ann", "create topic a"),
+        ("user-created", "admin", "bob"),
+        ("acl-added", "admin", None),
+        ("allowed", "bob", "create topic c"),
+        ("denied", "ann", f"read a subject of schema {schema}"),
+        ("login-failed", "ann", "a new token needs the client's secret"),
         ("denied", "ann", "write topic b\nforged"),
         ("denied", "ann", "create object mine/"),
         ("login-failed", None, "wrong user or secret"),
@@ -175,6 +208,14 @@ def test_a_login_is_short_and_small(admin, connect):
         client.call("sasl_handshake", 1, mechanism="PLAIN")
         assert client.call("sasl_authenticate", 2, token=token).error == 58
     assert connect(admin).call("sasl_handshake", 1, mechanism="PLAIN").error == 34
+
+
+def test_an_object_is_not_run_as_a_page(server):
+    page = {"Bucket": "warehouse", "Key": "page.html"}
+    server.s3().put_object(**page, Body=b"<p>", ContentType="text/html")
+    headers = server.s3().get_object(**page)["ResponseMetadata"]["HTTPHeaders"]
+    assert headers["content-security-policy"] == "sandbox"
+    assert headers["x-content-type-options"] == "nosniff"
 
 
 def test_web_pages_are_kept_out_while_authentication_is_off(start_server):

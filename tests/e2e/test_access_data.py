@@ -88,6 +88,72 @@ def test_locations(user, secret):
         assert table.scan().to_arrow() == ROWS
 
 
+def test_choosing_where_rows_land_takes_the_rights_to_them(admin, user):
+    path, place = f"/v1/namespaces/{user.space}/tables", f"s3://open/{user.space}"
+    tuner = admin.add_user("mover", "all object *", f"alter table {user.space}.*")
+    admin.admin("POST", "acls", {"add": [acl_of("mover", f"create table {user.space}.*")]})
+
+    def alter(action, **fields):
+        return f"{path}/t", {"updates": [{"action": action} | fields]}
+
+    def create(name, **fields):
+        return path, {"name": name, "schema": SCHEMA} | fields
+
+    def status(who, request):
+        return who.http("POST", request[0], json=request[1]).status_code
+
+    assert status(tuner, create("t")) == 200
+    for request in [
+        alter("set-location", location=f"{place}/t"),
+        alter("set-properties", updates={"write.data.path": f"{place}/data"}),
+        alter("set-properties", updates={"write.metadata.path": f"{place}/metadata"}),
+        alter("remove-properties", removals=["write.data.path"]),
+        create("u", location=f"{place}/u"),
+        create("v", location=f"{place}/v", **{"stage-create": True}),
+        create("v", location=f"{place}/v"),  # which is claimed by now
+        create("w", properties={"write.data.path": f"{place}/data"}),
+    ]:
+        assert (status(tuner, request), status(user, request)) == (403, 200), request
+    assert status(tuner, alter("set-properties", updates={"a": "b"})) == 200
+
+
+def adding(snapshot_id, parent_id, manifest_list):
+    snapshot = {"snapshot-id": snapshot_id, "parent-snapshot-id": parent_id, "timestamp-ms": 1}
+    snapshot |= {"sequence-number": 10 + snapshot_id, "manifest-list": manifest_list}
+    return {"action": "add-snapshot", "snapshot": snapshot}
+
+
+def test_every_snapshot_of_a_commit_is_checked(admin, user, secret):
+    path = user.catalog().create_table(f"{user.space}.t", ROWS.schema).location() + "/list.avro"
+    admin.s3().copy_object(**split(path), CopySource=split(secret.current_snapshot().manifest_list))
+    removal = {"action": "remove-snapshots", "snapshot-ids": [1]}
+    for updates, status in [
+        ([adding(1, 1, path)], 403),
+        ([adding(1, 2, path), adding(2, 1, path)], 403),
+        ([adding(1, None, path), adding(2, 1, path), removal], 403),
+        ([adding(1, None, path), removal, adding(1, None, path)], 400),
+    ]:
+        reply = user.http(
+            "POST", f"/v1/namespaces/{user.space}/tables/t", json={"updates": updates}
+        )
+        assert reply.status_code == status, updates
+
+
+def test_a_checked_file_cannot_be_swapped(user):
+    table, s3 = user.catalog().create_table(f"{user.space}.t", ROWS.schema), user.s3()
+    table.append(ROWS)
+    table.manage_snapshots().create_branch(table.current_snapshot().snapshot_id, "b").commit()
+    table.append(ROWS, branch="b")
+    snapshot = table.snapshot_by_name("b")
+    manifest = snapshot.manifests(table.io)[0]
+    (entry,) = manifest.fetch_manifest_entry(table.io)
+    for path in (entry.data_file.file_path, manifest.manifest_path, snapshot.manifest_list):
+        s3.delete_object(**split(path))
+        assert failure(s3.put_object, **split(path), Body=b"other") == DENIED
+        source = split(table.metadata_location)
+        assert failure(s3.copy_object, **split(path), CopySource=source) == DENIED
+
+
 def test_others_files_in_commits(admin, user, secret):
     catalog, (file,) = user.catalog(), files_of(secret)
     table = catalog.create_table(f"{user.space}.t", ROWS.schema)
@@ -242,6 +308,9 @@ def test_topics_and_tables(admin, user, connect):
     configs = [{"name": name, "value": value} for name, value in into_theirs.items()]
     topic = {"name": "mine", "partitions": 1, "replication_factor": 1, "configs": configs}
     assert connect(user).call("create_topics", 7, topics=[topic]).topics[0].error == refused[0]
+    for settings in ({"table.name": "hr.pay"}, into_theirs | {"table.enable": "false"}):
+        body = {"name": "mine", "settings": settings}
+        assert user.http("POST", "/admin/v1/topics", json=body).status_code == 403
     user.create_topic("mine")
     assert alter(user, "mine", into_theirs) == refused
     assert alter(user, "mine", {"table.name": "hr.pay"}) == refused

@@ -127,7 +127,7 @@ static void nodes_share_users_and_tokens(void **state)
     struct token token = token_for(admin, TOKEN_BEARER);
     const char *text = token_sign(admin->directory, &token, &arena);
     caller_release(admin);
-    assert_int_equal(log_in(other, token_of_node(one, NULL, &arena)), OK);
+    assert_int_equal(log_in(other, token_of_relay(one, "there", &arena)), ERR_INVALID);
     rig->now_ms += HOUR_MS;
     assert_int_equal(log_in(other, text), ERR_FENCED);
     rig->now_ms -= 1;
@@ -139,6 +139,30 @@ static void nodes_share_users_and_tokens(void **state)
         assert_true(steady_ms() < deadline_ms);
     auth_close(one);
     auth_close(other);
+}
+
+static bool stop(void *context, struct view folder, const struct folder_owner *owner)
+{
+    (void)context, (void)folder, (void)owner;
+    return true;
+}
+
+static void a_claim_lapses(void **state)
+{
+    struct rig *rig = *state;
+    struct folders *folders = folders_new(rig->lake.meta, &rig->clock);
+    struct table_name name = {"shop", "staged"};
+    assert_ok(folders_claim(folders, &name, view_text("open/staged"), &err));
+    for (int days = 4; days <= 8; days += 4) {
+        rig->now_ms += 4 * DAY_MS;
+        OWNED(buf_free) struct buf prefix = {0};
+        assert_ok(folders_find_claim(folders, &name, &prefix, &err));
+        assert_int_equal(prefix.size > 0, days < 7);
+        assert_ok(folders_update(folders, steady_us() + 1, &err));
+        assert_int_equal(folders_visit_around(folders, view_text("open/staged/a"), stop, NULL),
+                         days < 7);
+    }
+    folders_free(folders);
 }
 
 /* Adds the user whose number is the count of users. */
@@ -217,6 +241,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_index_agrees_with_a_plain_search),
         RIG_TEST(nodes_share_users_and_tokens),
+        RIG_TEST(a_claim_lapses),
         RIG_TEST(no_change_is_made_on_a_stale_directory),
         RIG_TEST(old_claims_are_dropped),
         RIG_TEST(authentication_is_on_unless_every_listener_is_loopback),

@@ -142,8 +142,8 @@ enum status admin_create_topic(struct http_request *request, struct error *err)
         .settings = settings,
     };
     OWNED(topic_release) struct topic *topic = NULL;
-    if (!http_allows(request, RIGHT_CREATE, RESOURCE_CLUSTER, (struct view){0}))
-        TRY(http_require(request, RIGHT_CREATE, RESOURCE_TOPIC, plan.name, err));
+    TRY(http_refuse_if(
+        request, caller_require_topic_or_cluster(request->caller, RIGHT_CREATE, plan.name, err)));
     TRY(http_refuse_if(request, topic_require_creation(request->caller, service->streams, plan.name,
                                                        settings, err)));
     TRY(topic_create(service->streams, &plan, &topic, err));

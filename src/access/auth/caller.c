@@ -5,8 +5,6 @@
 
 #define MAPPED_IPV4 "::ffff:"
 
-const struct user node_user = {"(node)", true};
-
 struct caller *caller_new(struct auth *auth, const char *host, const char *call,
                           struct arena *arena)
 {
@@ -75,7 +73,7 @@ enum status caller_refuse(const struct caller *caller, struct error *err, const 
 
 void caller_audit_allowed(const struct caller *caller, const char *what)
 {
-    if (caller != NULL && caller->user != &node_user)
+    if (caller != NULL)
         audit_add(caller->auth->audit, event_of(caller, "allowed", what), false);
 }
 
@@ -105,6 +103,19 @@ enum status caller_require(const struct caller *caller, struct acl_question ques
              resource_name(question.resource), name.size ? " " : "", VIEW_ARGS(name));
     if (!allowed)
         return caller_refuse(caller, err, "%s", what);
+    caller_audit_allowed(caller, what);
+    return OK;
+}
+
+enum status caller_require_topic_or_cluster(const struct caller *caller, enum right right,
+                                            struct view name, struct error *err)
+{
+    struct acl_question question = {right, RESOURCE_TOPIC, name};
+    if (caller_may(caller, question) ||
+        !caller_may(caller, (struct acl_question){right, RESOURCE_CLUSTER}))
+        return caller_require(caller, question, err);
+    char what[sizeof err->message];
+    snprintf(what, sizeof what, "%s topic %.*s", right_name(right), VIEW_ARGS(name));
     caller_audit_allowed(caller, what);
     return OK;
 }

@@ -18,8 +18,6 @@ struct caller {
     struct uuid table;
 };
 
-extern const struct user node_user; /* whom another node of the cluster logs in as */
-
 /* NULL if authentication is off. It lives in the arena, and must be released. */
 struct caller *caller_new(struct auth *auth, const char *host, const char *call,
                           struct arena *arena);
@@ -33,6 +31,9 @@ MUST_USE enum status caller_require(const struct caller *caller, struct acl_ques
                                     struct error *err);
 MUST_USE enum status caller_require_table(const struct caller *caller, enum right right,
                                           const struct table_name *name, struct error *err);
+/* The right on the cluster will do for any topic. */
+MUST_USE enum status caller_require_topic_or_cluster(const struct caller *caller, enum right right,
+                                                     struct view name, struct error *err);
 /* Audits a refusal, and sets the error "USER may not ...", whose code is ERR_INVALID. */
 PRINTF_LIKE(3)
 enum status caller_refuse(const struct caller *caller, struct error *err, const char *format, ...);

@@ -56,10 +56,11 @@ void user_stage(struct meta_batch *batch, const struct user *user)
         const struct verifier *verifier = &user->verifiers[hash];
         if (verifier->iterations > 0)
             json_object_set_new(json, scram_name(hash),
-                                json_pack("{si ss ss ss}", "iterations", verifier->iterations,
+                                json_pack("{si ss ss ss sb}", "iterations", verifier->iterations,
                                           "salt", digest_base64(verifier->salt).text, "stored-key",
                                           digest_base64(verifier->stored_key).text, "server-key",
-                                          digest_base64(verifier->server_key).text));
+                                          digest_base64(verifier->server_key).text, "separate",
+                                          verifier->is_separate));
     }
     batch_put_json(batch, user_key(user->name), json);
 }
@@ -78,7 +79,8 @@ static bool load_user(struct directory *directory, struct view name, const json_
         const json_t *kept = json_object_get(json, scram_name(hash));
         user.verifiers[hash] = (struct verifier){
             (int32_t)json_get_integer(kept, "iterations"), get_digest(kept, "salt"),
-            get_digest(kept, "stored-key"), get_digest(kept, "server-key")};
+            get_digest(kept, "stored-key"), get_digest(kept, "server-key"),
+            json_is_true(json_object_get(kept, "separate"))};
     }
     vec_push(&directory->users, user);
     return user.stamp != 0;

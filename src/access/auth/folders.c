@@ -9,6 +9,7 @@ struct folder_list {
     struct map owners; /* by folder */
     struct arena arena;
     int64_t read_us;
+    int64_t oldest_claim_ms;
 };
 
 struct folders {
@@ -64,12 +65,18 @@ static struct claim claim_of(struct view value)
     return claim;
 }
 
+static int64_t oldest_claim_ms(const struct folders *folders)
+{
+    return clock_now_ms(folders->clock) - CLAIM_MS;
+}
+
 static bool add_claim(void *context, struct view key, struct view value)
 {
     (void)key;
     struct folder_list *list = context;
     struct claim claim = claim_of(value);
-    add_owner(list, claim.prefix, arena_copy(&list->arena, claim.resource), (struct uuid){0});
+    if (claim.made_ms >= list->oldest_claim_ms)
+        add_owner(list, claim.prefix, arena_copy(&list->arena, claim.resource), (struct uuid){0});
     return true;
 }
 
@@ -86,7 +93,8 @@ enum status folders_update(struct folders *folders, int64_t since_us, struct err
     LOCKED(&folders->loading);
     if (is_as_of(folders, since_us))
         return OK;
-    OWNED(list_free) struct folder_list list = {.read_us = steady_us()};
+    OWNED(list_free) struct folder_list list = {.read_us = steady_us(),
+                                     .oldest_claim_ms = oldest_claim_ms(folders)};
     OWNED(vec_free) struct table_list tables = {0};
     /* Claims first: one that a commit replaces meanwhile is then seen twice, and never missed. */
     TRY(meta_scan(folders->meta, key_of(KEY_CLAIM), add_claim, &list, err));
@@ -203,5 +211,5 @@ enum status folders_find_claim(struct folders *folders, const struct table_name 
                                struct buf *prefix, struct error *err)
 {
     return meta_scan(folders->meta, claim_key(name, (struct view){0}), keep_if_later,
-                     &(struct latest_claim){0, prefix}, err);
+                     &(struct latest_claim){oldest_claim_ms(folders), prefix}, err);
 }

@@ -37,7 +37,7 @@ bool folders_visit_around(struct folders *folders, struct view object, folder_vi
 void folders_visit_below(struct folders *folders, struct view prefix, folder_visit *visit,
                          void *context);
 
-/* `prefix` is as in a table's record. Claims that are a week old are dropped. */
+/* `prefix` is as in a table's record. A claim lapses after a week. */
 MUST_USE enum status folders_claim(struct folders *folders, const struct table_name *name,
                                    struct view prefix, struct error *err);
 void folders_stage_unclaim(struct meta_batch *batch, const struct table_name *name,

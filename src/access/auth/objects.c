@@ -151,16 +151,20 @@ struct placing {
     bool is_claimed; /* for this very table */
     bool is_shared;  /* with one that the caller may both read and write */
     bool is_barred;
+    bool has_neighbour;
 };
 
 static bool weigh_neighbour(void *context, struct view folder, const struct folder_owner *owner)
 {
     struct placing *placing = context;
     if (view_equal(folder, placing->folder) && view_equal(owner->resource, placing->resource) &&
-        view_equal(MAP_KEY(owner->table), MAP_KEY((struct uuid){0})))
+        view_equal(MAP_KEY(owner->table), MAP_KEY((struct uuid){0}))) {
         placing->is_claimed = true;
-    else if (may_on_table(placing->caller, RIGHT_READ, owner->resource) &&
-             may_on_table(placing->caller, RIGHT_WRITE, owner->resource))
+        return false;
+    }
+    placing->has_neighbour = true;
+    if (may_on_table(placing->caller, RIGHT_READ, owner->resource) &&
+        may_on_table(placing->caller, RIGHT_WRITE, owner->resource))
         placing->is_shared |= view_equal(folder, placing->folder);
     else
         placing->is_barred = true;
@@ -184,8 +188,15 @@ static bool note_name(void *found, struct view name, const struct named_blob *ob
     return false;
 }
 
-enum status object_require_location(const struct caller *caller, const struct table *table,
+enum status object_require_steering(const struct caller *caller, const struct table_name *name,
                                     struct error *err)
+{
+    TRY(caller_require_table(caller, RIGHT_READ, name, err));
+    return caller_require_table(caller, RIGHT_WRITE, name, err);
+}
+
+enum status object_require_location(const struct caller *caller, const struct table *table,
+                                    bool is_new, struct error *err)
 {
     if (caller_is_admin(caller))
         return OK;
@@ -205,11 +216,14 @@ enum status object_require_location(const struct caller *caller, const struct ta
     if (is_usual)
         TRY(names_scan(caller->auth->options.meta, placing.folder, placing.folder, note_name,
                        &has_objects, err));
-    if (placing.is_claimed || (is_usual && !has_objects && !placing.is_barred) ||
-        (!placing.is_barred &&
-         (placing.is_shared || may_take_objects(caller, placing.folder, REACH_ALL_BELOW))))
+    bool is_own = placing.is_claimed || (is_usual && !has_objects && !placing.is_barred);
+    if (!is_own &&
+        (placing.is_barred ||
+         !(placing.is_shared || may_take_objects(caller, placing.folder, REACH_ALL_BELOW))))
+        return caller_refuse(caller, err, "place a table at s3://%s", table->prefix);
+    if (is_new && is_own && is_usual && !placing.has_neighbour)
         return OK;
-    return caller_refuse(caller, err, "place a table at s3://%s", table->prefix);
+    return object_require_steering(caller, &table->name, err);
 }
 
 static bool judge_taking(void *context, struct view folder, const struct folder_owner *owner)

@@ -20,9 +20,14 @@ MUST_USE enum status object_require_listing(const struct caller *caller, struct 
 bool object_is_visible(const struct caller *caller, struct view name);
 bool bucket_is_visible(const struct caller *caller, struct view bucket);
 
-/* Whether the caller may put the table where its prefix says. */
+/* Whether the caller may choose where a table's files go. That could be where it can read and
+ * change them, so it takes both rights on the table. */
+MUST_USE enum status object_require_steering(const struct caller *caller,
+                                             const struct table_name *name, struct error *err);
+/* Whether it may put the table where its prefix says. That is steering, unless a new table gets the
+ * usual folder to itself. */
 MUST_USE enum status object_require_location(const struct caller *caller, const struct table *table,
-                                             struct error *err);
+                                             bool is_new, struct error *err);
 /* Whether it may make a path part of a table, or of a view if `table` is NULL. For `since_us`, see
  * folders_update. */
 MUST_USE enum status object_require_taking(const struct caller *caller, struct view path,

@@ -23,6 +23,7 @@ struct verifier {
     struct digest salt;
     struct digest stored_key;
     struct digest server_key;
+    bool is_separate; /* it was set by itself, not made with the others from one secret */
 };
 
 const char *scram_name(enum scram_hash hash);

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#define NODE_TOKEN_MS (15 * MINUTE_MS) /* it outlasts any skew of the nodes' clocks */
+#define RELAY_TOKEN_MS (15 * MINUTE_MS) /* it outlasts any skew of the nodes' clocks */
 
 enum {
     SIGNATURE_BYTES = 32,
@@ -63,9 +63,10 @@ enum status token_read(const struct caller *caller, struct view text, struct are
 
 enum status token_log_in(struct caller *caller, const struct token *token, struct error *err)
 {
-    const struct user *user =
-        token->kind == TOKEN_NODE ? &node_user : directory_user(caller->directory, token->user);
-    if (user == NULL || (user != &node_user && user->stamp != token->stamp))
+    if (token->kind != TOKEN_BEARER && token->kind != TOKEN_S3)
+        return error_set(err, ERR_INVALID, "that token is not for logging in");
+    const struct user *user = directory_user(caller->directory, token->user);
+    if (user == NULL || user->stamp != token->stamp)
         return error_set(err, ERR_INVALID, "the token's user is gone, or has a new secret");
     caller->user = user;
     if (token->kind == TOKEN_S3) {
@@ -75,12 +76,12 @@ enum status token_log_in(struct caller *caller, const struct token *token, struc
     return OK;
 }
 
-const char *token_of_node(struct auth *auth, const char *for_host, struct arena *arena)
+const char *token_of_relay(struct auth *auth, const char *for_host, struct arena *arena)
 {
     if (!auth->options.enabled)
         return NULL;
     OWNED(directory_release) struct directory *directory = auth_directory(auth);
-    struct token token = {TOKEN_NODE, clock_now_ms(auth->options.clock) + NODE_TOKEN_MS,
+    struct token token = {TOKEN_RELAY, clock_now_ms(auth->options.clock) + RELAY_TOKEN_MS,
                           .stamp = directory->revision, .detail = view_text(for_host)};
     return token_sign(directory, &token, arena);
 }

@@ -7,8 +7,8 @@
 
 enum token_kind {
     TOKEN_BEARER = 'b',
-    TOKEN_S3 = 's',   /* the session token of vended credentials */
-    TOKEN_NODE = 'n', /* from another node, which is an administrator */
+    TOKEN_S3 = 's',    /* the session token of vended credentials */
+    TOKEN_RELAY = 'r', /* a node's word for the host of a client; it logs nobody in */
 };
 
 struct token {
@@ -31,8 +31,8 @@ MUST_USE enum status token_read(const struct caller *caller, struct view text, s
 /* Makes the caller the token's user. */
 MUST_USE enum status token_log_in(struct caller *caller, const struct token *token,
                                   struct error *err);
-/* A bearer token with which this node calls another, or NULL while authentication is off. */
-const char *token_of_node(struct auth *auth, const char *for_host, struct arena *arena);
+/* For a request that this node passes on, or NULL while authentication is off. */
+const char *token_of_relay(struct auth *auth, const char *for_host, struct arena *arena);
 
 /* A user's access key is its name. With a null session token, this is its lasting secret key. */
 struct digest_text s3_secret_of(const struct directory *directory, const struct user *user,

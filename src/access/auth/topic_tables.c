@@ -25,10 +25,13 @@ enum status topic_require_creation(const struct caller *caller, struct streams *
                       json_text_is(defaults, "table.enable", "true") &&
                       !view_starts_with(name, view_text("_")) &&
                       !topic_settings_compact(settings, defaults);
-    if (!by_default && !json_text_is(settings, "table.enable", "true"))
+    /* A name is checked even while the table is off, or it would wait there for another to turn on.
+     */
+    const char *table_name = json_get_text(settings, "table.name");
+    if (table_name == NULL && !by_default && !json_text_is(settings, "table.enable", "true"))
         return OK;
     OWNED(mem_release) char *topic = view_to_text(name);
-    return require_binding(caller, topic, json_get_text(settings, "table.name"), err);
+    return require_binding(caller, topic, table_name, err);
 }
 
 /* The table.* settings among these. */
@@ -67,8 +70,7 @@ enum status topic_require_alteration(const struct caller *caller, struct topic *
     bool was_on = topic_options(topic).table_enable;
     if (was_on || status == OK)
         TRY(caller_require_table(caller, RIGHT_ALTER, &table.name, err));
-    /* A name is checked even while the table is off, or it would wait there for another to turn on.
-     */
+    /* As at creation, a new name is checked even while the table is off. */
     const char *name = json_get_text(after, "table.name");
     if (view_equal(view_text(name), view_text(json_get_text(before, "table.name"))) &&
         (was_on || !json_text_is(after, "table.enable", "true")))

@@ -136,7 +136,7 @@ static enum status follow_relay(struct http_request *request, struct error *err)
     struct view text = view_text(http_header(request, RELAY_HEADER));
     struct token token;
     if (text.data == NULL || token_read(caller, text, &request->arena, &token, err) != OK ||
-        token.kind != TOKEN_NODE)
+        token.kind != TOKEN_RELAY)
         return OK;
     if (token.detail.size > 0)
         caller_set_host(caller, arena_text(&request->arena, token.detail));

@@ -4,7 +4,7 @@
 
 #include "access/http/http.h"
 
-/* Holds a token_of_node, on a request that a node passes on for the host that the token names. */
+/* Holds a token_of_relay, on a request that a node passes on for the host that the token names. */
 #define RELAY_HEADER "X-StreamLake-Relay"
 
 /* Sets the request's caller, and on a refusal its status. */

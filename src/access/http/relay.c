@@ -181,7 +181,7 @@ static void prepare(struct relaying *relaying)
     struct http_request *request = relaying->request;
     const struct http_options *options = request->options;
     const struct buf *body = request->receiver ? request->receiver->kept : &request->body;
-    const char *token = token_of_node(options->auth, http_peer(request), &request->arena);
+    const char *token = token_of_relay(options->auth, http_peer(request), &request->arena);
     CURL *curl = relaying->curl = curl_easy_init();
     http_each_header(request, copy_header, relaying);
     add_header(relaying, RELAY_HEADER, token ? token : "-");

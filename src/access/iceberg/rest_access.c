@@ -108,9 +108,33 @@ static enum status admit_location(struct commit_guard *guard, struct table_edit 
     /* What the commit does counts, whatever its requirements seemed to say. */
     if (edit->creating && !http_allows_table(guard->request, RIGHT_CREATE, &table->name))
         return http_require_table(guard->request, RIGHT_CREATE, &table->name, err);
-    TRY(object_require_location(guard->request->caller, table, err));
+    TRY(object_require_location(guard->request->caller, table, edit->creating, err));
     guard->placed = *table;
     folders_stage_unclaim(edit->batch, &table->name, view_text(table->prefix));
+    return OK;
+}
+
+/* These properties tell engines to write somewhere other than the location. */
+static enum status admit_properties(const struct caller *caller, const struct table_edit *edit,
+                                    struct error *err)
+{
+    static const char *const names[] = {"write.data.path",
+                                        "write.metadata.path",
+                                        "write.folder-storage.path",
+                                        "write.object-storage.path",
+                                        "write.location-provider.impl",
+                                        "write.py-location-provider.impl"};
+    if (caller_is_admin(caller) || !edit->changed)
+        return OK;
+    json_auto_t *before = NULL;
+    if (!edit->creating)
+        TRY(table_get_definition(edit->tables->meta, &edit->before, &before, err));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *was = table_property_text(before, names[i]);
+        const char *is = table_property_text(edit->definition, names[i]);
+        if (was && is ? strcmp(was, is) != 0 : was != is)
+            return object_require_steering(caller, &edit->table.name, err);
+    }
     return OK;
 }
 
@@ -121,7 +145,7 @@ static enum status admit_path(struct commit_guard *guard, struct table_edit *edi
     if (edit->table.prefix[0] != 0)
         TRY(admit_location(guard, edit, err));
     if (path.data == NULL)
-        return OK;
+        return admit_properties(guard->request->caller, edit, err);
     return object_require_taking(guard->request->caller, path, &edit->table, guard->began_us, err);
 }
 

@@ -53,9 +53,12 @@ static enum status log_in_for_token(struct http_request *request, bool may_renew
     if (bearer.data == NULL)
         return OK;
     struct token old;
-    TRY(token_read(request->caller, bearer, &request->arena, &old, err));
-    if (!may_renew || *login_ms - old.login_ms > RENEWAL_MAX_MS)
-        return error_set(err, ERR_INVALID, "a new token needs the client's secret");
+    if (token_read(request->caller, bearer, &request->arena, &old, err) != OK || !may_renew ||
+        *login_ms - old.login_ms > RENEWAL_MAX_MS) {
+        error_set(err, ERR_INVALID, "a new token needs the client's secret");
+        caller_audit_failed_login(request->caller, old.user, err->message);
+        return ERR_INVALID;
+    }
     *login_ms = old.login_ms;
     return OK;
 }
@@ -119,7 +122,7 @@ enum status rest_staged_config(struct http_request *request, const struct table_
     if (request->caller != NULL) {
         if (!uuid_parse(view_text(json_get_text(metadata, "table-uuid")), &table.uuid))
             return meta_damaged(err, "a staged table");
-        TRY(http_refuse_if(request, object_require_location(request->caller, &table, err)));
+        TRY(http_refuse_if(request, object_require_location(request->caller, &table, true, err)));
         TRY(folders_claim(request->caller->auth->folders, name, prefix, err));
     }
     *out = rest_table_config(request, &table);

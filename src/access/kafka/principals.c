@@ -162,6 +162,11 @@ static void put_credential(struct altered *altered, const struct kafka_scram_ups
     memcpy(salt.bytes, sent->salt.data, salt.size);
     *verifier = verifier_of_salted((enum scram_hash)(sent->mechanism - FIRST_MECHANISM),
                                    sent->iterations, salt, sent->salted_password);
+    verifier->is_separate = true;
+    /* The secret that this replaces must not live on under another mechanism. */
+    for (enum scram_hash hash = 0; hash < SCRAM_HASHES; hash++)
+        if (!altered->user.verifiers[hash].is_separate)
+            altered->user.verifiers[hash] = (struct verifier){0};
 }
 
 static void stage_altered(struct request *request, struct auth_change *change,

@@ -26,13 +26,10 @@ int16_t request_check_cluster(const struct request *request, enum right right)
 int16_t request_check_topic_or_cluster(const struct request *request, enum right right,
                                        struct view name)
 {
-    if (request_may(request, right, RESOURCE_TOPIC, name) ||
-        !request_may(request, right, RESOURCE_CLUSTER, (struct view){0}))
-        return request_check(request, right, RESOURCE_TOPIC, name);
-    OWNED(buf_free) struct buf what = {0};
-    buf_printf(&what, "%s topic %.*s", right_name(right), VIEW_ARGS(name));
-    caller_audit_allowed(request->caller, buf_text(&what));
-    return KAFKA_NONE;
+    struct error err;
+    return caller_require_topic_or_cluster(request->caller, right, name, &err) == OK
+               ? KAFKA_NONE
+               : KAFKA_TOPIC_AUTHORIZATION_FAILED;
 }
 
 int16_t request_check_sender(const struct request *request, struct view transactional_id,

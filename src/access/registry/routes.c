@@ -2,6 +2,7 @@
  * but below /schemas, and its second is a version. */
 #include "access/registry/routes.h"
 
+#include "access/auth/caller.h"
 #include "access/http/guard.h"
 #include "base/hex.h"
 #include "schema/registry.h"
@@ -267,7 +268,9 @@ static enum status fetch_schema(struct exchange *exchange)
         if (json_array_size(exchange->call.result) == 0)
             return refuse(exchange, REGISTRY_NO_SCHEMA, "Schema not found");
         if (json_array_size(uses) == 0)
-            return refuse(exchange, 403, "it takes the right to read a subject of this schema");
+            return http_refuse_if(request, caller_refuse(request->caller, exchange->call.err,
+                                                         "read a subject of schema %.*s",
+                                                         VIEW_ARGS(request->parts[0])));
     }
     return run(exchange, registry_get_schema);
 }

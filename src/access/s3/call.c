@@ -167,7 +167,11 @@ enum status s3_stage_change(struct s3_call *call, struct view name, const struct
     enum status status = name_read(&call->batch, call->arena, name, &old, err);
     if (status != OK && status != ERR_NOT_FOUND)
         return status;
-    if (status == OK && (target == NULL || !view_equal(MAP_KEY(target->blob), MAP_KEY(old.blob))))
+    /* A table may hold a name whose object was deleted, and trusts what it once checked there. */
+    bool changes = status == OK
+                       ? target == NULL || !view_equal(MAP_KEY(target->blob), MAP_KEY(old.blob))
+                       : target != NULL;
+    if (changes)
         TRY(s3_blame(call,
                      (target ? table_check_overwrite : table_check_delete)(&call->batch, name, err),
                      ERR_FENCED, S3_ACCESS_DENIED));

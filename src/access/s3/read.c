@@ -65,6 +65,9 @@ enum status s3_get_object(struct s3_call *call, struct error *err)
         return s3_fail(call, err, S3_PRECONDITION_FAILED, "the object does not meet the condition");
     http_set_header(request, "ETag", "%s", s3_etag(&object).text);
     http_set_header(request, "Last-Modified", "%s", s3_http_date(object.modified_ms).text);
+    /* A browser must not run an object as a page that has this port's origin. */
+    http_set_header(request, "Content-Security-Policy", "sandbox");
+    http_set_header(request, "X-Content-Type-Options", "nosniff");
     if (verdict == S3_UNCHANGED) {
         request->status = 304;
         return OK;
