@@ -93,6 +93,11 @@ void connection_advance(struct connection *connection);
 void connection_close(struct connection *connection);
 void connection_cut_off(struct connection *connection, const char *reason);
 void connection_close_if_idle(struct connection *connection);
+bool connection_awaits_login(const struct connection *connection);
+
+/* receive.c */
+/* Starts or stops reading the socket, by whether there is room for more. */
+void connection_pace_reading(struct connection *connection);
 
 /* budget.c */
 /* How many bytes of requests a connection may hold just now. */
