@@ -141,7 +141,7 @@ static void nodes_share_users_and_tokens(void **state)
     auth_close(other);
 }
 
-static bool stop(void *context, struct view folder, const struct folder_owner *owner)
+static bool at_first(void *context, struct view folder, const struct folder_owner *owner)
 {
     (void)context, (void)folder, (void)owner;
     return true;
@@ -159,7 +159,7 @@ static void a_claim_lapses(void **state)
         assert_ok(folders_find_claim(folders, &name, &prefix, &err));
         assert_int_equal(prefix.size > 0, days < 7);
         assert_ok(folders_update(folders, steady_us() + 1, &err));
-        assert_int_equal(folders_visit_around(folders, view_text("open/staged/a"), stop, NULL),
+        assert_int_equal(folders_visit_around(folders, view_text("open/staged/a"), at_first, NULL),
                          days < 7);
     }
     folders_free(folders);
@@ -202,6 +202,7 @@ static void old_claims_are_dropped(void **state)
     const struct table_name names[] = {{"n", "old"}, {"n", "recent"}, {"n", "new"}};
     for (size_t i = 0; i < COUNT_OF(names); i++, rig->now_ms += 4 * DAY_MS)
         assert_ok(folders_claim(folders, &names[i], view_text(names[i].name), &err));
+    rig->now_ms -= 12 * DAY_MS; /* so that none has lapsed, and only a dropped one is missing */
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         OWNED(buf_free) struct buf prefix = {0};
         assert_ok(folders_find_claim(folders, &names[i], &prefix, &err));
