@@ -22,6 +22,13 @@ WRITERS = 4
 TOPICS = ["log", "lake", "compacted"]
 PLACES = [(topic, partition) for topic in TOPICS for partition in range(2)]
 EAGER = {"reconnect_backoff_ms": 10, "reconnect_backoff_max_ms": 50, "retry_backoff_ms": 10}
+# If the broker that librdkafka has cached as a group's coordinator leaves the cluster,
+# send_offsets_to_transaction waits until the entry has aged and some connection opens or closes.
+FORGETFUL = {
+    "metadata_max_age_ms": 3000,
+    "topic_metadata_refresh_interval_ms": 3000,
+    "connections_max_idle_ms": 2000,
+}
 
 
 @dataclass
@@ -81,8 +88,8 @@ class Workload:
         self.transactions, self.acknowledged, self.polled = [], {}, []
         self.clients = []
 
-    def producer(self, name):
-        producer = self.server.producer(transactional_id=name, linger_ms=1, **EAGER)
+    def producer(self, name, **options):
+        producer = self.server.producer(transactional_id=name, linger_ms=1, **EAGER, **options)
         retried(producer.init_transactions)
         return producer
 
@@ -137,7 +144,7 @@ class Workload:
     def copy(self, done):
         """Copies one partition exactly once, from the group's offset after each abort."""
         chance = random.Random(SEED)
-        producer = self.producer("copier")
+        producer = self.producer("copier", **FORGETFUL)
         while not done.is_set():
             consumer = self.consumer(group_id="copier", **EAGER)
             consumer.assign([TopicPartition("lake", 0)])
