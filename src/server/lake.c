@@ -3,6 +3,7 @@
 #include "convert/replay.h"
 #include "meta/embedded.h"
 #include "store/restore.h"
+#include "stream/owners.h"
 
 static enum status load_cluster_id(struct lake *lake, struct error *err)
 {
@@ -53,6 +54,7 @@ static enum status open_as_node(struct lake *lake, const struct lake_options *op
 {
     TRY(members_open_shared(&options->disks, &lake->members, err));
     lake->meta = options->shared_meta;
+    lake->lease_ms = options->node.lease_ms;
     TRY(look_for_restore(lake->meta, &lake->is_restoring, err));
     if (lake->is_restoring)
         return OK;
@@ -126,12 +128,18 @@ enum status lake_tend_pool(struct lake *lake, struct error *err)
     return OK;
 }
 
+/* A store that has gone silent takes most of a minute to fail a write. */
+static bool is_fit(struct lake *lake)
+{
+    return member_is_sound(members_find(lake->members, FIRST_MEMBER_ID)) &&
+           streams_write_overdue_ms(lake->streams) < lake->lease_ms;
+}
+
 enum status lake_maintain(struct lake *lake, struct error *err)
 {
     replay_trim(lake->replay);
     if (lake->cluster != NULL) {
-        cluster_set_fit(lake->cluster,
-                        member_is_sound(members_find(lake->members, FIRST_MEMBER_ID)));
+        cluster_set_fit(lake->cluster, is_fit(lake));
         return streams_maintain(lake->streams, err);
     }
     struct error failure;

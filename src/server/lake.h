@@ -31,9 +31,10 @@ struct lake {
     struct uuid cluster_id;
     struct members *members;
     struct cluster *cluster; /* or NULL */
-    bool keeps_pool;         /* it has the cluster's lock for that */
-    bool is_restoring;       /* nothing above the pool is open */
-    struct meta *embedded;   /* or NULL */
+    int64_t lease_ms;
+    bool keeps_pool;       /* it has the cluster's lock for that */
+    bool is_restoring;     /* nothing above the pool is open */
+    struct meta *embedded; /* or NULL */
     struct meta *meta;
     struct pool pool;
     struct keeper *keeper;

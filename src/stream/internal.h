@@ -133,7 +133,8 @@ struct commit_log {
     const struct log_group *writing;
     bool spoilt; /* that group and the one filling were accepted on terms that no longer hold */
     uint64_t groups_finished;
-    int64_t next_write_ms; /* the log's thread's own */
+    _Atomic int64_t stored_by_ms; /* when a slow store would have the group; 0 between writes */
+    int64_t next_write_ms;        /* the log's thread's own */
 };
 
 /* What only a cluster needs, or a machine whose metadata came from one. Under `lock`. */

@@ -8,6 +8,8 @@
 /* NULL on a machine by itself. */
 struct cluster *streams_cluster(const struct streams *streams);
 const struct node *stream_owner(const struct stream *stream, const struct roster *roster);
+/* For how long the pool has kept this node's write of the log waiting beyond reason. */
+int64_t streams_write_overdue_ms(struct streams *streams);
 /* Whether this node converts the topic. It is the one that looks after its table. */
 bool topic_is_tended_here(struct topic *topic);
 /* Waits until the transactions that have ended by now have their markers in the topic, so that

@@ -11,6 +11,7 @@
 enum {
     MERGED_PLOGS = 512,
     REMOVED_PLOGS = 4096,
+    LINGERING_PLOGS = 512,
     RECENT_IDS = 20000,
     SURVEYED_PLOGS = 2000,
 };
@@ -19,6 +20,7 @@ struct pass {
     struct streams *streams;
     struct map first_seen; /* takes the place of the service's, so that it has no leftovers */
     struct regroup dead;
+    struct regroup lingering; /* dead before, as a backup may keep many for long */
     struct regroup small;
     struct regroup sparse;
     uint64_t small_bytes;
@@ -31,6 +33,7 @@ static void pass_free(struct pass *pass)
     map_free_with(&pass->streams->sparse_since, free);
     pass->streams->sparse_since = pass->first_seen;
     regroup_free(&pass->dead);
+    regroup_free(&pass->lingering);
     regroup_free(&pass->small);
     regroup_free(&pass->sparse);
 }
@@ -105,7 +108,7 @@ static enum status look_at_recent(struct pass *pass, struct error *err)
     TRY(list_settled(pass->streams, &next, SIZE_MAX, &plogs, err));
     shared->next_plog = MAX(shared->next_plog, next);
     vec_each(info, &plogs)
-        if (is_small(info))
+        if (is_small(info) && info->state != PLOG_DEAD)
             TRY(consider_small(pass, info, known_for_ms(pass, info->id), err));
     return OK;
 }
@@ -119,6 +122,10 @@ static enum status survey(struct pass *pass, struct error *err)
     TRY(list_settled(pass->streams, &next, SURVEYED_PLOGS, &plogs, err));
     shared->survey_from = next > shared->survey_from && next < shared->next_plog ? next : 0;
     vec_each(info, &plogs) {
+        if (info->state == PLOG_DEAD && pass->lingering.plogs.count < LINGERING_PLOGS)
+            regroup_add(&pass->lingering, info->id, &(struct plog_shares){0});
+        if (info->state == PLOG_DEAD)
+            continue;
         if (!is_small(info))
             TRY(consider_large(pass, info, err));
         else if (info->id < pass->recent_from)
@@ -129,10 +136,11 @@ static enum status survey(struct pass *pass, struct error *err)
 
 enum status streams_reclaim_shared(struct streams *streams, struct error *err)
 {
-    OWNED(pass_free) struct pass pass = {streams, .dead = {streams}, {streams}, {streams}};
+    OWNED(pass_free) struct pass pass = {streams, .dead = {streams}, {streams}, {streams}, {streams}};
     TRY(look_at_recent(&pass, err));
     TRY(survey(&pass, err));
-    struct regroup *due[] = {&pass.dead, &pass.sparse, pass.must_merge ? &pass.small : NULL};
+    struct regroup *due[] = {&pass.dead, &pass.lingering, &pass.sparse,
+                             pass.must_merge ? &pass.small : NULL};
     enum status status = OK;
     for (size_t i = 0; i < COUNT_OF(due); i++) {
         struct error failure;

@@ -7,8 +7,10 @@
  */
 #include "disk/scheduler.h"
 #include "stream/internal.h"
+#include "stream/owners.h"
 
 enum {
+    SLOW_BYTES_PER_MS = 2000,
     BATCH_LENGTH_AT = 8,
     BATCH_LENGTH_ENDS_AT = 12,
 };
@@ -92,9 +94,18 @@ static enum status store_group(struct streams *streams, struct log_group *group,
     TRY(plog_create_whole(streams->options.pool, PLOG_GROUP, writer, err));
     place->plog = writer->info.id;
     TRY(plog_write(writer, &group->entries, &place->position, err));
-    TRY(plog_sync(writer, err));
+    streams->log.stored_by_ms = steady_ms() + (int64_t)(group->entries.size / SLOW_BYTES_PER_MS);
+    enum status status = plog_sync(writer, err);
+    streams->log.stored_by_ms = 0;
+    TRY(status);
     commit_log_cache(streams, group, *place);
     return OK;
+}
+
+int64_t streams_write_overdue_ms(struct streams *streams)
+{
+    int64_t due_ms = streams->log.stored_by_ms;
+    return due_ms == 0 ? 0 : steady_ms() - due_ms;
 }
 
 enum status shared_log_write(struct streams *streams, struct log_group *group, struct error *err)

@@ -36,10 +36,19 @@ static struct broker broker_of(const struct request *request, const struct node 
 struct brokers brokers_list(struct request *request)
 {
     const struct roster *roster = roster_for(request);
-    struct brokers all;
-    arena_array(&request->arena, &all, roster ? roster->serving.count : 1);
-    for (size_t i = 0; i < all.count; i++)
-        all.items[i] = roster ? broker_of(request, roster->serving.items[i]) : only_broker(request);
+    struct brokers all = {
+        arena_alloc(&request->arena, (roster ? roster->nodes.count : 1) * sizeof *all.items)};
+    if (roster == NULL)
+        all.items[all.count++] = only_broker(request);
+    /* Those that stand by too: librdkafka can hang once its coordinator has left the list. */
+    for (size_t i = 0; roster != NULL && i < roster->nodes.count; i++) {
+        const struct node *node = &roster->nodes.items[i];
+        bool is_listed = false;
+        vec_each(broker, &all)
+            is_listed |= broker->id == node->id;
+        if (!is_listed)
+            all.items[all.count++] = broker_of(request, node);
+    }
     return all;
 }
 
