@@ -83,7 +83,7 @@ static size_t run_plan(struct rig *rig, const char *name, const json_t *filter, 
     struct counter counter = {{&counted_ops}, rig->lake.meta};
     struct table table = find(rig, name);
     OWNED(plan_free) struct plan plan = {0};
-    struct tables tables = {&counter.meta};
+    struct tables tables = {&counter.meta, .queries = rig->lake.tables->queries};
     assert_ok(plan_open(&plan, &tables, &table, NULL, &err));
     assert_ok(plan_run(&plan, filter, false, note_number, found, &err));
     return counter.keys;
