@@ -6,14 +6,19 @@
 #include "brain/orders.h"
 #include "cluster/cluster.h"
 #include "convert/compaction_turn.h"
+#include "table/query_log.h"
+
+#define SAVE_QUERIES_MS MINUTE_MS
 
 enum {
-    LAYOUT_EVERY_ROUNDS = 12
+    LAYOUT_EVERY_ROUNDS = 12,
+    LAYOUT_WAIT_ROUNDS = 60, /* for the budget, while engines' loads are not heeded */
 };
 
 struct tended {
     struct survey survey;
-    int64_t layout_round; /* the last in which layout had its turn */
+    int64_t layout_round;  /* the last in which layout had its turn */
+    int64_t rewrite_round; /* the first with a rewrite since engines were last given way to, or 0 */
 };
 
 struct brain {
@@ -24,6 +29,7 @@ struct brain {
 
     pthread_mutex_t turn; /* held for a table's round; whoever has it may read all that follows */
     size_t next_table;    /* where the budget last ran out; for the chore alone */
+    int64_t saved_ms;     /* of the tables' queries; likewise */
     pthread_mutex_t lock; /* held to change what follows, but never during a rewrite */
     struct budget budget;
     struct map tables; /* of struct tended, by id */
@@ -47,14 +53,19 @@ static int64_t now_ms(const struct brain *brain)
 }
 
 /* Charges the thread's processor time since `*since_ms` too, and moves that on. */
-static struct budget spend(struct brain *brain, int64_t *since_ms, int64_t bytes)
+static struct budget spend_on(struct brain *brain, bool can_wait, int64_t *since_ms, int64_t bytes)
 {
     int64_t cpu_ms = thread_cpu_ms();
     LOCKED(&brain->lock);
     budget_accrue(&brain->budget, now_ms(brain));
-    budget_spend(&brain->budget, cpu_ms - *since_ms, bytes);
+    (can_wait ? budget_spend_spare : budget_spend)(&brain->budget, cpu_ms - *since_ms, bytes);
     *since_ms = cpu_ms;
     return brain->budget;
+}
+
+static struct budget spend(struct brain *brain, int64_t *since_ms)
+{
+    return spend_on(brain, false, since_ms, 0);
 }
 
 static json_t *add_decision(const struct brain *brain, json_t *decisions, const char *action,
@@ -95,6 +106,7 @@ static enum status carry_out(struct round *round, struct order *order, int64_t *
     LOCKED(&brain->lock);
     order->partition->files_expected += report.files_added - report.files_removed;
     order->partition->is_settled[order->by] = status == OK && report.files_removed == 0;
+    partition_note_outcome(order->partition, status == ERR_CONFLICT);
     return status == ERR_CONFLICT ? OK : status;
 }
 
@@ -103,7 +115,7 @@ static enum status compact(struct round *round, struct error *err)
 {
     OWNED(orders_free) struct orders orders = {0};
     orders_make(&round->tended->survey, &orders);
-    struct budget budget = spend(round->brain, round->charged_cpu_ms, 0);
+    struct budget budget = spend(round->brain, round->charged_cpu_ms);
     enum status status = OK;
     vec_each(order, &orders.list) {
         round->is_cut_short = order->by != BY_AGENT && budget_is_spent(&budget);
@@ -113,26 +125,28 @@ static enum status compact(struct round *round, struct error *err)
         struct error failure;
         int64_t bytes;
         status = error_keep_first(status, carry_out(round, order, &bytes, &failure), &failure, err);
-        budget = spend(round->brain, round->charged_cpu_ms, bytes);
+        budget = spend_on(round->brain, order->by == BY_AGENT, round->charged_cpu_ms, bytes);
     }
     return status;
+}
+
+static bool is_layout_due(const struct tended *tended)
+{
+    return tended->survey.activity.rounds - tended->layout_round >= LAYOUT_EVERY_ROUNDS;
 }
 
 static enum status lay_out(struct round *round, struct error *err)
 {
     struct brain *brain = round->brain;
     struct tended *tended = round->tended;
-    struct budget budget = spend(brain, round->charged_cpu_ms, 0);
-    if (!budget_is_ample(&budget) ||
-        (!round->was_asked_for &&
-         tended->survey.activity.rounds - tended->layout_round < LAYOUT_EVERY_ROUNDS))
+    if (!round->was_asked_for && !is_layout_due(tended))
         return OK;
     tended->layout_round = tended->survey.activity.rounds;
     json_auto_t *report = NULL;
     TRY(table_read(brain->conversion->meta, round->table.id, &round->table, err));
     enum status status = layout_table(brain->layouts, &round->table,
                                       &(struct layout_request){.background = true}, &report, err);
-    spend(brain, round->charged_cpu_ms, json_get_integer(report, "bytes_moved"));
+    spend_on(brain, true, round->charged_cpu_ms, json_get_integer(report, "bytes_moved"));
     add_layout_decision(brain, round->decisions, "layout", report);
     round->has_rewritten |= json_get_integer(report, "files_removed") > 0;
     return status == ERR_CONFLICT ? OK : status;
@@ -149,6 +163,17 @@ static enum status look(struct round *round, struct error *err)
     return survey_round(&round->tended->survey, brain->conversion->tables, &round->table, err);
 }
 
+/* A table that engines keep loading is released once an hour. Both halves get their turn then. */
+static bool has_had_its_turn(const struct round *round)
+{
+    struct tended *tended = round->tended;
+    int64_t now = tended->survey.activity.rounds;
+    if (round->has_rewritten && tended->rewrite_round == 0)
+        tended->rewrite_round = now;
+    return tended->rewrite_round > 0 && !round->is_cut_short &&
+           (!is_layout_due(tended) || now - tended->rewrite_round >= LAYOUT_WAIT_ROUNDS);
+}
+
 static enum status run_round(struct round *round, struct uuid id, struct error *err)
 {
     struct brain *brain = round->brain;
@@ -163,10 +188,15 @@ static enum status run_round(struct round *round, struct uuid id, struct error *
         engine_watch_holds_back(engines, id, now_ms(brain)))
         return OK;
     struct error failure;
+    /* Layout goes by the budget as it is now, or compaction could take its share every time. */
+    struct budget budget = spend(brain, round->charged_cpu_ms);
     enum status status = compact(round, err);
-    status = error_keep_first(status, lay_out(round, &failure), &failure, err);
-    if (round->has_rewritten && !round->is_cut_short)
+    if (budget_is_ample(&budget) && !round->is_cut_short)
+        status = error_keep_first(status, lay_out(round, &failure), &failure, err);
+    if (has_had_its_turn(round)) {
         engine_watch_renew(engines, id, now_ms(brain));
+        round->tended->rewrite_round = 0;
+    }
     return error_keep_first(status, decisions_add(meta, id, round->decisions, &failure), &failure,
                             err);
 }
@@ -176,7 +206,7 @@ enum status brain_run_table(struct brain *brain, struct uuid table, json_t *deci
 {
     int64_t cpu_ms = thread_cpu_ms();
     enum status status = run_round(&(struct round){brain, decisions, &cpu_ms, true}, table, err);
-    spend(brain, &cpu_ms, 0);
+    spend(brain, &cpu_ms);
     return status;
 }
 
@@ -206,22 +236,43 @@ static enum status forget_purged(struct brain *brain, const struct table_list *t
     return decisions_trim(brain->conversion->meta, &ids, err);
 }
 
+/* Whatever the budget and the switches say, as `table optimize` goes by them too. */
+static enum status save_queries(struct brain *brain, const struct table_list *tables,
+                                struct error *err)
+{
+    int64_t since_ms = now_ms(brain) - brain->saved_ms;
+    if (since_ms >= 0 && since_ms < SAVE_QUERIES_MS)
+        return OK;
+    brain->saved_ms += since_ms;
+    struct query_log *log = brain->conversion->tables->queries;
+    vec_each(table, tables) {
+        if (query_log_table_scans(log, table->id) == 0)
+            continue;
+        OWNED(workload_free) struct workload workload = {0};
+        enum status status = query_log_save(log, table->id, &workload, err);
+        if (status != OK && status != ERR_NOT_FOUND && status != ERR_CONFLICT)
+            return status;
+    }
+    return OK;
+}
+
 enum status brain_run(struct brain *brain, struct error *err)
 {
     int64_t cpu_ms = thread_cpu_ms();
     OWNED(vec_free) struct table_list tables = {0};
     TRY(catalog_all_tables(brain->conversion->meta, &tables, err));
     engine_watch_trim(compactor_engines(brain->compactor), now_ms(brain));
+    struct error failure;
     enum status status = forget_purged(brain, &tables, err);
+    status = error_keep_first(status, save_queries(brain, &tables, &failure), &failure, err);
     for (size_t done = 0; done < tables.count && !brain->options.only_on_request; done++) {
-        struct budget budget = spend(brain, &cpu_ms, 0);
+        struct budget budget = spend(brain, &cpu_ms);
         if (budget_is_spent(&budget))
             break;
         const struct table *table = &tables.items[brain->next_table++ % tables.count];
         if (!cluster_owns_table(cluster_of(brain->conversion->meta), &table->name))
             continue;
         json_auto_t *decisions = json_array();
-        struct error failure;
         enum status outcome =
             run_round(&(struct round){brain, decisions, &cpu_ms}, table->id, &failure);
         if (compactor_is_stopping(brain->compactor))
@@ -231,7 +282,7 @@ enum status brain_run(struct brain *brain, struct error *err)
                                       error_prefix(&failure, "%s", name_dotted(&table->name).text),
                                       &failure, err);
     }
-    spend(brain, &cpu_ms, 0);
+    spend(brain, &cpu_ms);
     return status;
 }
 

@@ -4,11 +4,21 @@
 #include "base/memory.h"
 
 #define SAVED_MAX_MS ((double)MINUTE_MS)
+#define GUARD_SHARE 0.5
+
+static void repay(struct allowance *allowance)
+{
+    double kept = MIN(allowance->left, allowance->per_ms * SAVED_MAX_MS * GUARD_SHARE);
+    double balance = allowance->left - allowance->debt;
+    allowance->left = MAX(balance, kept);
+    allowance->debt = allowance->left - balance;
+}
 
 static void accrue(struct allowance *allowance, double ms)
 {
-    allowance->left =
-        MIN(allowance->left + allowance->per_ms * ms, allowance->per_ms * SAVED_MAX_MS);
+    allowance->left += allowance->per_ms * ms;
+    repay(allowance);
+    allowance->left = MIN(allowance->left, allowance->per_ms * SAVED_MAX_MS);
 }
 
 static bool has_more_than(const struct allowance *allowance, double share)
@@ -39,6 +49,14 @@ void budget_spend(struct budget *budget, int64_t cpu_ms, int64_t bytes)
     budget->bytes.left -= (double)bytes;
 }
 
+void budget_spend_spare(struct budget *budget, int64_t cpu_ms, int64_t bytes)
+{
+    budget->cpu_ms.debt += (double)cpu_ms;
+    budget->bytes.debt += (double)bytes;
+    repay(&budget->cpu_ms);
+    repay(&budget->bytes);
+}
+
 bool budget_is_spent(const struct budget *budget)
 {
     return !has_more_than(&budget->cpu_ms, 0) || !has_more_than(&budget->bytes, 0);
@@ -46,7 +64,8 @@ bool budget_is_spent(const struct budget *budget)
 
 bool budget_is_ample(const struct budget *budget)
 {
-    return has_more_than(&budget->cpu_ms, 0.5) && has_more_than(&budget->bytes, 0.5);
+    return has_more_than(&budget->cpu_ms, GUARD_SHARE) &&
+           has_more_than(&budget->bytes, GUARD_SHARE);
 }
 
 int64_t budget_bytes_left(const struct budget *budget)

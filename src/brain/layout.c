@@ -14,9 +14,11 @@
 /* Of what the workload reads from a window. Undoing a layout takes more, so that none flaps. */
 #define FRESH_SAVING_MIN 0.10
 #define REPEAT_SAVING_MIN 0.25
+#define CONFLICT_WAIT_MS (2 * MINUTE_MS)
 
 enum {
     MEMOS_MAX = 65536,
+    WAIT_DOUBLINGS_MAX = 8,
     REST_FACTOR = 100, /* looking for work takes a hundredth of a core at most */
 };
 
@@ -26,7 +28,8 @@ struct layouts {
     struct compactor *compactor;
     pthread_mutex_t lock;
     /* Hints for the background. For a table, when to look at it next; for a window that was
-     * examined in vain, how many scans the table had had. */
+     * examined in vain, how many scans the table had had; for one that conflicted, how often in a
+     * row, and when to try it again. */
     struct map memos;
 };
 
@@ -91,6 +94,25 @@ static struct key window_key(const struct attempt *attempt, const struct window 
     return key;
 }
 
+enum conflict_memo {
+    CONFLICTS_IN_A_ROW,
+    RETRY_AT_MS,
+};
+
+/* It goes by the window's place, as what conflicts with a window may also replace its files. */
+static struct key conflict_key(const struct attempt *attempt, const struct window *window,
+                               enum conflict_memo memo)
+{
+    const struct rewrite_input *first = window->inputs.items[0];
+    OWNED(buf_free) struct buf about = {0};
+    buf_printf(&about, "%d %d %d %d %zu ", (int)memo, (int)first->file.spec_id,
+               first->holder != NULL, window->is_laid_out, window->place);
+    buf_put_view(&about, first->file.partition);
+    struct key key = key_of_uuid(KEY_QUERY_TREE, attempt->table.id);
+    key_add_hash(&key, buf_view(&about));
+    return key;
+}
+
 static double cost_of(const struct attempt *attempt, const struct window *window)
 {
     return window->read_bytes + window->opens * file_cost_bytes(attempt->leaf_min_bytes);
@@ -110,19 +132,26 @@ static bool pays(struct attempt *attempt, const struct window *window, double co
     return false;
 }
 
+/* `taken` gets the files that can be read. */
 static enum status take_inputs(struct attempt *attempt, const struct window *window,
-                               struct split *split, struct error *err)
+                               struct split *split, struct window *taken, struct error *err)
 {
     split->rewrite = compactor_rewrite(attempt->layouts->compactor, &attempt->table,
                                        attempt->request->background);
     split->rewrite.spec = window->spec;
-    split->rows = window->rows;
-    split->bytes = (double)window->bytes;
     TRY(rewrite_begin(&split->rewrite, err));
     vec_each(input, &window->inputs) {
-        TRY(rewrite_check_input(&split->rewrite, *input, err));
+        enum status status = rewrite_check_input(&split->rewrite, *input, err);
+        if (is_unreadable(status)) {
+            attempt->report.skipped = *err;
+            continue;
+        }
+        TRY(status);
+        window_add(taken, *input, window->weights.items[input - window->inputs.items]);
         vec_push(&split->rewrite.inputs, *input);
     }
+    split->rows = taken->rows;
+    split->bytes = (double)taken->bytes;
     return OK;
 }
 
@@ -176,7 +205,8 @@ static struct window weigh(const struct split *split, const struct split_files *
     return result;
 }
 
-static enum status examine(struct attempt *attempt, const struct window *window, struct error *err)
+static enum status split_window(struct attempt *attempt, const struct window *window,
+                                struct split *split, struct error *err)
 {
     size_t leaves_max = SIZE_MAX;
     if (window->inputs.items[0]->holder != NULL)
@@ -185,28 +215,36 @@ static enum status examine(struct attempt *attempt, const struct window *window,
         attempt->reason = "replay already merges as many files as it should";
         return OK;
     }
-    OWNED(split_free) struct split split = {.demand = &attempt->demand};
     OWNED(query_tree_free) struct query_tree tree = {0};
-    TRY(take_inputs(attempt, window, &split, err));
     attempt->report.bytes_moved += window->bytes;
-    TRY(build_tree(attempt, &split, leaves_max, &tree, err));
+    TRY(build_tree(attempt, split, leaves_max, &tree, err));
     if (!pays(attempt, window, tree.cost))
         return OK;
-    TRY(split_route(&split, &tree, attempt->file_max_bytes, err));
+    TRY(split_route(split, &tree, attempt->file_max_bytes, err));
     /* Extents can promise more than bounds keep, which must not look like a saving each time. */
-    struct window before = weigh(&split, &split.before, window);
-    struct window after = weigh(&split, &split.files, window);
-    if (split.files.count == 0 || !pays(attempt, window, cost_of(attempt, &after)) ||
+    struct window before = weigh(split, &split->before, window);
+    struct window after = weigh(split, &split->files, window);
+    if (split->files.count == 0 || !pays(attempt, window, cost_of(attempt, &after)) ||
         !pays(attempt, &before, cost_of(attempt, &after)))
         return OK;
-    TRY(carry_out(attempt, window, &split, err));
+    TRY(carry_out(attempt, window, split, err));
     attempt->saved_bytes += window->read_bytes - after.read_bytes;
     if (window->bytes > attempt->tree_bytes) {
         json_decref(attempt->tree);
-        attempt->tree = query_tree_draw(&tree, &attempt->demand.space, split.leaf_rows);
+        attempt->tree = query_tree_draw(&tree, &attempt->demand.space, split->leaf_rows);
         attempt->tree_bytes = window->bytes;
     }
     return OK;
+}
+
+static enum status examine(struct attempt *attempt, const struct window *window, struct error *err)
+{
+    OWNED(split_free) struct split split = {.demand = &attempt->demand};
+    OWNED(window_free) struct window readable = {.is_laid_out = window->is_laid_out};
+    TRY(take_inputs(attempt, window, &split, &readable, err));
+    if (readable.inputs.count == 0 || split.bytes < 2 * attempt->leaf_min_bytes)
+        return OK;
+    return split_window(attempt, &readable, &split, err);
 }
 
 /* Sampling costs, so the background comes back to a window only once half the workload is new. */
@@ -214,7 +252,27 @@ static bool is_due(struct attempt *attempt, const struct window *window)
 {
     int64_t then = memo_get(attempt->layouts, window_key(attempt, window));
     double since = (double)(attempt->workload.totals.scans - then);
-    return attempt->examined == 0 && (then < 0 || since < 0 || since >= attempt->demand.weight / 2);
+    return attempt->examined == 0 &&
+           (then < 0 || since < 0 || since >= attempt->demand.weight / 2) &&
+           clock_now_ms(attempt->layouts->options->clock) >=
+               memo_get(attempt->layouts, conflict_key(attempt, window, RETRY_AT_MS));
+}
+
+/* Each conflict in a row doubles the window's wait, during which later windows have their turn. */
+static void remember(struct attempt *attempt, const struct window *window, bool has_conflicted)
+{
+    struct layouts *layouts = attempt->layouts;
+    struct key count_key = conflict_key(attempt, window, CONFLICTS_IN_A_ROW);
+    int64_t conflicts = memo_get(layouts, count_key);
+    conflicts = MAX(conflicts, 0);
+    if (has_conflicted)
+        memo_put(layouts, conflict_key(attempt, window, RETRY_AT_MS),
+                 clock_now_ms(layouts->options->clock) +
+                     (CONFLICT_WAIT_MS << MIN(conflicts, WAIT_DOUBLINGS_MAX)));
+    else
+        memo_put(layouts, window_key(attempt, window), attempt->workload.totals.scans);
+    if (has_conflicted || conflicts > 0)
+        memo_put(layouts, count_key, has_conflicted ? conflicts + 1 : 0);
 }
 
 static enum status visit_window(void *context, const struct window *window, struct error *err)
@@ -225,9 +283,9 @@ static enum status visit_window(void *context, const struct window *window, stru
     attempt->examined++;
     struct error failure;
     enum status status = examine(attempt, window, &failure);
-    if (attempt->request->background && status != ERR_CONFLICT)
-        memo_put(attempt->layouts, window_key(attempt, window), attempt->workload.totals.scans);
-    if (status == ERR_UNSUPPORTED || status == ERR_NOT_FOUND || status == ERR_CORRUPT)
+    if (attempt->request->background)
+        remember(attempt, window, status == ERR_CONFLICT);
+    if (is_unreadable(status))
         attempt->report.skipped = failure;
     else
         error_keep_first(attempt->failure.code, status, &failure, &attempt->failure);

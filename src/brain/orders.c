@@ -104,7 +104,8 @@ static bool agent_orders(const struct survey *survey, struct order *order, struc
 
 static bool decide(const struct survey *survey, struct order *order, struct arena *arena)
 {
-    return threshold_orders(survey, order, arena) || agent_orders(survey, order, arena);
+    return order->partition->rest_rounds == 0 &&
+           (threshold_orders(survey, order, arena) || agent_orders(survey, order, arena));
 }
 
 static int most_pressing_first(const void *first, const void *second)
@@ -154,6 +155,8 @@ void order_describe(const struct order *order, json_t *out)
 static const char *explain_waiting(const struct survey *survey,
                                    const struct watched_partition *partition, struct arena *arena)
 {
+    if (partition->rest_rounds > 0)
+        return "its last compaction conflicted with another writer";
     struct offer offer = ask_agent(survey, partition);
     bool was_tried = partition->is_settled[survey->properties.has_rule ? BY_THRESHOLD : BY_AGENT];
     if (!was_tried && agent_is_excluded(survey))

@@ -18,6 +18,7 @@ enum {
     PARTITIONS_MAX = 2048,
     FORGET_AFTER_ROUNDS = 120,
     ENGINE_WAIT_ROUNDS = 720,
+    REST_DOUBLINGS_MAX = 6,
 };
 
 struct scanning {
@@ -209,6 +210,7 @@ static bool end_round(struct scanning *scanning, struct watched_partition *parti
     scanning->round.bytes += partition->round.bytes;
     scanning->round.edits += partition->round.edits;
     partition->round = (struct usage){0};
+    partition->rest_rounds -= partition->rest_rounds > 0;
     return partition->scanned_revision == scanning->table->revision &&
            (partition->files.small.files >= 2 ||
             partition->activity.quiet_rounds < FORGET_AFTER_ROUNDS);
@@ -232,6 +234,13 @@ enum status survey_round(struct survey *survey, struct tables *tables, const str
         scans_since(&survey->scans_seen, query_log_table_scans(tables->queries, table->id));
     activity_end_round(&survey->activity, scanning.round);
     return OK;
+}
+
+void partition_note_outcome(struct watched_partition *partition, bool has_conflicted)
+{
+    partition->rest_rounds = (int64_t)has_conflicted
+                             << MIN(partition->conflicts, REST_DOUBLINGS_MAX);
+    partition->conflicts = has_conflicted ? partition->conflicts + 1 : 0;
 }
 
 void survey_free(struct survey *survey)

@@ -43,6 +43,8 @@ struct watched_partition {
     int64_t scanned_revision;
     struct usage round;
     bool is_settled[BY_NOBODY]; /* its last order came to nothing, and no file has changed since */
+    int64_t conflicts;          /* of its last orders, in a row */
+    int64_t rest_rounds;        /* until it may have the next */
 };
 
 /* Start one zeroed. */
@@ -62,6 +64,8 @@ struct survey {
 
 MUST_USE enum status survey_round(struct survey *survey, struct tables *tables,
                                   const struct table *table, struct error *err);
+/* Each conflict in a row doubles the wait for the partition's next order. */
+void partition_note_outcome(struct watched_partition *partition, bool has_conflicted);
 void survey_free(struct survey *survey);
 /* Whether the threshold rule, or the guard, may find a bin among them. */
 bool survey_passes_threshold(const struct survey *survey, const struct partition_files *files);

@@ -11,7 +11,6 @@
 enum {
     ROWS_MAX = 64 << 20,
     HELD_UNITS_MAX = 12, /* each takes a block or two of memory while they are merged */
-    HOLDS_MAX = 10000,   /* that one commit moves */
     HELD_LEAVES_MAX = 16,
     HOLD_MERGE_MAX = 64, /* of a hold's files, with those of other partitions */
 };
@@ -76,8 +75,19 @@ static bool consider_file(void *context, const struct scan_task *task)
     return !compactor_is_stopping(walk->compactor);
 }
 
-static void window_free(struct window *window)
+void window_add(struct window *window, struct rewrite_input *input, double weight)
 {
+    vec_push(&window->inputs, input);
+    vec_push(&window->weights, weight);
+    window->bytes += input->file.size_bytes;
+    window->rows += input->file.rows;
+    window->read_bytes += weight * (double)input->file.size_bytes;
+    window->opens += weight;
+}
+
+void window_free(struct window *window)
+{
+    vec_free(&window->weights);
     vec_free(&window->inputs);
 }
 
@@ -85,7 +95,8 @@ static enum status close_window(const struct window_walk *walk, struct window *w
                                 struct error *err)
 {
     OWNED(window_free) struct window full = *window;
-    *window = (struct window){.spec = full.spec, .is_laid_out = full.is_laid_out};
+    *window = (struct window){
+        .spec = full.spec, .is_laid_out = full.is_laid_out, .place = full.place + 1};
     return (double)full.bytes >= walk->min_bytes ? walk->visit(walk->context, &full, err) : OK;
 }
 
@@ -94,17 +105,6 @@ static bool belongs(const struct rewrite_input *input, const struct topic *holde
 {
     return input->holder == holder && data_file_is_laid_out(&input->file) == is_laid_out &&
            (holder == NULL || input->deletes.count == 0);
-}
-
-/* A unit is a file, or all the leaves of one tree. */
-static const struct rewrite_input *unit_end(const struct candidates *found,
-                                            const struct rewrite_input *first)
-{
-    const struct rewrite_input *end = first + 1;
-    while (end <= vec_last(&found->inputs) && data_file_is_laid_out(&first->file) &&
-           end->file.since_version == first->file.since_version)
-        end++;
-    return end;
 }
 
 static bool has_room(const struct window *window, const struct rewrite_input *first,
@@ -117,6 +117,19 @@ static bool has_room(const struct window *window, const struct rewrite_input *fi
         rows += input->file.rows;
     }
     return rows <= ROWS_MAX && bytes <= (first->holder ? HELD_MAX_BYTES : PLAIN_MAX_BYTES);
+}
+
+/* A unit is a file, or as many leaves of one tree as a window may have. A rollback gives the leaves
+ * of many trees one version, but each tree keeps its sequence number. */
+static const struct rewrite_input *unit_end(const struct candidates *found,
+                                            const struct rewrite_input *first)
+{
+    const struct rewrite_input *end = first + 1;
+    while (end <= vec_last(&found->inputs) && data_file_is_laid_out(&first->file) &&
+           end->file.sequence == first->file.sequence && end - first < BIN_FILES_MAX &&
+           has_room(&(struct window){0}, first, end + 1))
+        end++;
+    return end;
 }
 
 static enum status visit_kind(struct walking *walking, const struct topic *holder, bool is_laid_out,
@@ -134,19 +147,14 @@ static enum status visit_kind(struct walking *walking, const struct topic *holde
         if (input >= end) {
             end = unit_end(found, input);
             holds += input->holds;
-            if (++units > (holder ? HELD_UNITS_MAX : BIN_FILES_MAX) || holds > HOLDS_MAX ||
+            if (++units > (holder ? HELD_UNITS_MAX : BIN_FILES_MAX) || holds > MOVED_HOLDS_MAX ||
                 !has_room(&window, input, end)) {
                 TRY(close_window(walking->walk, &window, err));
                 units = 1;
                 holds = input->holds;
             }
         }
-        double weight = walking->weights.items[input - found->inputs.items];
-        vec_push(&window.inputs, input);
-        window.bytes += input->file.size_bytes;
-        window.rows += input->file.rows;
-        window.read_bytes += weight * (double)input->file.size_bytes;
-        window.opens += weight;
+        window_add(&window, input, walking->weights.items[input - found->inputs.items]);
     }
     return close_window(walking->walk, &window, err);
 }

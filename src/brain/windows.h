@@ -1,7 +1,7 @@
 /* Cuts a table into windows: runs of one partition's files that are laid out together.
  *
  * 1. Files that are laid out already are kept apart from fresh ones, and the leaves of one tree
- * stay in one window.
+ *    stay in one window if they fit.
  * 2. Held files go only with those of the same topic. They come oldest first, so their window is
  *    one of offsets.
  */
@@ -12,13 +12,18 @@
 
 struct window {
     VEC(struct rewrite_input *) inputs;
+    VEC(double) weights; /* of the queries that read each of those */
     const struct partition_spec *spec;
     bool is_laid_out;
+    size_t place; /* among the partition's windows of its kind */
     int64_t bytes;
     int64_t rows;
     double read_bytes; /* by the workload, as the files are */
     double opens;      /* likewise */
 };
+
+void window_add(struct window *window, struct rewrite_input *input, double weight);
+void window_free(struct window *window);
 
 typedef enum status window_visit(void *context, const struct window *window, struct error *err);
 

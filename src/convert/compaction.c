@@ -142,7 +142,7 @@ static enum status leave_unreadable(struct pass *pass, const struct rewrite *rew
         enum status status = rewrite_check_input(rewrite, bin->items[i], err);
         if (status == OK)
             continue;
-        if (status != ERR_UNSUPPORTED && status != ERR_NOT_FOUND && status != ERR_CORRUPT)
+        if (!is_unreadable(status))
             return status;
         pass->report.skipped = *err;
         vec_remove(bin, i, 1);

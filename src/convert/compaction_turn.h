@@ -3,6 +3,16 @@
 
 #include "convert/rewrite.h"
 
+enum {
+    MOVED_HOLDS_MAX = 10000 /* in one commit; each takes about 4 KiB of memory meanwhile */
+};
+
+/* Whether a failure is the file's own, so that a rewrite goes on without that file. */
+static inline bool is_unreadable(enum status status)
+{
+    return status == ERR_UNSUPPORTED || status == ERR_NOT_FOUND || status == ERR_CORRUPT;
+}
+
 /* Hold it while choosing files and rewriting them. */
 pthread_mutex_t *compactor_lock(struct compactor *compactor);
 /* An empty rewrite, which ends when the server stops, and in the background gives way to engines.

@@ -6,8 +6,8 @@
  * 3. One block of each input is in memory at a time, and one of each output.
  */
 #include "convert/block_index.h"
+#include "convert/compaction_turn.h"
 #include "convert/rebuild.h"
-#include "convert/rewrite.h"
 #include "convert/spread.h"
 
 #include <stdio.h>
@@ -15,7 +15,6 @@
 #define INPUTS_MAX_BYTES (256 * MIB)
 
 enum {
-    HOLDS_MAX = 100000, /* that one commit moves */
     CELL_BYTES = 12,
     COLUMN_BYTES = 2048,
 };
@@ -91,7 +90,7 @@ static enum status open_sources(struct merge *merge, struct error *err)
     size_t holds = 0;
     vec_each(input, &rewrite->inputs) {
         if (merge->sources.count >= 2 && rewrite->parts.count == 0 &&
-            (bytes > INPUTS_MAX_BYTES || holds > HOLDS_MAX))
+            (bytes > INPUTS_MAX_BYTES || holds > MOVED_HOLDS_MAX))
             break;
         vec_push(&merge->sources, (struct source){*input, .routes = (*input)->routes});
         struct source *source = vec_last(&merge->sources);

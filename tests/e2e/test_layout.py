@@ -11,7 +11,7 @@ from pyiceberg.expressions import And, EqualTo, GreaterThanOrEqual, IsNull, Less
 
 import every_type
 import odd_records
-from engine_tools import commit_deletes, with_ids
+from engine_tools import commit_deletes, describe_file, with_ids
 from harness import Server, problem_of, wait_until
 from sql_tools import live_files, objects_of, results
 from table_tools import convert, duckdb_rows, load, plain_duckdb, read_files, send_records
@@ -242,6 +242,16 @@ def test_rows_that_delete_files_name_stay_deleted(lake):
     assert relayouts_in_a_round(lake, "thinned") == 1
     assert lake.sql(everything) == rows and len(rows) < 7000
     assert table.refresh().current_snapshot().summary["total-delete-files"] == "0"
+
+
+def test_a_file_that_cannot_be_read_is_left_out_of_its_window(lake):
+    table = create(lake, "mixed")
+    file = describe_file(table, with_ids({"n": ["not a number"]}, [1]), ())
+    with table.transaction() as change, change.update_snapshot().fast_append() as append:
+        append.append_data_file(file)
+    report = optimize(lake, "mixed", workload=ranges("due", 1000))
+    assert (report["action"], report["files_removed"]) == ("relayout", 1)
+    assert file.file_path in report["warning"] and file.file_path in live_files(lake, "mixed")
 
 
 WORKLOAD = """\ufeff-- Saved from a notebook; it's long.\r

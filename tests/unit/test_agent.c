@@ -167,6 +167,21 @@ static void the_budget_saves_a_minute_at_most(void **state)
     assert_false(budget_is_spent(&budget));
 }
 
+static void work_that_can_wait_leaves_the_guard_its_half(void **state)
+{
+    (void)state;
+    struct budget budget = budget_of(10, 1000, 0);
+    budget_spend_spare(&budget, 51000, 0);
+    assert_false(budget_is_ample(&budget) || budget_is_spent(&budget));
+    budget_spend(&budget, 2900, 0);
+    assert_false(budget_is_spent(&budget));
+    /* All that was spent past the upper half is still paid for, at 100 ms a second. */
+    budget_accrue(&budget, 508 * SECOND_MS);
+    assert_false(budget_is_ample(&budget));
+    budget_accrue(&budget, 510 * SECOND_MS);
+    assert_true(budget_is_ample(&budget));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +192,7 @@ int main(void)
         cmocka_unit_test(it_weighs_scans_against_bytes),
         cmocka_unit_test(it_spares_a_long_history_and_other_writers),
         cmocka_unit_test(the_budget_saves_a_minute_at_most),
+        cmocka_unit_test(work_that_can_wait_leaves_the_guard_its_half),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

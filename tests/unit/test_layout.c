@@ -1,5 +1,7 @@
 /* Layout of a topic's table, whatever fails, and the log of queries that it goes by. */
 #include "brain/layout.h"
+#include "brain/windows.h"
+#include "convert/compaction_turn.h"
 #include "ledger.h"
 #include "stream/hold.h"
 #include "table/edit.h"
@@ -11,7 +13,8 @@
 #define CHEAP "{'type':'lt','term':'price','value':30}"
 
 enum {
-    PARTITIONS = 2
+    PARTITIONS = 2,
+    GUARDED_FILES = 32, /* as many as make the guard act */
 };
 
 static struct table table_of(struct rig *rig)
@@ -118,6 +121,112 @@ static void many_files_make_several_windows(void **state)
     assert_int_equal(first_hold(rig).file_count, 2);
 }
 
+static void declare_cheap(struct rig *rig)
+{
+    json_auto_t *filters = json_of("[" CHEAP "]");
+    assert_ok(query_log_declare(rig->lake.tables->queries, table_of(rig).id, filters, &err));
+}
+
+/* As a clock, it makes each rewrite conflict: an engine's load holds it back, for 1 ms more. */
+static int64_t load_during_a_rewrite(const struct clock *clock)
+{
+    struct rig *rig = CONTAINER_OF(clock, struct rig, clock);
+    pthread_mutex_t *lock = compactor_lock(rig->lake.compactor);
+    if (pthread_mutex_trylock(lock) == 0)
+        pthread_mutex_unlock(lock);
+    else
+        engine_watch_note(compactor_engines(rig->lake.compactor), table_of(rig).id,
+                          rig->now_ms - 5 * MINUTE_MS + 1);
+    return rig->now_ms;
+}
+
+/* Returns how many decisions it made. */
+static size_t round_after(struct rig *rig, int64_t ms)
+{
+    rig->now_ms += ms;
+    json_auto_t *decisions = json_array();
+    assert_ok(brain_run_table(rig->lake.brain, table_of(rig).id, decisions, &err));
+    return json_array_size(decisions);
+}
+
+static void a_window_that_conflicts_waits_and_lets_others_pass(void **state)
+{
+    struct rig *rig = *state;
+    fill(rig, 14, 100);
+    declare_cheap(rig);
+    struct clock plain = rig->clock;
+    rig->clock.now_ms = load_during_a_rewrite;
+    assert_int_equal(round_after(rig, 0) + round_after(rig, 2 * MINUTE_MS), 0);
+    rig->clock = plain;
+    assert_int_equal(round_after(rig, 3 * MINUTE_MS), 1);
+    assert_int_equal(table_of(rig).files, 12 + 2);
+    assert_int_equal(round_after(rig, MINUTE_MS), 1);
+    assert_int_equal(expect_whole(rig), 4);
+}
+
+static void the_guard_backs_off_from_conflicts_too(void **state)
+{
+    struct rig *rig = *state;
+    fill(rig, GUARDED_FILES, 1);
+    struct clock plain = rig->clock;
+    rig->clock.now_ms = load_during_a_rewrite;
+    for (int round = 1; round < 16; round++)
+        assert_int_equal(round_after(rig, BRAIN_ROUND_MS), (round & (round - 1)) == 0);
+    rig->clock = plain;
+    assert_int_equal(round_after(rig, BRAIN_ROUND_MS), 1);
+    assert_int_equal(table_of(rig).files, 1);
+}
+
+static void a_table_that_engines_keep_loading_is_laid_out_with_its_compaction(void **state)
+{
+    struct rig *rig = *state;
+    fill(rig, GUARDED_FILES, 5);
+    rig->options.brain.io_bytes_per_second = table_of(rig).size_bytes / 60;
+    rig_restart(rig);
+    declare_cheap(rig);
+    for (int minutes = 0; minutes <= 60; minutes += 4) {
+        assert_int_equal(table_of(rig).files, GUARDED_FILES);
+        compactor_note_engine(rig->lake.compactor, table_of(rig).id);
+        assert_ok(brain_run(rig->lake.brain, &err));
+        rig->now_ms += 4 * MINUTE_MS;
+    }
+    assert_int_equal(expect_whole(rig), 2);
+}
+
+static enum status count_window(void *count, const struct window *window, struct error *err)
+{
+    (void)err;
+    assert_int_equal(window->inputs.count, 2);
+    ++*(size_t *)count;
+    return OK;
+}
+
+static void leaves_of_one_commit_that_are_too_large_make_several_windows(void **state)
+{
+    struct rig *rig = *state;
+    struct lake *lake = &rig->lake;
+    assert_ok(rig_create_table(rig, "t", "[]", &err));
+    struct table table = table_of(rig);
+    OWNED(arena_free) struct arena arena = {0};
+    struct data_file leaves[6];
+    for (int i = 0; i < (int)COUNT_OF(leaves); i++) {
+        struct view folder = rig_file_path(&table, i, &arena);
+        const char *path = arena_printf(&arena, "%.*s/laid-.parquet", VIEW_ARGS(folder));
+        leaves[i] = (struct data_file){.path = view_text(path), .rows = 1, .size_bytes = 400 * MIB};
+    }
+    OWNED(batch_free) struct meta_batch batch = {.meta = lake->meta};
+    struct table_change change = {"append", table.version, {leaves, COUNT_OF(leaves)}};
+    assert_ok(table_get(&batch, table.id, &table, &err));
+    assert_ok(table_stage_change(&batch, &table, &change, rig->now_ms, &err));
+    assert_ok(batch_commit(&batch, &err));
+    size_t windows = 0;
+    struct demand demand = {0};
+    struct window_walk walk = {lake->compactor, lake->meta,     lake->streams, &table,
+                               &demand,         .min_bytes = 1, count_window,  &windows};
+    assert_ok(windows_walk(&walk, &err));
+    assert_int_equal(windows, 3);
+}
+
 /* Expires the older snapshots, and frees what only they had. */
 static enum status lay_out_and_expire(struct rig *rig, struct error *err)
 {
@@ -197,6 +306,21 @@ static void the_log_stays_a_fair_sample_and_decays(void **state)
     assert_true(weight_of(rig, "eq") == 0);
 }
 
+static void queries_are_saved_while_the_background_is_off(void **state)
+{
+    struct rig *rig = *state;
+    rig->options.brain.only_on_request = true;
+    rig_restart(rig);
+    fill(rig, 1, 1);
+    for (int minute = 0; minute < 2; minute++) {
+        record(rig, "price", minute, 1);
+        rig->now_ms += MINUTE_MS;
+        assert_ok(brain_run(rig->lake.brain, &err));
+    }
+    rig_restart(rig);
+    assert_true(weight_of(rig, "price") > 1.9);
+}
+
 static void forgetting_leaves_no_literal(void **state)
 {
     struct rig *rig = *state;
@@ -219,6 +343,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(leaves_of_several_blocks_are_merged_with_no_cache),
         RIG_TEST(many_files_make_several_windows),
+        RIG_TEST(a_window_that_conflicts_waits_and_lets_others_pass),
+        RIG_TEST(the_guard_backs_off_from_conflicts_too),
+        RIG_TEST(a_table_that_engines_keep_loading_is_laid_out_with_its_compaction),
+        RIG_TEST(leaves_of_one_commit_that_are_too_large_make_several_windows),
+        RIG_TEST(queries_are_saved_while_the_background_is_off),
         RIG_TEST(the_log_stays_a_fair_sample_and_decays),
         RIG_TEST(forgetting_leaves_no_literal),
         cmocka_unit_test(a_fault_at_each_operation_leaves_the_old_files_or_the_new),
