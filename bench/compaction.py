@@ -24,7 +24,7 @@ from report import describe_machine, judge
 BLOCK_BYTES = 2**20
 WATCHING_ROUNDS = 24  # before the agent acts on a new table
 COST_PERCENTS = (600, 250, 100, 40)
-REWRITES = (1.6, 2.5)  # of each row; a threshold is tuned for each of these
+REWRITES = (1.6, 2.5, 3.5)  # of each row; a threshold is tuned for each of these
 SETTINGS = {
     "brain.enable": "false",
     "brain.cpu.percent": "100",
@@ -39,8 +39,8 @@ Method
 - "MB moved" is what compaction read and wrote, for commits that conflicted too.
 - Utilisation is the whole table's, in blocks of 1 MiB, as each round's queries found it.
 - Thresholds are tuned with hindsight, for each seed, over 2 to 32 files and a growth of 1 to 8.
-- "At equal bytes" interpolates between the agent's runs, in the logarithm of the bytes. A run that
-  moved more than another and opened no fewer files is left out. The last stands for any beyond."""
+- "At equal bytes" interpolates between the agent's runs, in the logarithm of the bytes. The last
+  stands for any beyond."""
 
 
 class Policy(NamedTuple):
@@ -220,10 +220,7 @@ class Run:
 
 def agent_at(agents: list[Outcome], moved_bytes: float) -> list[float] | None:
     """Its figures for that many bytes, or None if every run moved more."""
-    runs: list[Outcome] = []
-    for run in sorted(agents, key=lambda run: run.moved_bytes):
-        if not runs or run.opened_files < runs[-1].opened_files:
-            runs.append(run)
+    runs = sorted(agents, key=lambda run: run.moved_bytes)
     for low, high in pairwise(runs):
         if 0 < low.moved_bytes <= moved_bytes < high.moved_bytes:
             share = math.log(moved_bytes / low.moved_bytes, high.moved_bytes / low.moved_bytes)
@@ -287,7 +284,7 @@ def calibrate(server: Server, session: Session) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102], help="of the workloads")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202], help="of the workloads")
     parser.add_argument("--rounds", type=int, default=90, help="of each workload (%(default)s)")
     parser.add_argument(
         "--calibrate", action="store_true", help="measure the simulator's costs instead"

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean, geometric_mean, median, quantiles
 from typing import Any
@@ -20,6 +21,7 @@ import requests
 import lineitem
 import measures
 from brokers import as_broker, run_streamlake
+from compaction import Session, open_session
 from harness import BINARY, ROOT, Server
 from lineitem import Query
 from tpch import GENERATOR
@@ -39,12 +41,14 @@ PLACES = {
     "l_discount": "l_discount / 0.11",
 }
 Z_BITS = 8
-ROOMY = "set memory_limit = '4GB'"  # so that loading a partitioned table does not spill
+ROOMY = "set memory_limit = '8GB'"  # so that loading a partitioned table does not spill
+DAILY_LOADS = 4
 METHOD = """\
 How it is measured
 - The tree is learnt from 240 recorded queries. Those that are timed have another seed.
 - Each query has the lineitem predicates and columns of its TPC-H query, and no join.
 - Each layout gets one `streamlake sql` session, in which DuckDB keeps what it has fetched.
+- Each query goes to all the layouts, in a random order, before the next one starts.
 - Bytes are those of the files that a plan names. "By bounds" is what Spark or PyIceberg would open.
 - Z-order has as many files as the tree, and the columns that suit the recorded queries best."""
 
@@ -122,9 +126,19 @@ def lay_out(server: Server, source: str, leaf_bytes: int) -> None:
     )
 
 
+def load_daily(server: Server, source: str) -> None:
+    """A statement sorts all its rows, and then one thread writes the files. So two run at a time,
+    each for a span of days. Every day is still one file, with its rows in the source's order."""
+    objects(server, [f"create table daily partitioned by (l_shipdate) as from {source} limit 0"])
+    span = f"floor({PLACES['l_shipdate']} * {DAILY_LOADS})"
+    inserts = [f"insert into daily from {source} where {span} = {n}" for n in range(DAILY_LOADS)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda insert: objects(server, [ROOMY, insert]), inserts))
+
+
 def load_baselines(server: Server, db: duckdb.DuckDBPyConnection, source: str) -> None:
     objects(server, [ROOMY, f"create table plain as from {source}"])
-    objects(server, [ROOMY, f"create table daily partitioned by (l_shipdate) as from {source}"])
+    load_daily(server, source)
     files = server.admin("GET", "tables/default/tree")["files"]
     columns = best_z_order(db, files)
     print(f"Z-order is by {', '.join(columns)}.")
@@ -132,12 +146,31 @@ def load_baselines(server: Server, db: duckdb.DuckDBPyConnection, source: str) -
     objects(server, [ROOMY, f"create table zorder partitioned by (tile) as {tiled}"])
 
 
-def run_queries(server: Server, table: str, queries: list[Query]) -> tuple[list[float], list[Any]]:
-    """The seconds that each takes, and all their rows."""
-    clock = "select epoch_us(now()) as clock"
-    rows = objects(server, [clock] + [f"{query.sql(table)}; {clock}" for query in queries])
-    times = [row["clock"] / 1e6 for row in rows if "clock" in row]
-    return [b - a for a, b in pairwise(times)], [row for row in rows if "clock" not in row]
+def run_query(session: Session, sql: str) -> tuple[float, list[Any]]:
+    """The milliseconds that it takes, and its rows."""
+    session.send(f"{sql}; select true as done")
+    rows = []
+    while "done" not in (reply := session.receive())[1]:
+        rows.append(reply[1])
+    return reply[0], rows
+
+
+def time_queries(server: Server, queries: list[Query]) -> dict[str, list[float]]:
+    """Each layout's milliseconds for each query, once the answers are seen to be equal."""
+    rng = random.Random(4)
+    times: dict[str, list[float]] = {table: [] for table in TITLES}
+    with ExitStack() as stack:
+        sessions = {table: stack.enter_context(open_session(server)) for table in TITLES}
+        for session in sessions.values():
+            session.run("select 1")
+        for query in queries:
+            answers = {}
+            for table in rng.sample(list(TITLES), len(TITLES)):
+                ms, answers[table] = run_query(sessions[table], query.sql(table))
+                times[table].append(ms)
+            for table, rows in answers.items():
+                measures.expect(f"{table}'s answer to {query.number}", rows, answers["plain"])
+    return times
 
 
 def bytes_read(server: Server, table: str, queries: list[Query], by_bounds: bool) -> list[float]:
@@ -153,10 +186,7 @@ def compare_layouts(server: Server, rounds: int) -> None:
         pairs = list(zip(queries, figures, strict=True))
         return [fmean(figure for query, figure in pairs if query.number == n) for n in numbers]
 
-    timed = {table: run_queries(server, table, queries) for table in TITLES}
-    for table, (_, rows) in timed.items():
-        measures.expect(f"the answers of {table}", rows, timed["plain"][1])
-    ms = {table: [1000 * s for s in by_number(times)] for table, (times, _) in timed.items()}
+    ms = {table: by_number(times) for table, times in time_queries(server, queries).items()}
     read = {table: by_number(bytes_read(server, table, queries, False)) for table in TITLES}
     bounded = {table: fmean(bytes_read(server, table, queries, True)) for table in TITLES}
 
@@ -174,11 +204,13 @@ def compare_layouts(server: Server, rounds: int) -> None:
     print("Every answer was equal.\n")
     for table, bar in {"plain": 2, "daily": 1.5, "zorder": None}.items():
         share = fmean(read["tree"]) / fmean(read[table])
+        by_bounds = bounded["tree"] / bounded[table]
         speed = geometric_mean(ms[table]) / geometric_mean(ms["tree"])
         print(
-            f"Against {TITLES[table]:<8} {share:.2f}x the bytes (bar: under 1x, "
-            f"{verdict(share < 1)}; by bounds alone {bounded['tree'] / bounded[table]:.2f}x), "
-            f"{speed:.2f}x as fast" + (f" (bar: {bar}x, {verdict(speed >= bar)})" if bar else "")
+            f"Against {TITLES[table]}\n"
+            f"  {share:.2f}x the bytes (bar: under 1x, {verdict(share < 1)})\n"
+            f"  {by_bounds:.2f}x by bounds alone (bar: under 1x, {verdict(by_bounds < 1)})\n"
+            f"  {speed:.2f}x as fast" + (f" (bar: {bar}x, {verdict(speed >= bar)})" if bar else "")
         )
 
 
