@@ -13,8 +13,8 @@ find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
 find_package(Snappy REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(MODULES adbc-driver-manager expat jansson libcrypto libcurl libedit libisal liblz4 libmicrohttpd
-    libpq libssl libuv libxxhash libzstd rdkafka simdjson zlib)
+set(MODULES adbc-driver-manager expat fuse3 jansson libcrypto libcurl libedit libisal liblz4
+    libmicrohttpd libpq libssl libuv libxxhash libzstd rdkafka simdjson zlib)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET ${MODULES})
 pkg_check_modules(PROTOBUF REQUIRED protobuf)
 find_library(ICONV iconv REQUIRED)

@@ -32,3 +32,4 @@ dependencies:
   - duckdb-extension-httpfs=1.5.1
   - libadbc-driver-manager=1.10
   - librdkafka=2.14
+  - libfuse3=3.18
