@@ -63,11 +63,27 @@ enum status binding_get(struct meta_batch *batch, const struct topic *topic, str
     return table_get(batch, decode(&value).table, out, err);
 }
 
-bool binding_is(struct meta *meta, const struct topic *topic, struct uuid table)
+enum status binding_is(struct meta *meta, const struct topic *topic, struct uuid table, bool *out,
+                       struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
-    return meta_get(meta, binding_key(topic), &value, &(struct error){0}) == OK &&
-           view_starts_with(buf_view(&value), MAP_KEY(table));
+    enum status status = meta_get(meta, binding_key(topic), &value, err);
+    *out = status == OK && view_starts_with(buf_view(&value), MAP_KEY(table));
+    return status == ERR_NOT_FOUND ? OK : status;
+}
+
+enum status binding_list_topics(struct meta *meta, struct streams *streams, struct uuid table,
+                                struct topics *out, struct error *err)
+{
+    OWNED(topics_release) struct topics all = {0};
+    topics_list(streams, &all);
+    vec_each(topic, &all) {
+        bool is_bound;
+        TRY(binding_is(meta, *topic, table, &is_bound, err));
+        if (is_bound)
+            vec_push(out, topic_retain(*topic));
+    }
+    return OK;
 }
 
 static enum status stage_new_table(struct table_edit *edit, struct topic *topic, struct error *err)

@@ -46,37 +46,32 @@ static bool note_hold(void *context, const struct hold *hold)
     return true;
 }
 
-static enum status note_holds(struct meta *meta, struct uuid table, struct holder_search *search,
-                              struct error *err)
+static void holder_search_free(struct holder_search *search)
 {
-    if (!binding_is(meta, search->topic, table))
-        return OK;
-    for (int32_t i = 0; i < topic_partitions(search->topic); i++)
-        TRY(stream_scan_holds(topic_stream(search->topic, i), note_hold, search, err));
-    return OK;
+    map_free(&search->inputs);
 }
 
 enum status candidates_find_holders(struct candidates *found, struct meta *meta,
                                     struct streams *streams, struct uuid table, struct error *err)
 {
-    struct holder_search search = {0};
+    OWNED(holder_search_free) struct holder_search search = {0};
     vec_each(input, &found->inputs) {
         struct named_blob named;
         struct view name = location_object(input->file.path);
-        /* A file that cannot be found is reported when its bin is checked. */
-        if (name.data != NULL && name_get(meta, name, &named, err) == OK) {
-            input->blob = named.blob;
-            map_put(&search.inputs, MAP_KEY(input->blob), input);
-        }
+        enum status status = name.data ? name_get(meta, name, &named, err) : ERR_NOT_FOUND;
+        if (status == ERR_NOT_FOUND)
+            continue; /* it is reported when its bin is checked */
+        TRY(status);
+        input->blob = named.blob;
+        map_put(&search.inputs, MAP_KEY(input->blob), input);
     }
-    topics_list(streams, &found->topics);
-    enum status status = OK;
-    for (size_t i = 0; i < found->topics.count && status == OK; i++) {
-        search.topic = found->topics.items[i];
-        status = note_holds(meta, table, &search, err);
+    TRY(binding_list_topics(meta, streams, table, &found->topics, err));
+    vec_each(topic, &found->topics) {
+        search.topic = *topic;
+        for (int32_t i = 0; i < topic_partitions(*topic); i++)
+            TRY(stream_scan_holds(topic_stream(*topic, i), note_hold, &search, err));
     }
-    map_free(&search.inputs);
-    return status;
+    return OK;
 }
 
 void candidates_free(struct candidates *found)

@@ -15,7 +15,7 @@ struct candidates {
     bool has_deletes;
     struct map deletes; /* their copies, by path */
     struct arena arena;
-    struct topics topics;
+    struct topics topics; /* that are bound to the table */
 };
 
 /* Copies the task's files, without their statistics. */

@@ -213,20 +213,32 @@ void converter_stop(struct converter *converter)
     free(converter);
 }
 
-struct topic *converter_topic_of(struct converter *converter, const struct table *table)
+enum status converter_find_topic(struct converter *converter, const struct table *table,
+                                 struct topic **out, struct error *err)
 {
     OWNED(topics_release) struct topics topics = {0};
     topics_list(converter->streams, &topics);
-    vec_each(topic, &topics)
-        if (topic_options(*topic).table_enable &&
-            binding_is(converter->options.meta, *topic, table->id))
-            return topic_retain(*topic);
-    return NULL;
+    *out = NULL;
+    vec_each(topic, &topics) {
+        bool is_bound = false;
+        if (*out == NULL && topic_options(*topic).table_enable)
+            TRY(binding_is(converter->options.meta, *topic, table->id, &is_bound, err));
+        if (is_bound)
+            *out = topic_retain(*topic);
+    }
+    return OK;
+}
+
+struct topic *converter_topic_of(struct converter *converter, const struct table *table)
+{
+    struct topic *topic;
+    return converter_find_topic(converter, table, &topic, &(struct error){0}) == OK ? topic : NULL;
 }
 
 enum status converter_review(void *converter, struct table_edit *edit, struct error *err)
 {
-    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, &edit->table);
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(converter_find_topic(converter, &edit->table, &topic, err));
     return topic ? binding_review(edit, err) : OK;
 }
 
@@ -322,7 +334,8 @@ enum status converter_load_table(struct converter *converter, const struct table
         err->code != ERR_EXISTS)
         return err->code;
     TRY(table_find(meta, name, out, err));
-    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, out);
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(converter_find_topic(converter, out, &topic, err));
     enum sync_on_read sync = topic ? topic_options(topic).table_sync_on_read : SYNC_OFF;
     if (sync == SYNC_OFF)
         return OK;
@@ -381,7 +394,8 @@ enum status converter_warnings(struct converter *converter, const struct table *
                                json_t *warnings, struct error *err)
 {
     struct meta *meta = converter->options.meta;
-    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, table);
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(converter_find_topic(converter, table, &topic, err));
     bool was_inferred;
     TRY(meta_has_prefix(meta, key_of_uuid(KEY_SOURCES, table->id), &was_inferred, err));
     if (topic == NULL && !was_inferred)
@@ -403,6 +417,7 @@ enum status converter_retype(struct converter *converter, const struct table *ta
                              const char *column, const char *type, json_t *report,
                              struct error *err)
 {
-    OWNED(topic_release) struct topic *topic = converter_topic_of(converter, table);
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(converter_find_topic(converter, table, &topic, err));
     return retype_as_asked(&converter->options, table, topic, column, type, report, err);
 }

@@ -57,7 +57,7 @@ static bool note_holder(void *context, const struct hold *hold)
 
 static enum status find_holders(struct removal *removal, struct error *err)
 {
-    erasure_list_topics(removal->eraser, removal->table.id, &removal->topics);
+    TRY(erasure_list_topics(removal->eraser, removal->table.id, &removal->topics, err));
     vec_each(topic, &removal->topics) {
         removal->scanning = *topic;
         for (int32_t i = 0; i < topic_partitions(*topic); i++)
@@ -141,7 +141,9 @@ struct swap {
     struct removal *removal;
     struct history history;
     struct delete_set deletes;
-    struct map affected; /* the position delete files that may name a thinned file, by path */
+    struct map affected;   /* the position delete files that may name a thinned file, by path */
+    struct map successors; /* of the thinned files' blobs, as holds_swap takes them */
+    VEC(struct uuid) pinned;
     json_t *reply;
 
     struct deleted_rows rows; /* of one delete file, as they will be */
@@ -154,6 +156,8 @@ static void swap_free(struct swap *swap)
     history_free(&swap->history);
     delete_set_free(&swap->deletes);
     map_free(&swap->affected);
+    map_free(&swap->successors);
+    vec_free(&swap->pinned);
     json_decref(swap->reply);
     vec_free(&swap->rows);
     map_free(&swap->targets);
@@ -192,20 +196,35 @@ static enum status stage_in_table(struct swap *swap, const struct thinned *thinn
 static enum status stage_file(struct swap *swap, const struct thinned *thinned, struct error *err)
 {
     struct meta_batch *batch = &swap->history.objects.batch;
-    bool stays = thinned->blob != NULL;
-    struct uuid blob = stays ? blob_stage(thinned->blob, batch) : (struct uuid){0};
-    /* For the moment, so that it goes if neither the table nor a stream wants it any more. */
-    if (stays)
-        TRY(blob_retain(batch, blob, err));
+    struct uuid *blob = arena_alloc(&swap->history.arena, sizeof *blob);
+    map_put(&swap->successors, MAP_KEY(thinned->old_blob), blob);
+    if (thinned->blob != NULL) {
+        *blob = blob_stage(thinned->blob, batch);
+        /* For the moment, so that it goes if neither the table nor a stream wants it any more. */
+        TRY(blob_retain(batch, *blob, err));
+        vec_push(&swap->pinned, *blob);
+    }
     const struct history_file *known = map_get(&swap->history.by_path, thinned->path);
-    if (known != NULL)
-        TRY(stage_in_table(swap, thinned, &known->file, blob, err));
-    struct topic *holder = map_get(&swap->removal->holders, MAP_KEY(thinned->old_blob));
-    OWNED(map_free) struct map old = {0};
-    map_put(&old, MAP_KEY(thinned->old_blob), swap);
-    for (int32_t i = 0; holder != NULL && i < topic_partitions(holder); i++)
-        TRY(holds_move_to_many(topic_stream(holder, i), batch, &old, &blob, stays, err));
-    return stays ? blob_release(batch, blob, err) : OK;
+    return known ? stage_in_table(swap, thinned, &known->file, *blob, err) : OK;
+}
+
+static enum status stage_files(struct swap *swap, struct error *err)
+{
+    struct meta_batch *batch = &swap->history.objects.batch;
+    for (struct map_walk walk = {0}; map_next(&swap->removal->by_path, &walk);)
+        TRY(stage_file(swap, walk.value, err));
+    OWNED(map_free) struct map held = {0};
+    vec_each(topic, &swap->removal->topics) {
+        map_free(&held);
+        for (struct map_walk walk = {0}; map_next(&swap->successors, &walk);)
+            if (map_get(&swap->removal->holders, walk.key) == *topic)
+                map_put(&held, walk.key, walk.value);
+        for (int32_t i = 0; held.count > 0 && i < topic_partitions(*topic); i++)
+            TRY(holds_swap(topic_stream(*topic, i), batch, &held, err));
+    }
+    vec_each(blob, &swap->pinned)
+        TRY(blob_release(batch, *blob, err));
+    return OK;
 }
 
 static void move_position(void *context, struct view path, uint64_t row)
@@ -267,8 +286,7 @@ static enum status commit_once(struct removal *removal, json_t **out, struct err
         if ((*known)->file.content == CONTENT_POSITION_DELETES)
             delete_set_add(&swap.deletes, spec, &(*known)->file);
     }
-    for (struct map_walk walk = {0}; map_next(&removal->by_path, &walk);)
-        TRY(stage_file(&swap, walk.value, err));
+    TRY(stage_files(&swap, err));
     for (struct map_walk walk = {0}; map_next(&swap.affected, &walk);)
         TRY(stage_deletes(&swap, walk.value, err));
     TRY(history_stage(history, json_object_get(swap.reply, "shared"), err));

@@ -27,7 +27,8 @@ struct eraser {
 /* In erasure_search.c. */
 
 /* Those that are or were converted into it, whether or not that is on now. */
-void erasure_list_topics(const struct eraser *eraser, struct uuid table, struct topics *out);
+MUST_USE enum status erasure_list_topics(const struct eraser *eraser, struct uuid table,
+                                         struct topics *out, struct error *err);
 /* Every data file of every snapshot, and every file that the topics hold, as a plan. */
 MUST_USE enum status erasure_list_files(const struct eraser *eraser, struct uuid table,
                                         json_t **out, struct error *err);

@@ -180,7 +180,7 @@ enum status erasure_purge(const struct eraser *eraser, struct uuid table, int64_
         status = purge_table(eraser, table, unreached, err);
     TRY(status);
     OWNED(topics_release) struct topics topics = {0};
-    erasure_list_topics(eraser, table, &topics);
+    TRY(erasure_list_topics(eraser, table, &topics, err));
     for (size_t i = 0; i < MAX(topics.count, 1); i++)
         note(unreached, "freed parts of the log",
              streams_purge(eraser->streams, topics.count ? topics.items[i] : NULL,

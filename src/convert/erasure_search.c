@@ -9,6 +9,7 @@
 #include "stream/hold.h"
 #include "table/history.h"
 #include "table/keys.h"
+#include "table/scan.h"
 
 #define PAGE_BYTES (16 * MIB)
 
@@ -17,22 +18,20 @@ enum {
     UNKNOWN_FIELD_ID = 2000000000, /* and up */
 };
 
-void erasure_list_topics(const struct eraser *eraser, struct uuid table, struct topics *out)
+enum status erasure_list_topics(const struct eraser *eraser, struct uuid table, struct topics *out,
+                                struct error *err)
 {
-    OWNED(topics_release) struct topics all = {0};
-    topics_list(eraser->streams, &all);
-    vec_each(topic, &all)
-        if (binding_is(eraser->options->meta, *topic, table))
-            vec_push(out, topic_retain(*topic));
+    return binding_list_topics(eraser->options->meta, eraser->streams, table, out, err);
 }
 
 struct catalogue {
     const struct eraser *eraser;
     struct history history;
     struct schema schema;
-    struct map held;        /* the blobs that no file of the table has been seen to be */
-    struct map known_names; /* each id and name that a schema of the table has had */
-    struct map schema_ids;  /* by text */
+    struct map held;       /* the blobs that no file of the table has been seen to be */
+    struct map entries;    /* of the table's files in the plan, by path */
+    struct map deletes;    /* the numbers of the delete files there, likewise */
+    struct map schema_ids; /* by text */
     json_t *plan;
 };
 
@@ -41,7 +40,8 @@ static void catalogue_free(struct catalogue *catalogue)
     history_free(&catalogue->history);
     schema_free(&catalogue->schema);
     map_free(&catalogue->held);
-    map_free(&catalogue->known_names);
+    map_free(&catalogue->entries);
+    map_free(&catalogue->deletes);
     map_free(&catalogue->schema_ids);
     json_decref(catalogue->plan);
 }
@@ -56,7 +56,7 @@ static bool note_hold(void *held, const struct hold *hold)
 static enum status list_topics(struct catalogue *catalogue, struct error *err)
 {
     OWNED(topics_release) struct topics topics = {0};
-    erasure_list_topics(catalogue->eraser, catalogue->history.table.id, &topics);
+    TRY(erasure_list_topics(catalogue->eraser, catalogue->history.table.id, &topics, err));
     vec_each(topic, &topics) {
         int32_t partitions = topic_partitions(*topic);
         json_array_append_new(
@@ -68,18 +68,22 @@ static enum status list_topics(struct catalogue *catalogue, struct error *err)
     return OK;
 }
 
-static struct key name_of_field(int64_t id, struct view name)
+/* An object whose keys are the names that the field has had, or NULL. */
+static json_t *names_of(json_t *names, int64_t id, bool add)
 {
-    struct key key = key_of_u64(KEY_SCHEMA, (uint64_t)id);
-    key_add_hash(&key, name);
-    return key;
+    char key[24];
+    snprintf(key, sizeof key, "%lld", (long long)id);
+    if (add && json_object_get(names, key) == NULL)
+        json_object_set_new(names, key, json_object());
+    return json_object_get(names, key);
 }
 
 static void note_name(void *names, const json_t *field)
 {
-    struct key key =
-        name_of_field(json_get_integer(field, "id"), json_view(json_object_get(field, "name")));
-    map_put(names, key_view(&key), names);
+    const char *name = json_get_text(field, "name");
+    if (name != NULL)
+        json_object_set_new(names_of(names, json_get_integer(field, "id"), true), name,
+                            json_true());
 }
 
 static bool note_names(void *names, struct view key, struct view value)
@@ -93,9 +97,9 @@ static bool note_names(void *names, struct view key, struct view value)
 static bool has_known_names(const struct catalogue *catalogue, const struct field *parent)
 {
     vec_each(child, &parent->children) {
-        struct key key = name_of_field((*child)->id, view_text((*child)->name));
+        json_t *names = names_of(json_object_get(catalogue->plan, "names"), (*child)->id, false);
         bool counts = parent->type == TYPE_STRUCT && !layout_hides((*child)->id);
-        if ((counts && map_get(&catalogue->known_names, key_view(&key)) == NULL) ||
+        if ((counts && json_object_get(names, (*child)->name) == NULL) ||
             !has_known_names(catalogue, *child))
             return false;
     }
@@ -205,11 +209,52 @@ static enum status add_table_file(struct catalogue *catalogue, const struct hist
     TRY(specs_find(&catalogue->history.specs, file->spec_id, &spec, err));
     json_t *entry =
         add_entry(catalogue, file->path, known->is_current ? "table" : "snapshots", schema_id);
+    map_put(&catalogue->entries, file->path, entry);
     json_set_integer(entry, "spec-id", file->spec_id);
     json_object_set_new(entry, "partition", partition_to_json(spec, file->partition));
     if (map_remove(&catalogue->held, MAP_KEY(named.blob)) != NULL)
         json_object_set_new(entry, "held", json_true());
     return OK;
+}
+
+/* So that the client can tell the rows that the table shows. Other kinds of delete file are left
+ * out, which only makes it spare more. */
+static bool note_deletes(void *context, const struct scan_task *task)
+{
+    struct catalogue *catalogue = context;
+    json_t *listed = json_object_get(catalogue->plan, "delete-files");
+    json_auto_t *numbers = json_array();
+    vec_each(slot, &task->deletes) {
+        const struct data_file *file = *slot;
+        if (file->content != CONTENT_POSITION_DELETES || file->format.data != NULL ||
+            location_object(file->path).data == NULL)
+            continue;
+        json_t *number = map_get(&catalogue->deletes, file->path);
+        if (number != NULL) {
+            json_array_append(numbers, number);
+            continue;
+        }
+        number = json_integer((json_int_t)json_array_size(listed));
+        json_array_append_new(numbers, number);
+        json_array_append_new(
+            listed, json_pack("{so sO}", "path", json_lossy_string(file->path), "number", number));
+        map_put(&catalogue->deletes, file->path, number);
+    }
+    json_object_set(map_get(&catalogue->entries, task->file->path), "deletes", numbers);
+    return true;
+}
+
+static enum status list_former_columns(struct catalogue *catalogue, struct error *err)
+{
+    struct meta *meta = catalogue->eraser->options->meta;
+    struct uuid id = catalogue->history.table.id;
+    json_t *names = json_object();
+    json_object_set_new(catalogue->plan, "names", names);
+    TRY(meta_scan(meta, key_of_uuid(KEY_SCHEMA, id), note_names, names, err));
+    json_auto_t *sources = NULL;
+    enum status status = meta_get_json(meta, key_of_uuid(KEY_SOURCES, id), &sources, err);
+    json_object_set(catalogue->plan, "origins", json_object_get(sources, SOURCES_ORIGINS));
+    return status == ERR_NOT_FOUND ? OK : status;
 }
 
 static enum status add_held_file(struct catalogue *catalogue, struct uuid blob, struct error *err)
@@ -236,16 +281,15 @@ static enum status list_once(const struct eraser *eraser, struct uuid id, json_t
     TRY(history_open(history, id, err));
     TRY(table_load_schema(&history->objects.batch, table, table->schema_id, &catalogue.schema,
                           err));
-    TRY(meta_scan(tables->meta, key_of_uuid(KEY_SCHEMA, id), note_names, &catalogue.known_names,
-                  err));
     catalogue.plan =
-        json_pack("{so s{} s{} s[] s[] s[] sb}", "schema",
+        json_pack("{so s{} s{} s[] s[] s[] s[] sb}", "schema",
                   schema_to_json(&catalogue.schema, table->schema_id), "schemas", "specs", "files",
-                  "topics", "unreached", "by-name",
+                  "delete-files", "topics", "unreached", "by-name",
                   table_property_text(history->definition, "schema.name-mapping.default") != NULL);
     vec_each(spec, &history->specs)
         json_object_set(json_object_get(catalogue.plan, "specs"),
                         arena_printf(&history->arena, "%d", spec->id), (json_t *)spec->fields);
+    TRY(list_former_columns(&catalogue, err));
     TRY(list_topics(&catalogue, err));
     vec_each(known, &history->files) {
         if ((*known)->file.content == CONTENT_DATA)
@@ -254,6 +298,7 @@ static enum status list_once(const struct eraser *eraser, struct uuid id, json_t
             note_unreached(&catalogue, "an equality delete file, which has keys",
                            (*known)->file.path);
     }
+    TRY(table_scan_files(tables->meta, table, note_deletes, &catalogue, err));
     for (struct map_walk walk = {0}; map_next(&catalogue.held, &walk);) {
         struct uuid blob;
         memcpy(&blob, walk.key.data, sizeof blob);

@@ -299,9 +299,15 @@ struct field *inference_add(struct inference *inference, struct field *parent, c
 
 static bool is_partition_source(const struct inference *inference, const struct field *field)
 {
+    size_t i, k;
+    const json_t *spec, *part;
+    json_array_foreach(json_object_get(inference->definition, "partition-specs"), i, spec)
+        json_array_foreach(json_object_get(spec, "fields"), k, part)
+            if (json_get_integer(part, "source-id") == field->id)
+                return true;
     if (inference->spec != NULL)
-        vec_each(part, inference->spec)
-            if (part->source_id == field->id)
+        vec_each(own, inference->spec)
+            if (own->source_id == field->id)
                 return true;
     return false;
 }

@@ -11,6 +11,8 @@
 #include "format/json_tree.h"
 #include "format/partitioning.h"
 
+#define SOURCES_ORIGINS "origins"
+
 /* Where one node goes. */
 struct placement {
     struct field *field;         /* NULL if it has no column */
@@ -70,7 +72,7 @@ struct field *inference_add(struct inference *inference, struct field *parent, c
                             const struct field *model);
 /* Iceberg's promotion, in place. False if the types or inference_may_retype forbid it. */
 bool inference_promote(struct inference *inference, struct field *field, const struct field *model);
-/* Whether it is neither declared nor partitioned by. */
+/* Whether it is neither declared nor the source of any partition spec that the table has. */
 bool inference_may_retype(const struct inference *inference, const struct field *field);
 bool inference_is_declared(const struct inference *inference, const struct field *field);
 void inference_declare(struct inference *inference, struct field *field, enum json_form form);
@@ -80,6 +82,9 @@ void inference_forget_declarations(struct inference *inference);
 void inference_remove(struct inference *inference, struct field *field);
 struct field *inference_replace(struct inference *inference, struct field *field,
                                 const struct field *model);
+/* Notes, for erasure, that `old`, a column of `before`, was folded into `field`. */
+void inference_note_origin(struct inference *inference, const struct field *field,
+                           const struct inference *before, const struct field *old);
 /* New columns then never get the name of one of its fields. */
 void inference_set_spec(struct inference *inference, const struct partition_spec *spec);
 

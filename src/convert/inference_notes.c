@@ -78,6 +78,39 @@ void inference_forget_declarations(struct inference *inference)
         json_object_del(forms, id);
 }
 
+/* Whether its type, and the names of its members, say all about its values. */
+static bool is_plain(const struct inference *inference, const struct field *field)
+{
+    vec_each(child, &field->children)
+        if (!is_plain(inference, *child) ||
+            (field->type == TYPE_STRUCT &&
+             strcmp(source_of(inference, *child), (*child)->name) != 0))
+            return false;
+    return field->form == FORM_USUAL;
+}
+
+void inference_note_origin(struct inference *inference, const struct field *field,
+                           const struct inference *before, const struct field *old)
+{
+    if (json_object_get(inference->sources, SOURCES_ORIGINS) == NULL)
+        json_object_set_new(inference->sources, SOURCES_ORIGINS, json_object());
+    json_t *all = json_object_get(inference->sources, SOURCES_ORIGINS);
+    if (json_object_get(all, id_text(field->id).text) == NULL)
+        json_object_set_new(all, id_text(field->id).text, json_object());
+    json_t *origins = json_object_get(all, id_text(field->id).text);
+    bool casts = is_plain(inference, field) && is_plain(before, old);
+    /* A number is the same whatever types it has been through, but its text is not. */
+    bool is_number = field->type == TYPE_INT || field->type == TYPE_LONG ||
+                     field->type == TYPE_DOUBLE || field->type == TYPE_DECIMAL;
+    const char *id;
+    const json_t *did_cast;
+    json_object_foreach(json_object_get(all, id_text(old->id).text), id, did_cast)
+        json_object_set_new(origins, id,
+                            json_boolean(casts && is_number && json_is_true(did_cast)));
+    json_object_del(all, id_text(old->id).text);
+    json_object_set_new(origins, id_text(old->id).text, json_boolean(casts));
+}
+
 void inference_note_crowded_spec(struct inference *inference)
 {
     json_set_integer(inference->sources, CROWDED_SPEC, inference->spec->id);

@@ -28,7 +28,7 @@ struct job {
     bool reserved;
     struct map sources; /* the ids of the siblings that are folded, once they are chosen */
     bool chosen;
-    struct map done; /* by the paths of a file and of its deletes */
+    struct map done; /* the last pass's results, by put_key */
 
     /* Of the pass under way. */
     struct table table;
@@ -118,6 +118,7 @@ static void plan_schemas(struct job *job, const struct field *primary)
         copy_field(job->both.root, *field, (*field)->name);
     job->fold = (struct fold){field_in(&job->both, target->id), .names = &job->before};
     vec_each(field, &old) {
+        inference_note_origin(after, target, &job->before, *field);
         char name[64];
         snprintf(name, sizeof name, "_streamlake_dropped_%d_0", (*field)->id);
         vec_push(&job->fold.sources, copy_field(job->fold.target->parent, *field, name));
@@ -136,11 +137,38 @@ static enum status check_column(const struct job *job, const struct field *field
         return error_set(err, ERR_UNSUPPORTED,
                          "a primitive can only become another, in as many lists, and a map or a "
                          "struct of primitives a map");
-    vec_each(part, job->before.spec)
+    return OK;
+}
+
+/* A sibling that fails this stays. */
+static enum status check_spec(struct job *job, const struct partition_spec *spec, const char *what,
+                              struct error *err)
+{
+    vec_each(part, spec)
         for (const struct field *source = schema_field(&job->before.schema, part->source_id);
              source; source = source->parent)
-            if (source == field)
-                return error_set(err, ERR_INVALID, "the table is partitioned by it");
+            vec_each(folded, &job->fold.sources)
+                if (source->id == (*folded)->id) {
+                    job->fold.failed = *folded;
+                    return error_set(err, ERR_INVALID, "%s partitioned by it", what);
+                }
+    return OK;
+}
+
+/* Files keep their spec when they are rewritten. */
+static enum status check_specs(struct job *job, struct error *err)
+{
+    struct specs specs;
+    OWNED(arena_free) struct arena arena = {0};
+    TRY(check_spec(job, job->before.spec, "the table is", err));
+    TRY(specs_load(job->before.definition, &arena, &specs, err));
+    vec_each(spec, &specs) {
+        bool is_used = false;
+        vec_each(input, &job->files.inputs)
+            is_used |= input->file.spec_id == spec->id;
+        if (is_used)
+            TRY(check_spec(job, spec, "some of the table's files are still", err));
+    }
     return OK;
 }
 
@@ -187,14 +215,34 @@ static enum status rewrite_file(struct job *job, struct rewrite_input *input,
     return OK;
 }
 
+/* All that a file's rewrite depends on. Only one that was held is written so that it replays. */
+static void put_key(const struct rewrite_input *input, struct buf *key)
+{
+    buf_put_u8(key, input->holder != NULL);
+    buf_put_sized(key, input->file.path);
+    vec_each(deletes, &input->deletes)
+        buf_put_sized(key, (*deletes)->path);
+}
+
+/* Frees the results that this pass cannot use, before it writes more. */
+static void drop_stale(struct job *job)
+{
+    struct map usable = {0};
+    vec_each(input, &job->files.inputs) {
+        OWNED(buf_free) struct buf key = {0};
+        put_key(input, &key);
+        struct rewritten *result = map_remove(&job->done, buf_view(&key));
+        if (result != NULL)
+            map_put(&usable, buf_view(&key), result);
+    }
+    map_free_with(&job->done, rewritten_free);
+    job->done = usable;
+}
+
 static enum status find_or_rewrite(struct job *job, struct rewrite_input *input, struct error *err)
 {
     OWNED(buf_free) struct buf key = {0};
-    buf_put_sized(&key, input->file.path);
-    vec_each(deletes, &input->deletes)
-        buf_put_sized(&key, (*deletes)->path);
-    /* A topic cannot replay from a file without its deleted rows, so it keeps the old one. */
-    input->holder = input->deletes.count > 0 ? NULL : input->holder;
+    put_key(input, &key);
     struct rewritten *result = map_get(&job->done, buf_view(&key));
     if (result == NULL) {
         result = mem_zeroed(sizeof *result);
@@ -224,6 +272,11 @@ static enum status pass(struct job *job, struct error *err)
     TRY(table_scan_files(meta, &job->table, note_file, &job->files, err));
     TRY(candidates_find_holders(&job->files, meta, job->asked->options->streams, job->table.id,
                                 err));
+    TRY(check_specs(job, err));
+    /* A topic cannot replay from a file without its deleted rows, so it keeps the old one. */
+    vec_each(input, &job->files.inputs)
+        input->holder = input->deletes.count > 0 ? NULL : input->holder;
+    drop_stale(job);
     vec_each(input, &job->files.inputs)
         TRY(find_or_rewrite(job, input, err));
     return OK;
@@ -269,11 +322,9 @@ static enum status commit(struct job *job, struct error *err)
     TRY(binding_edit_schema(&edit, &job->after, err));
     TRY(edit_finish(&edit, err));
     TRY(stage_files(job, &edit, &moves, err));
-    vec_each(topic, &job->files.topics) {
-        bool holds = moves.count > 0 && binding_is(options->meta, *topic, job->table.id);
-        for (int32_t i = 0; holds && i < topic_partitions(*topic); i++)
+    vec_each(topic, &job->files.topics)
+        for (int32_t i = 0; moves.count > 0 && i < topic_partitions(*topic); i++)
             TRY(holds_swap(topic_stream(*topic, i), &batch, &moves, err));
-    }
     return batch_commit(&batch, err);
 }
 
@@ -296,8 +347,14 @@ static enum status reserve_ids(struct job *job, struct error *err)
 
 static enum status attempt(struct job *job, struct error *err)
 {
-    for (int left = PASSES_MAX; left > 0 && (left == PASSES_MAX || job->fresh > FEW_FILES); left--)
+    /* On a busy upsert table every file gets new deletes, and further passes gain nothing. */
+    size_t before = SIZE_MAX;
+    for (int left = PASSES_MAX; left > 0; left--) {
         TRY(pass(job, err));
+        if (job->fresh <= FEW_FILES || job->fresh > before / 2)
+            break;
+        before = job->fresh;
+    }
     enum status status = ERR_CONFLICT;
     for (int left = PASSES_MAX; left > 0 && status == ERR_CONFLICT; left--)
         status = commit(job, err);

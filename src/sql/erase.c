@@ -3,15 +3,10 @@
 #include "base/map.h"
 #include "format/parser.h"
 #include "format/text.h"
-#include "sql/scan.h"
+#include "sql/erase_search.h"
 
 #include <errno.h>
 #include <sys/mman.h>
-
-/* What tells a record from all others, even from those of an earlier topic of its name. */
-#define IDENTITY "_kafka_partition, _kafka_offset, _ingested"
-#define RECORDS "_streamlake_records"
-#define FOUND "_streamlake_found"
 
 enum {
     ROUNDS_MAX = 12,
@@ -24,6 +19,7 @@ struct erasure {
     struct table_ref table;
     const char *condition;
     bool dry_run;
+    bool has_begun; /* to change things */
     json_t *receipt;
     struct map searched; /* the paths of files with no match left */
     json_t *log_offsets; /* where each stream's search goes on */
@@ -32,7 +28,8 @@ struct erasure {
     /* Of the round under way. */
     json_t *plan;
     struct schema schema;
-    int64_t found;
+    json_t *doubts;  /* sentences on the files that it could not judge */
+    bool defers;     /* it takes only earlier forms, and leaves the matching rows to the next */
     json_t *request; /* files with their rows, or the offsets in one stream */
     json_t *ranges;  /* within the request, of the file in hand */
     int64_t file;
@@ -49,6 +46,7 @@ static void erasure_free(struct erasure *erasure)
     json_decref(erasure->plan);
     schema_free(&erasure->schema);
     json_decref(erasure->request);
+    json_decref(erasure->doubts);
 }
 
 static enum status post(struct erasure *erasure, const char *action, const json_t *body,
@@ -85,22 +83,11 @@ static void note_unreached(struct erasure *erasure, const json_t *sentences)
         add_once(json_object_get(erasure->receipt, "unreached"), sentence);
 }
 
-static bool has_topics(const struct erasure *erasure)
+static struct search search_in(const struct erasure *erasure, const json_t *plan)
 {
-    return json_array_size(json_object_get(erasure->plan, "topics")) > 0;
-}
-
-/* Appends "FROM" these files of a plan, under the table's name. */
-static enum status put_from(const struct erasure *erasure, const json_t *plan,
-                            const file_indexes *files, struct buf *sql, struct error *err)
-{
-    struct scan scan = {plan, &erasure->schema, true,
-                        json_is_true(json_object_get(plan, "by-name"))};
-    buf_put_text(sql, " FROM (");
-    TRY(scan_put_stored(scan, "files", files, sql, err));
-    buf_put_text(sql, ") ");
-    sql_put_name(sql, erasure->table.name);
-    return OK;
+    return (struct search){erasure->session->db, plan,
+                           &erasure->schema,     erasure->table.name,
+                           erasure->condition,   erasure->doubts};
 }
 
 static int64_t number_of(struct view cell)
@@ -130,6 +117,12 @@ static void start_request(struct erasure *erasure, json_t *request)
     erasure->is_cut_short = false;
 }
 
+/* Whether the next round can pass over this one's files. The receipt has the last one's doubts. */
+static bool settles_files(const struct erasure *erasure)
+{
+    return !erasure->defers && json_array_size(erasure->doubts) == 0;
+}
+
 static enum status send_rows(struct erasure *erasure, struct error *err)
 {
     json_auto_t *reply = NULL;
@@ -138,7 +131,7 @@ static enum status send_rows(struct erasure *erasure, struct error *err)
     size_t i;
     const json_t *path;
     json_array_foreach(json_object_get(reply, "written"), i, path)
-        if (!erasure->is_cut_short)
+        if (!erasure->is_cut_short && settles_files(erasure))
             map_put(&erasure->searched, json_view(path), erasure);
     json_array_foreach(json_object_get(reply, "shared"), i, path)
         json_append_text(json_object_get(erasure->receipt, "unreached"),
@@ -174,59 +167,11 @@ static enum status take_row(void *context, const struct view *cells, size_t cell
         return OK;
     if (!erasure->is_cut_short)
         add_to_ranges(erasure->ranges, number_of(cells[1]));
-    erasure->found++;
     count(erasure,
           json_text_is(file, "place", "table")       ? "table_rows"
           : json_text_is(file, "place", "snapshots") ? "snapshot_rows"
                                                      : "stream_rows",
           1);
-    return OK;
-}
-
-/* An UPDATE or a retype may have made a row match, while its record and its earlier forms do not.
- * It does not go the other way: a row that was changed so as not to match stays in the table. */
-static enum status find_originals(struct erasure *erasure, const file_indexes *earlier,
-                                  struct error *err)
-{
-    struct duckdb *db = erasure->session->db;
-    OWNED(buf_free) struct buf sql = {0};
-    TRY(duckdb_get_text(db, "SELECT 'some' FROM " FOUND " LIMIT 1", &sql, err));
-    if (sql.size == 0)
-        return OK;
-    sql.size = 0;
-    TRY(duckdb_run(db, "INSERT INTO " RECORDS " SELECT " IDENTITY " FROM " FOUND, NULL, err));
-    buf_put_text(&sql, "INSERT INTO " FOUND " SELECT " PLACE_FILE ", " PLACE_ROW ", " IDENTITY);
-    TRY(put_from(erasure, erasure->plan, earlier, &sql, err));
-    buf_put_text(&sql, " SEMI JOIN " RECORDS " USING (" IDENTITY ")");
-    return duckdb_run(db, buf_text(&sql), NULL, err);
-}
-
-/* Fills FOUND. */
-static enum status search_files(struct erasure *erasure, struct error *err)
-{
-    OWNED(vec_free) file_indexes fresh = {0};
-    OWNED(vec_free) file_indexes earlier = {0};
-    const json_t *files = json_object_get(erasure->plan, "files");
-    size_t i;
-    const json_t *file;
-    json_array_foreach(files, i, file) {
-        if (map_get(&erasure->searched, json_view(json_object_get(file, "path"))) == NULL)
-            vec_push(&fresh, i);
-        if (json_is_true(json_object_get(file, "held")) || !json_text_is(file, "place", "table"))
-            vec_push(&earlier, i);
-    }
-    OWNED(buf_free) struct buf sql = {0};
-    buf_printf(&sql,
-               "CREATE OR REPLACE TEMP TABLE " FOUND " AS SELECT " PLACE_FILE ", " PLACE_ROW "%s",
-               has_topics(erasure) ? ", " IDENTITY : "");
-    TRY(put_from(erasure, erasure->plan, &fresh, &sql, err));
-    buf_printf(&sql, " WHERE (%s\n)", erasure->condition);
-    TRY(duckdb_run(erasure->session->db, buf_text(&sql), NULL, err));
-    if (has_topics(erasure))
-        TRY(find_originals(erasure, &earlier, err));
-    vec_each(index, &fresh)
-        map_put(&erasure->searched,
-                json_view(json_object_get(json_array_get(files, *index), "path")), erasure);
     return OK;
 }
 
@@ -241,21 +186,42 @@ static enum status list_files(struct erasure *erasure, struct error *err)
     return schema_from_json(json_object_get(erasure->plan, "schema"), &erasure->schema, err);
 }
 
-static enum status erase_from_files(struct erasure *erasure, struct error *err)
+static enum status find_rows(struct erasure *erasure, bool *has_any, struct error *err)
 {
     for (int attempt = 1;; attempt++) {
         TRY(list_files(erasure, err));
-        if (search_files(erasure, err) == OK)
+        json_array_clear(erasure->doubts);
+        struct search search = search_in(erasure, erasure->plan);
+        if (search_files(&search, &erasure->searched, err) == OK)
             break;
         /* A snapshot may expire, and its files go, at any moment. */
         if (attempt == ROUNDS_MAX || strstr(err->message, "HTTP") == NULL)
             return err->code;
     }
-    erasure->found = 0;
+    struct duckdb *db = erasure->session->db;
+    OWNED(buf_free) struct buf some = {0};
+    TRY(duckdb_get_text(db, "SELECT 'some' FROM " EARLIER " LIMIT 1", &some, err));
+    erasure->defers = some.size > 0 && !erasure->dry_run;
+    TRY(duckdb_get_text(db, "SELECT 'some' FROM " FOUND " LIMIT 1", &some, err));
+    *has_any = some.size > 0;
+    return OK;
+}
+
+static enum status erase_from_files(struct erasure *erasure, struct error *err)
+{
+    size_t i;
+    const json_t *file;
+    json_array_foreach(json_object_get(erasure->plan, "files"), i, file)
+        if (settles_files(erasure))
+            map_put(&erasure->searched, json_view(json_object_get(file, "path")), erasure);
     start_request(erasure, json_pack("{s[]}", "files"));
-    TRY(duckdb_run(erasure->session->db,
-                   "SELECT file::VARCHAR, place::VARCHAR FROM (SELECT DISTINCT " PLACE_FILE
-                   ", " PLACE_ROW " FROM " FOUND ") found(file, place) ORDER BY file, place",
+    OWNED(buf_free) struct buf sql = {0};
+    buf_printf(&sql,
+               "SELECT file::VARCHAR, place::VARCHAR FROM (FROM " EARLIER
+               " UNION SELECT " PLACE_FILE ", " PLACE_ROW " FROM " FOUND
+               " WHERE %s) found(file, place) ORDER BY file, place",
+               erasure->defers ? "false" : "true");
+    TRY(duckdb_run(erasure->session->db, buf_text(&sql),
                    &(struct result_sink){NULL, take_row, erasure}, err));
     return send_rows(erasure, err);
 }
@@ -320,7 +286,8 @@ static enum status search_page(struct erasure *erasure, json_t *schema, FILE *pa
                                   "schemas", "0", schema);
     OWNED(buf_free) struct buf sql = {0};
     buf_put_text(&sql, "SELECT _kafka_offset::VARCHAR AS _streamlake_text");
-    TRY(put_from(erasure, plan, &(file_indexes){&(size_t){0}, 1}, &sql, err));
+    struct search search = search_in(erasure, plan);
+    TRY(search_put_from(&search, &(file_indexes){&(size_t){0}, 1}, false, &sql, err));
     buf_printf(&sql,
                " WHERE (%s\n) OR (" IDENTITY ") IN (SELECT (" IDENTITY ") FROM " RECORDS
                " WHERE _kafka_offset NOTNULL) ORDER BY _kafka_offset",
@@ -374,10 +341,13 @@ static enum status run_rounds(struct erasure *erasure, struct error *err)
                    " (_kafka_partition INTEGER, _kafka_offset BIGINT, _ingested TIMESTAMPTZ)",
                    NULL, err));
     for (int round = 0; round < ROUNDS_MAX; round++) {
-        TRY(erase_from_files(erasure, err));
-        if (round > 0 && erasure->found == 0)
+        bool has_any = false;
+        TRY(find_rows(erasure, &has_any, err));
+        if (round > 0 && !has_any)
             return OK;
+        erasure->has_begun = !erasure->dry_run;
         TRY(erase_from_log(erasure, err));
+        TRY(erase_from_files(erasure, err));
         if (erasure->dry_run)
             return OK;
     }
@@ -389,7 +359,8 @@ static enum status run_rounds(struct erasure *erasure, struct error *err)
 enum status sql_erase(struct session *session, struct table_ref table, const char *condition,
                       bool dry_run, json_t **receipt, struct error *err)
 {
-    OWNED(erasure_free) struct erasure erasure = {session, table, NULL, dry_run, .log_offsets = json_object()};
+    OWNED(erasure_free) struct erasure erasure = {
+        session, table, NULL, dry_run, .log_offsets = json_object(), .doubts = json_array()};
     struct parser parser = {view_text(condition), &erasure.arena};
     if (!utf8_is_valid(parser.rest))
         return error_set(err, ERR_INVALID, "the condition is not UTF-8 text");
@@ -406,9 +377,9 @@ enum status sql_erase(struct session *session, struct table_ref table, const cha
     else
         status = post(&erasure, dry_run ? "unlist" : "purge", NULL, NULL, &reply, err);
     if (status != OK)
-        return dry_run || erasure.searched.count + (size_t)erasure.found == 0
-                   ? status
-                   : error_prefix(err, "the erasure is not finished; run it again");
+        return erasure.has_begun ? error_prefix(err, "the erasure is not finished; run it again")
+                                 : status;
+    note_unreached(&erasure, erasure.doubts);
     note_unreached(&erasure, json_object_get(reply, "unreached"));
     *receipt = json_incref(erasure.receipt);
     return OK;

@@ -4,6 +4,8 @@
  * A round searches the files that are new to it, and then the log from where it last stopped.
  * Records move meanwhile, from the log to files and from file to file, so rounds go on until one
  * finds nothing in the files.
+ *
+ * A row that matches is all that leads to its record and its earlier forms, so it goes after them.
  */
 #pragma once
 

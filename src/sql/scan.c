@@ -6,6 +6,7 @@
 
 #include "sql/deletes.h"
 #include "sql/duckdb.h"
+#include "sql/scan_former.h"
 #include "sql/types.h"
 
 #include <stdio.h>
@@ -29,7 +30,7 @@ static bool only_grew(const struct field *wanted, const struct field *stored)
     for (size_t i = 0; i < stored->children.count; i++) {
         const struct field *child = stored->children.items[i];
         const struct field *found = child_with_id(wanted, child->id);
-        if (found == NULL || !only_grew(found, child) ||
+        if (found == NULL || !former_is_alike(found, child) || !only_grew(found, child) ||
             (stored->type == TYPE_STRUCT && strcmp(found->name, child->name) != 0))
             return false;
     }
@@ -47,21 +48,29 @@ static bool columns_only_grew(const struct schema *wanted, const struct schema *
     return true;
 }
 
-static void put_value(const struct field *wanted, const struct field *stored, const char *source,
-                      struct buf *out);
+static void put_value(const struct scan *scan, const struct field *wanted,
+                      const struct field *stored, const char *source, struct buf *out);
 
-static void put_member(const struct field *wanted, const struct field *stored_parent,
-                       const char *parent, struct buf *out)
+static void put_member(const struct scan *scan, const struct field *wanted,
+                       const struct field *stored_parent, const char *parent, struct buf *out)
 {
     const struct field *found = child_with_id(stored_parent, wanted->id);
+    OWNED(buf_free) struct buf former = {0};
+    if (scan->with_former && stored_parent != NULL) {
+        former_put_values(scan->plan, wanted, stored_parent, parent, &former);
+        found = found != NULL && former_is_alike(wanted, found) ? found : NULL;
+    }
     OWNED(buf_free) struct buf source = {0};
     buf_printf(&source, "%s.", parent);
     sql_put_name(&source, found ? found->name : "");
-    put_value(wanted, found, buf_text(&source), out);
+    buf_put_text(out, former.size > 0 ? "coalesce(" : "");
+    put_value(scan, wanted, found, buf_text(&source), out);
+    if (former.size > 0)
+        buf_printf(out, "%s)", buf_text(&former));
 }
 
-static void put_struct(const struct field *wanted, const struct field *stored, const char *source,
-                       struct buf *out)
+static void put_struct(const struct scan *scan, const struct field *wanted,
+                       const struct field *stored, const char *source, struct buf *out)
 {
     OWNED(buf_free) struct buf parent = {0};
     buf_printf(&parent, "(%s)", source);
@@ -69,19 +78,19 @@ static void put_struct(const struct field *wanted, const struct field *stored, c
     vec_each(child, &wanted->children) {
         sql_put_name(out, (*child)->name);
         buf_put_text(out, " := ");
-        put_member(*child, stored, buf_text(&parent), out);
+        put_member(scan, *child, stored, buf_text(&parent), out);
         buf_put_text(out, child == vec_last(&wanted->children) ? ") END" : ", ");
     }
 }
 
-static void put_collection(const struct field *wanted, const struct field *stored,
-                           const char *source, struct buf *out)
+static void put_collection(const struct scan *scan, const struct field *wanted,
+                           const struct field *stored, const char *source, struct buf *out)
 {
     char item[48];
     int size = snprintf(item, sizeof item, "_streamlake_item_%d", wanted->id);
     if (wanted->type == TYPE_LIST) {
         buf_printf(out, "list_transform(%s, lambda %s: ", source, item);
-        put_value(wanted->children.items[0], stored->children.items[0], item, out);
+        put_value(scan, wanted->children.items[0], stored->children.items[0], item, out);
         buf_put_text(out, ")");
         return;
     }
@@ -89,23 +98,23 @@ static void put_collection(const struct field *wanted, const struct field *store
     for (size_t i = 0; i < 2; i++) {
         snprintf(item + size, sizeof item - (size_t)size, i ? ".value" : ".key");
         buf_put_text(out, i ? ", value: " : "{key: ");
-        put_value(wanted->children.items[i], stored->children.items[i], item, out);
+        put_value(scan, wanted->children.items[i], stored->children.items[i], item, out);
     }
     buf_put_text(out, "}))");
 }
 
 /* `source` is the expression for the stored field. */
-static void put_value(const struct field *wanted, const struct field *stored, const char *source,
-                      struct buf *out)
+static void put_value(const struct scan *scan, const struct field *wanted,
+                      const struct field *stored, const char *source, struct buf *out)
 {
     if (stored == NULL || stored->type != wanted->type || only_grew(wanted, stored)) {
         buf_printf(out, "CAST(%s AS ", stored ? source : "NULL");
         types_put_duckdb(wanted, out);
         buf_put_text(out, ")");
     } else if (wanted->type == TYPE_STRUCT) {
-        put_struct(wanted, stored, source, out);
+        put_struct(scan, wanted, stored, source, out);
     } else {
-        put_collection(wanted, stored, source, out);
+        put_collection(scan, wanted, stored, source, out);
     }
 }
 
@@ -176,7 +185,7 @@ static void put_columns(struct scan scan, const struct field *stored, const json
     vec_each(column, &root->children) {
         if (child_with_id(stored, (*column)->id) != NULL ||
             !put_from_partition(scan.plan, listed, files, *column, out))
-            put_member(*column, stored, "_streamlake_stored", out);
+            put_member(&scan, *column, stored, "_streamlake_stored", out);
         buf_put_text(out, " AS ");
         sql_put_name(out, (*column)->name);
         buf_put_text(out, column == vec_last(&root->children) ? "" : ", ");
@@ -308,7 +317,7 @@ enum status scan_put_stored(struct scan scan, const char *kind, const file_index
         OWNED(vec_free) file_indexes group = {0};
         TRY(scan_stored_schema(scan.plan, schema_id_of(listed, rest.items[0]), &stored, err));
         take_group(listed, &rest, &group);
-        if (scan.may_lack_ids || !columns_only_grew(scan.schema, &stored) ||
+        if (scan.may_lack_ids || scan.with_former || !columns_only_grew(scan.schema, &stored) ||
             lacks_partition_column(scan, &stored, listed, &group) ||
             (group.count == files->count && hides_places(scan, &stored) == NULL))
             TRY(put_projected(scan, &stored, listed, &group, &query, err));

@@ -15,6 +15,7 @@ struct scan {
     const struct schema *schema; /* of the result */
     bool with_places;            /* two more columns */
     bool may_lack_ids;           /* the table has a name mapping */
+    bool with_former;            /* for erasure: see scan_former.h */
 };
 
 /* Appends a query over these data files. */

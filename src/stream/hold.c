@@ -169,7 +169,7 @@ static bool replace_files(struct hold *hold, const struct map *from, const struc
     size_t kept = 0;
     for (size_t i = 0; i < hold->file_count; i++) {
         const struct uuid *value = map_get(from, MAP_KEY(hold->files[i]));
-        if (value == NULL || to == NULL)
+        if (value == NULL || (to == NULL && compare_files(value, &(struct uuid){0}) != 0))
             hold->files[kept++] = value ? *value : hold->files[i];
     }
     if (kept + to_count > HOLD_FILES_MAX)

@@ -114,6 +114,25 @@ def test_refusals_change_nothing(lake):
     assert (rows(lake, "kept"), live_files(lake, "kept")) == ([value], files)
 
 
+def test_a_column_stays_while_files_are_partitioned_by_it(lake):
+    sent = [{"x": 1, "y": 1}, {"x": 2, "y": "2"}, {"x": 2.5}]
+    fill(lake, "respec", sent[:1], sent[1:2], settings={"table.partition.by": "x, y__string"})
+    lake.sql("alter table respec drop partition field x")
+    assert "partitioned by it" in problem_of(
+        lake.cli("table", "retype", "respec", "x", "string", check=False)
+    )
+    send(lake, "respec", sent[2:])
+    convert(lake, "respec")
+    [report] = objects_of(lake, "table", "retype", "respec", "y", "double")
+    assert report["folded"] == []
+    assert rows(lake, "respec") == [
+        {"x": 1, "y": 1},
+        {"x": 2, "y__string": "2"},
+        {"x__double": 2.5},
+    ]
+    assert_replays(lake, "respec", sent)
+
+
 def test_rows_that_engines_changed_or_deleted_stay_so(lake):
     sent = [{"n": n} for n in range(6)]
     fill(lake, "edited", sent[:3], settings={"table.partition.by": "none"})

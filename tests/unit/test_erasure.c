@@ -1,7 +1,9 @@
 /* Erasure with a fault at each of its writes and syncs: a file loses its rows everywhere or
  * nowhere, no other record is hurt, and a second run leaves nothing. */
 #include "convert/erasure.h"
+#include "convert/retype.h"
 #include "rig.h"
+#include "stream/hold.h"
 #include "stream/stream.h"
 
 #include <inttypes.h>
@@ -145,8 +147,86 @@ static void a_power_cut_at_each_operation(void **state)
     assert_true(nth > 20);
 }
 
+static struct {
+    const struct meta_ops *real;
+    struct meta_ops faulty;
+} store;
+static _Thread_local int reads_left; /* until one fails */
+
+static enum status get_or_fail(struct meta *meta, struct view key, struct buf *value,
+                               struct error *err)
+{
+    if (reads_left > 0 && --reads_left == 0)
+        return error_set(err, ERR_UNAVAILABLE, "the metadata store is away");
+    return store.real->get(meta, key, value, err);
+}
+
+/* Its records are only in held files. */
+static struct rig *rig_with_faulty_reads(void)
+{
+    struct rig *rig = rig_new(1);
+    assert_ok(rig_open(rig, &err));
+    assert_ok(rig_create_topic(rig, "t", 1,
+                               "table.enable=true,table.buffer.ms=0,table.schema=v long", &err));
+    assert_ok(append_samples(rig_stream(rig, "t", 0), series, RECORDS, &err));
+    assert_ok(rig_convert(rig, "t", &err));
+    assert_ok(rig_maintain(rig, 0, &err));
+    store.real = rig->lake.meta->ops;
+    store.faulty = *store.real;
+    store.faulty.get = get_or_fail;
+    rig->lake.meta->ops = &store.faulty;
+    return rig;
+}
+
+static void a_failed_read_never_hides_a_topic_from_an_erasure(void **state)
+{
+    (void)state;
+    OWNED(rig_free) struct rig *rig = rig_with_faulty_reads();
+    struct eraser eraser = eraser_of(rig);
+    struct uuid id = table_of(rig).id;
+    for (int nth = 1; reads_left == 0; nth++) {
+        json_auto_t *plan = NULL;
+        reads_left = nth;
+        if (erasure_list_files(&eraser, id, &plan, &(struct error){0}) == OK)
+            assert_int_equal(json_array_size(json_object_get(plan, "topics")), 1);
+    }
+    reads_left = 0;
+}
+
+static bool note_first_file(void *blob, const struct hold *hold)
+{
+    *(struct uuid *)blob = hold->blob;
+    return false;
+}
+
+static void a_failed_read_never_parts_a_retyped_file_from_its_hold(void **state)
+{
+    (void)state;
+    OWNED(rig_free) struct rig *rig = rig_with_faulty_reads();
+    for (int nth = 1, left = 0; left == 0; nth++) {
+        struct table table = table_of(rig);
+        struct uuid before;
+        struct uuid after;
+        json_auto_t *report = json_object();
+        assert_ok(stream_scan_holds(rig_stream(rig, "t", 0), note_first_file, &before, &err));
+        reads_left = nth;
+        enum status status = retype_as_asked(&rig->lake.conversion, &table, NULL, "v", "double",
+                                             report, &(struct error){0});
+        left = reads_left;
+        reads_left = 0;
+        assert_true(status == OK || left == 0);
+        assert_ok(stream_scan_holds(rig_stream(rig, "t", 0), note_first_file, &after, &err));
+        assert_int_equal(view_equal(MAP_KEY(before), MAP_KEY(after)), status != OK);
+        expect_others(rig);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_power_cut_at_each_operation)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_power_cut_at_each_operation),
+        cmocka_unit_test(a_failed_read_never_hides_a_topic_from_an_erasure),
+        cmocka_unit_test(a_failed_read_never_parts_a_retyped_file_from_its_hold),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
