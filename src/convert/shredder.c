@@ -137,7 +137,9 @@ static void decode(struct shredder *shredder, const struct record *record, struc
         return;
     if (plan == NULL || plan->format == WIRE_JSON) {
         decode_text(shredder, value, plan ? plan->prefix.size : 0, out);
-    } else if (wire_split(&shredder->wire, plan, value, &out->why) == OK) {
+        return;
+    }
+    if (wire_split(&shredder->wire, plan, value, &shredder->cost_bytes, &out->why) == OK) {
         out->code = VALUE_FIRST_SHAPE;
         out->plan = plan;
         shredder->op = shredder->wire.op;
@@ -219,11 +221,8 @@ static void put_headers(struct shredder *shredder, struct view headers)
 static void put_fields(struct shredder *shredder, const struct decoded *decoded)
 {
     const struct pattern *pattern = decoded->pattern;
-    const struct splitter *split = &shredder->wire.split;
     if (decoded->plan != NULL) {
-        split_append(split, &shredder->columns, shredder->rows);
-        shredder->cost_bytes += split->cells.count * sizeof(int32_t) + split->cell_bytes -
-                                MIN(split->cell_bytes, split->body.size);
+        split_append(&shredder->wire.split, &shredder->columns, shredder->rows);
         return;
     }
     if (pattern != NULL) {
@@ -263,10 +262,9 @@ static void put_value(struct shredder *shredder, struct view value, const struct
     put_bytes(shredder, COLUMN_RAW, is_raw ? value : none);
     put_bytes(shredder, COLUMN_ERROR,
               is_raw && decoded->why.message[0] ? view_text(decoded->why.message) : none);
-    put_bytes(shredder, COLUMN_EXTRA,
-              pattern ? pattern->extra
-              : plan  ? split_extra(&shredder->wire.split)
-                      : none);
+    struct view extra = pattern ? pattern->extra : plan ? split_extra(&shredder->wire.split) : none;
+    put_bytes(shredder, COLUMN_EXTRA, extra);
+    shredder->cost_bytes += plan ? extra.size : 0; /* a pattern's was counted as it was learned */
 
     bool is_whole = decoded->code == VALUE_FIRST_SHAPE &&
                     (shredder->verbatim || (shredder->debezium && pattern != NULL));

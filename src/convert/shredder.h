@@ -23,7 +23,7 @@ struct shredder {
     struct columns columns;
     size_t own[OWN_COLUMNS];
     size_t rows;
-    size_t cost_bytes; /* about what the block takes in memory */
+    size_t cost_bytes; /* about what the block takes in memory, or took in work */
     uint64_t checksum;
     char op; /* of the last row; 0 unless it is a change event */
 

@@ -87,6 +87,8 @@ static struct wire_plan *make_plan(struct wire *wire, enum wire_format format,
                                 &wire->arena);
     if (wire->inference->changed)
         return NULL;
+    if (plan->root == NULL)
+        return plan;
     wire_plan_locate(plan->root, &wire->arena);
     OWNED(buf_free) struct buf recipe = {0};
     if (format != WIRE_JSON && recipe_write(format, prefix, plan->root, &recipe))
@@ -198,13 +200,14 @@ static void open_proto_envelope(struct wire_reader *reader, const struct wire_ty
 }
 
 enum status wire_split(struct wire *wire, const struct wire_plan *plan, struct view value,
-                       struct error *err)
+                       size_t *cost_bytes, struct error *err)
 {
     struct wire_reader *reader = &wire->split.reader;
     struct view body = view_from(value, plan->prefix.size);
     struct change change = {0};
     if (plan->recipe.data == NULL)
-        return error_set(err, ERR_TOO_LARGE, "the value's schema takes over 8 MiB when unrolled");
+        return error_set(err, ERR_TOO_LARGE,
+                         "the value's schema has over 100,000 fields or 8 MiB when unrolled");
     wire_reader_reset(reader);
     if (plan->envelope != NULL) {
         (plan->format == WIRE_AVRO ? open_avro_envelope
@@ -212,6 +215,7 @@ enum status wire_split(struct wire *wire, const struct wire_plan *plan, struct v
         body = change.after.data ? change.after : change.before;
     }
     split_record(&wire->split, plan->root, plan->format, body);
+    *cost_bytes += split_cost(&wire->split);
     wire->op = (char)(change.op.size == 1 ? change.op.data[0] : 0);
     if (reader->fault != NULL)
         return error_set(err, ERR_INVALID, "the value does not suit its %s schema: %s",

@@ -37,9 +37,9 @@ struct wire {
 MUST_USE enum status wire_find_plan(struct wire *wire, const struct record *record,
                                     const enum wire_format *wanted, struct wire_plan **out,
                                     struct error *err);
-/* Fills `split` from a value of Avro or Protobuf. */
+/* Fills `split` from a value of Avro or Protobuf. Adds to `cost_bytes` even if it fails. */
 MUST_USE enum status wire_split(struct wire *wire, const struct wire_plan *plan, struct view value,
-                                struct error *err);
+                                size_t *cost_bytes, struct error *err);
 /* With `forget`, as new columns need, the plans are made anew. */
 void wire_start_block(struct wire *wire, bool forget);
 void wire_free(struct wire *wire);

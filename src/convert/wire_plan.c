@@ -8,12 +8,14 @@ enum {
     NESTING_MAX = 32,
     LISTS_MAX = 12,
     PATH_MAX_BYTES = 1024,
+    NODES_MAX = 100000,
 };
 
 struct binder {
     struct inference *inference;
     enum wire_format format;
     struct arena *arena;
+    size_t nodes; /* past NODES_MAX, binding goes on only to give each new struct a field */
 };
 
 /* How far below the root a column is. */
@@ -206,11 +208,19 @@ static struct field *choose_column(const struct binder *binder, const struct wir
     return column || !may_add ? column : inference_add(binder->inference, parent, key, model.root);
 }
 
-static void add_children(const struct binder *binder, struct wire_node *node)
+static void add_children(struct binder *binder, struct wire_node *node)
 {
-    arena_array(binder->arena, &node->children, node->type->fields.count);
-    for (size_t i = 0; i < node->children.count; i++) {
-        const struct wire_field *source = &node->type->fields.items[i];
+    const struct wire_field *first = node->type->fields.items;
+    size_t count = node->type->fields.count;
+    binder->nodes += count;
+    if (binder->nodes > NODES_MAX && count > 2) { /* a map needs both of its parts */
+        for (; count > 1 && first->type->kind == WIRE_NULL; count--)
+            first++;
+        count = 1;
+    }
+    arena_array(binder->arena, &node->children, count);
+    for (size_t i = 0; i < count; i++) {
+        const struct wire_field *source = &first[i];
         node->children.items[i] = (struct wire_node){
             source->type->kind == WIRE_NULL ? ROLE_NULL : ROLE_EXTRA, source->type, source, node};
     }
@@ -235,13 +245,15 @@ static void attach_leaf(const struct binder *binder, struct wire_node *node)
         node->role = ROLE_LEAF;
 }
 
-static bool attach(const struct binder *binder, struct wire_node *node, struct field *field,
+static bool attach(struct binder *binder, struct wire_node *node, struct field *field,
                    struct reach reach);
 
-static bool attach_members(const struct binder *binder, struct wire_node *node, struct reach reach)
+static bool attach_members(struct binder *binder, struct wire_node *node, struct reach reach)
 {
     bool has_column = false;
     vec_each(child, &node->children) {
+        if (binder->nodes > NODES_MAX && node->field->children.count > 0)
+            break;
         if (child->role == ROLE_NULL)
             continue;
         struct reach inner = {reach.depth + 1, reach.lists,
@@ -252,7 +264,7 @@ static bool attach_members(const struct binder *binder, struct wire_node *node, 
     return has_column;
 }
 
-static bool attach_children(const struct binder *binder, struct wire_node *node, struct reach reach)
+static bool attach_children(struct binder *binder, struct wire_node *node, struct reach reach)
 {
     const struct wire_type *type = node->type;
     bool is_collection = type->kind == WIRE_ARRAY || type->kind == WIRE_MAP;
@@ -270,7 +282,7 @@ static bool attach_children(const struct binder *binder, struct wire_node *node,
 }
 
 /* `field` fits what `describe` gave. False if no part of the node gets a column after all. */
-static bool attach(const struct binder *binder, struct wire_node *node, struct field *field,
+static bool attach(struct binder *binder, struct wire_node *node, struct field *field,
                    struct reach reach)
 {
     static const enum wire_role roles[] = {[WIRE_RECORD] = ROLE_RECORD,
@@ -299,7 +311,7 @@ struct wire_node *wire_plan_bind(struct inference *inference, enum wire_format f
     *root = (struct wire_node){ROLE_RECORD, type, .field = inference->schema.root};
     add_children(&binder, root);
     attach_members(&binder, root, (struct reach){0});
-    return root;
+    return binder.nodes > NODES_MAX ? NULL : root;
 }
 
 static uint32_t end_leaf_of(const struct field *field)

@@ -48,7 +48,8 @@ struct wire_node {
     size_t index; /* in a list: of the element that is being read */
 };
 
-/* `type` is a record. For JSON Schema only the new columns matter, and not the result. */
+/* `type` is a record. For JSON Schema only the new columns matter, and not the result.
+ * NULL if it has over 100,000 nodes; the columns that it has added by then stay. */
 struct wire_node *wire_plan_bind(struct inference *inference, enum wire_format format,
                                  const struct wire_type *type, struct arena *arena);
 /* Finds the columns' positions, once the schema is indexed. */

@@ -39,7 +39,7 @@ static void put_others(struct splitter *split, const struct wire_node *node, int
 /* Returns whether to go on. */
 static bool is_within_limits(struct splitter *split)
 {
-    if (split->cells.count > CELLS_MAX)
+    if (split->cells.count + split->dropped_cells > CELLS_MAX)
         wire_fail(&split->reader, "it would fill more than 4 million cells");
     if (split->cell_bytes > split->body.size + GROWTH_MAX_BYTES)
         wire_fail(&split->reader, "its columns would be over 64 MiB larger than it is");
@@ -155,6 +155,12 @@ static bool keys_repeat(struct splitter *split, size_t first)
     return false;
 }
 
+static void drop_cells(struct splitter *split, size_t first)
+{
+    split->dropped_cells += split->cells.count - first;
+    split->cells.count = first;
+}
+
 static int16_t repetition_at(const struct wire_node *list, int16_t first)
 {
     return list->index == 0 ? first : (int16_t)(list->field->repetition + 1);
@@ -191,7 +197,7 @@ static void split_avro_items(struct splitter *split, struct wire_node *node, int
     if (node->index == 0) {
         put_absent(split, node, repetition, node->definition);
     } else if (keys_repeat(split, first_key)) {
-        split->cells.count = first_cell;
+        drop_cells(split, first_cell);
         put_extra(split, node, repetition, avro_to_json(&split->reader, &start, node->type));
     }
 }
@@ -275,7 +281,7 @@ static void split_proto_items(struct splitter *split, struct wire_node *node, in
         node->index++;
     } while (item != 0 && is_within_limits(split));
     if (keys_repeat(split, first_key)) {
-        split->cells.count = first_cell;
+        drop_cells(split, first_cell);
         put_extra(split, node, repetition, proto_field_to_json(&split->reader, node->type, first));
     }
 }
@@ -318,7 +324,7 @@ void split_record(struct splitter *split, struct wire_node *root, enum wire_form
                   struct view body)
 {
     split->body = body;
-    split->cells.count = split->cell_bytes = split->key_hashes.count = 0;
+    split->cells.count = split->cell_bytes = split->dropped_cells = split->key_hashes.count = 0;
     json_decref(split->extra);
     split->extra = NULL;
     if (body.data == NULL) {
@@ -355,6 +361,12 @@ void split_append(const struct splitter *split, struct columns *columns, size_t 
         else if (has_value)
             column_put_number(column, (int64_t)cell->number);
     }
+}
+
+size_t split_cost(const struct splitter *split)
+{
+    size_t steps = MAX(split->cells.count + split->dropped_cells, split->reader.values);
+    return steps * sizeof(int32_t) + split->cell_bytes - MIN(split->cell_bytes, split->body.size);
 }
 
 struct view split_extra(struct splitter *split)

@@ -20,6 +20,7 @@ struct splitter {
     struct view body;
     VEC(struct cell) cells;
     size_t cell_bytes;
+    size_t dropped_cells;     /* those of maps that went to `extra` after all */
     VEC(uint64_t) key_hashes; /* of the maps that are being read */
     json_t *extra;            /* by dotted path; NULL if there is nothing */
     struct buf text;
@@ -30,6 +31,8 @@ struct splitter {
 void split_record(struct splitter *split, struct wire_node *root, enum wire_format format,
                   struct view body);
 void split_append(const struct splitter *split, struct columns *columns, size_t row);
+/* The work that the last record took beyond its own size, in bytes, whether or not it failed. */
+size_t split_cost(const struct splitter *split);
 /* For `_extra`, or null. It lasts until the next record. */
 struct view split_extra(struct splitter *split);
 void splitter_free(struct splitter *split);
