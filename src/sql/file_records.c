@@ -2,6 +2,7 @@
 
 #include "format/json_token.h"
 #include "format/json_tree.h"
+#include "format/parquet_precision.h"
 #include "format/record_batch.h"
 #include "sql/cell.h"
 
@@ -163,6 +164,8 @@ enum status parquet_records(struct job *job, const struct whole_file *whole,
         return error_set(err, ERR_INVALID, "this is not a Parquet file");
     if (!view_equal(view_from(whole->bytes, whole->bytes.size - magic.size), magic))
         return error_set(err, ERR_INVALID, "the Parquet file is cut short");
+    if (sink->take == NULL)
+        TRY(parquet_check_precision(whole->bytes, err));
     OWNED(reading_free) struct reading reading = {sink};
     return cells_query(job->session->db,
                        arena_printf(&job->arena, "FROM read_parquet(%s) %s", whole->path,
