@@ -163,7 +163,7 @@ static enum status open_whole(struct loading *loading, struct load *load, struct
     if (load->kind == INPUT_PARQUET)
         return OK;
     TRY(check_is_text(load->whole.bytes, err));
-    return whole_file_make_text(&load->whole, err);
+    return whole_file_make_text(&load->whole, loading->csv.delimiter, err);
 }
 
 static enum status read_whole(struct loading *loading, struct load *load, struct error *err)

@@ -218,6 +218,37 @@ static bool looks_like_data(const struct split *split)
     return false;
 }
 
+/* Whether most of the rows under `header` show that it is not one of them. */
+static bool stands_out(const struct split *header, const struct split *end)
+{
+    ptrdiff_t unlike = 0;
+    for (const struct split *row = header + 1; row < end; row++)
+        unlike += looks_like_data(row);
+    return 2 * unlike > end - header - 1;
+}
+
+static bool may_be_header_of(const struct split *above, const struct split *below)
+{
+    return above->filled > 1 && !looks_like_data(above) &&
+           csv_row_line(&below->row) <= csv_row_line(&above->row) + 1;
+}
+
+/* Over rows of only text, a narrower line may be a title, or a header that lacks its last names. */
+static enum status weigh_lines_above(const struct split *first, const struct split **header,
+                                     struct error *err)
+{
+    size_t width = (*header)->extent;
+    for (; *header > first && may_be_header_of(*header - 1, *header); --*header) {
+        const struct split *above = *header - 1;
+        if (above->fields < width || 2 * above->filled <= width)
+            return error_set(err, ERR_INVALID,
+                             "line %" PRId64 " may be a title or the header: give --skip with the "
+                             "number of lines above the header",
+                             csv_row_line(&above->row));
+    }
+    return OK;
+}
+
 /* A title is narrower than the rows. */
 static enum status find_header(const struct sample *sample, int64_t skip, const struct split **out,
                                struct error *err)
@@ -231,9 +262,12 @@ static enum status find_header(const struct sample *sample, int64_t skip, const 
     if (*out == end)
         return error_set(err, ERR_INVALID, "there is no header within %d rows that --skip leaves",
                          SAMPLE_ROWS);
-    if (skip >= 0 || !looks_like_data(*out))
+    if (skip >= 0)
         return OK;
-    *out -= *out > first && (*out)[-1].filled > 1;
+    if (!looks_like_data(*out))
+        return stands_out(*out, end) ? OK : weigh_lines_above(first, out, err);
+    while (*out > first && (*out)[-1].filled > 1 && looks_like_data(*out))
+        --*out;
     if (!looks_like_data(*out))
         return OK; /* and the rows that are wider than it are refused */
     return error_set(err, ERR_INVALID,

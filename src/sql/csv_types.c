@@ -24,6 +24,8 @@ enum way {
 enum {
     EXACT_DIGITS = 15, /* of an integer in a double */
     EXAMPLE_MAX_BYTES = 40,
+    YEAR_MIN = 1753, /* the first that SQL Server's datetime has */
+    YEAR_MAX = 2199,
 };
 
 struct csv_column {
@@ -36,7 +38,9 @@ struct csv_column {
     unsigned ways;        /* that read every value */
     bool has_fraction[2]; /* for the two ways to read a number */
     bool has_groups[2];
-    bool is_time; /* every value is one, with a zone */
+    bool is_time;        /* every value is one, with a zone */
+    bool is_surely_date; /* a value is spelled as no version is */
+    const char *version; /* the first value like 1.2.2024 */
     char delimiter;
     const char *example; /* of a value that rivals read differently */
     enum way way;
@@ -131,6 +135,13 @@ static int small_number(struct view digits)
     return value;
 }
 
+/* A version such as 6.1.7601 is no date. Databases write the last day of 9999 for "never". */
+static bool is_plausible(struct date date)
+{
+    return (date.year >= YEAR_MIN && date.year <= YEAR_MAX) ||
+           (date.year == 9999 && date.month == 12 && date.day == 31);
+}
+
 /* 31/12/2024 or 31.12.2024, perhaps with a time, which is kept. Appends it in ISO's order. */
 static bool read_date(struct view rest, enum way way, struct buf *out)
 {
@@ -141,12 +152,14 @@ static bool read_date(struct view rest, enum way way, struct buf *out)
                   : parts[i].size != 4)
             return false;
     }
+    if (parts[1].data[-1] != parts[2].data[-1])
+        return false;
     struct date date = {small_number(parts[2]), small_number(parts[way == AS_DAY_FIRST]),
                         small_number(parts[way != AS_DAY_FIRST])};
     bool has_time = rest.size > 2 && (rest.data[0] == ' ' || rest.data[0] == 'T') &&
                     isdigit(rest.data[1]) && memchr(rest.data, ':', MIN(rest.size, 4)) != NULL;
     if ((rest.size > 0 && !has_time) || date.month < 1 || date.month > 12 || date.day < 1 ||
-        date_from_days(days_from_date(date)).day != date.day)
+        !is_plausible(date) || date_from_days(days_from_date(date)).day != date.day)
         return false;
     buf_printf(out, "%04d-%02d-%02d%.*s", date.year, date.month, date.day, VIEW_ARGS(rest));
     return true;
@@ -257,6 +270,22 @@ static void count_value(struct csv_types *types, struct csv_column *column, stru
         column->stray = cite(types, value, row);
 }
 
+/* `date` reads as one. A version has only dots, and no zeros to pad its parts. */
+static void note_spelling(struct csv_types *types, struct csv_column *column, struct view date,
+                          const struct csv_row *row)
+{
+    struct view rest = date;
+    bool has_short_part = false;
+    do {
+        struct view part = take_digits(&rest);
+        column->is_surely_date |= part.size > 0 && part.data[0] == '0';
+        has_short_part |= part.size == 1;
+    } while (take_one_of(&rest, "."));
+    column->is_surely_date |= rest.size > 0;
+    if (has_short_part && !column->is_surely_date && column->version == NULL)
+        column->version = cite(types, date, row);
+}
+
 void csv_types_survey(struct csv_types *types, const struct csv_row *row)
 {
     const struct csv_columns *columns = &types->files.items[types->current];
@@ -278,6 +307,8 @@ void csv_types_survey(struct csv_types *types, const struct csv_row *row)
                 (pair != 3 || !view_equal(buf_view(&types->readings[0]), buf_view(read))))
                 column->example = cite(types, value, row);
         }
+        if ((column->ways & DATE_WAYS) && !column->is_surely_date)
+            note_spelling(types, column, value, row);
     }
 }
 
@@ -315,9 +346,24 @@ static enum way choose(const struct csv_column *column, enum way first, enum way
     return ways == 3 && (column->example == NULL || is_plain) ? first : AS_TEXT;
 }
 
+static void keep_versions(const struct csv_columns *columns, json_t *warnings)
+{
+    vec_each(column, columns) {
+        if (!(column->ways & DATE_WAYS) || column->is_surely_date || column->version == NULL)
+            continue;
+        column->ways = 0;
+        json_array_append_new(warnings,
+                              json_sprintf("the column %s stays text, as %s may be a version; "
+                                           "--date-order dmy or mdy reads it as a date",
+                                           column->name, column->version));
+    }
+}
+
 static void settle_file(const struct csv_types *types, const struct csv_columns *columns,
                         json_t *warnings)
 {
+    if (types->date_order == NULL)
+        keep_versions(columns, warnings);
     enum way numbers = settle_pair(columns, AS_POINT_NUMBER,
                                    !types->decimal_mark         ? AS_TEXT
                                    : types->decimal_mark == '.' ? AS_POINT_NUMBER

@@ -66,30 +66,78 @@ static enum status check_utf8(const struct whole_file *whole, struct error *err)
                      whole_file_line_of(whole, line.data));
 }
 
-static bool has_mixed_line_ends(struct view text)
+/* Whether a cell's edge comes next from `at`, in the direction of `step`, but for spaces. */
+static bool is_at_edge(struct view text, size_t at, int step, const char *delimiters)
 {
-    bool seen[2] = {false, false};
-    struct view line = view_split(&text, '\n');
-    for (; text.data != NULL && !(seen[0] && seen[1]); line = view_split(&text, '\n'))
-        seen[line.size > 0 && line.data[line.size - 1] == '\r'] = true;
-    return seen[0] && seen[1];
+    while (at < text.size && text.data[at] == ' ' && *delimiters != ' ')
+        at += (size_t)step;
+    return at >= text.size || text.data[at] == '\n' || text.data[at] == '\r' ||
+           strchr(delimiters, text.data[at]) != NULL;
 }
 
-enum status whole_file_make_text(struct whole_file *whole, struct error *err)
+static size_t find_closing_quote(struct view text, size_t opening, uint8_t escape)
+{
+    for (size_t at = opening + 1; at < text.size; at++) {
+        if (text.data[at] == escape && at + 1 < text.size &&
+            (text.data[at + 1] == '"' || text.data[at + 1] == escape))
+            at++;
+        else if (text.data[at] == '"')
+            return at;
+    }
+    return text.size;
+}
+
+/* The dialect is not known yet, so a backslash escapes if only that makes the cell end well. */
+static size_t find_cell_end(struct view text, size_t opening, const char *delimiters)
+{
+    size_t usual = find_closing_quote(text, opening, '"');
+    if (usual < text.size && is_at_edge(text, usual + 1, 1, delimiters))
+        return usual;
+    size_t other = find_closing_quote(text, opening, '\\');
+    return other < text.size && is_at_edge(text, other + 1, 1, delimiters) ? other : usual;
+}
+
+/* Like view_split at LF, but not within a quoted cell. */
+static struct view split_row(struct view *rest, const char *delimiters)
+{
+    struct view text = *rest;
+    size_t at = 0;
+    for (; at < text.size && text.data[at] != '\n'; at++)
+        if (text.data[at] == '"' && is_at_edge(text, at - 1, -1, delimiters))
+            at = find_cell_end(text, at, delimiters);
+    *rest = at < text.size ? view_from(text, at + 1) : (struct view){0};
+    return view_of(text.data, MIN(at, text.size));
+}
+
+static bool ends_in_cr(struct view line)
+{
+    return line.size > 0 && line.data[line.size - 1] == '\r';
+}
+
+static bool has_other_row_end(struct view text, bool is_crlf, const char *delimiters)
+{
+    struct view row = split_row(&text, delimiters);
+    while (text.data != NULL && ends_in_cr(row) == is_crlf)
+        row = split_row(&text, delimiters);
+    return text.data != NULL;
+}
+
+enum status whole_file_make_text(struct whole_file *whole, const char *delimiter, struct error *err)
 {
     TRY(check_utf8(whole, err));
+    const char *delimiters = delimiter ? delimiter : ",;\t|";
     struct view rest = view_skip_bom(whole->bytes);
-    bool is_mixed = has_mixed_line_ends(rest);
-    if (!is_mixed && rest.size == whole->bytes.size)
+    /* DuckDB expects every row to end as the first line does, even if that is within quotes. */
+    bool is_crlf = ends_in_cr(view_split(&(struct view){rest.data, rest.size}, '\n'));
+    if (rest.size == whole->bytes.size && !has_other_row_end(rest, is_crlf, delimiters))
         return OK;
     OWNED(whole_file_close) struct whole_file old = *whole;
     *whole = (struct whole_file){0};
     TRY(scratch_open(&whole->file, err));
     while (rest.data != NULL) {
-        struct view line = view_split(&rest, '\n');
-        line.size -= is_mixed && line.size > 0 && line.data[line.size - 1] == '\r';
-        fwrite(line.data, 1, line.size, whole->file);
-        fputs(rest.data ? "\n" : "", whole->file);
+        struct view row = split_row(&rest, delimiters);
+        fwrite(row.data, 1, row.size - (rest.data && ends_in_cr(row)), whole->file);
+        fputs(!rest.data ? "" : is_crlf ? "\r\n" : "\n", whole->file);
     }
     return map(whole, err);
 }

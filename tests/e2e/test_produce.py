@@ -7,6 +7,7 @@ import itertools
 import json
 import random
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pyarrow
 import pyarrow.parquet
@@ -31,6 +32,12 @@ RECORDS = [
 
 def zstd(data):
     return pyarrow.compress(data, "zstd", asbytes=True)
+
+
+def parquet(table, **options):
+    out = io.BytesIO()
+    pyarrow.parquet.write_table(table, out, **options)
+    return out.getvalue()
 
 
 def with_delimiter(delimiter, **options):
@@ -132,6 +139,24 @@ def test_seeded_cells_come_back_exactly(load):
     assert load.objects() == table
 
 
+def test_line_ends_within_quotes_are_kept(load):
+    cells = ["a\r\nb", "a\nb", "a\rb", 'a"\r\n']
+    lines = ["n,v", *('1,"{}"'.format(cell.replace('"', '""')) for cell in cells)]
+    ends = (["\n"], ["\r\n"], ["\n", "\r\n"], ["\r\n", "\n"])
+    texts = ["".join(map("".join, zip(lines, itertools.cycle(each)))) for each in ends]
+    texts += ["\ufeff" + text for text in texts]
+    load({f"{n}.csv": text for n, text in enumerate(texts)})
+    assert [record["v"] for record in load.objects()] == cells * len(texts)
+
+
+@pytest.mark.parametrize("first", ["x", 7])
+@pytest.mark.parametrize("notes", [["p", "q", "r"], [None, "q", "r"]])
+def test_the_last_column_may_have_no_name(load, first, notes):
+    body = "".join(f"{first},y,{note or ''}\n" for note in notes)
+    assert load({"a.csv": f"a,b,\n{body}"}).stderr == b""
+    assert load.objects() == [{"a": first, "b": "y", "column3": note} for note in notes]
+
+
 def test_a_type_must_suit_every_value_of_every_file(load):
     late = "n,big,phone,hex,ip,same,same,\n" + "1,1,+49,12e3,10.100.200.100,1,2,x\n" * 30000
     load({"a.csv": late + "2,9223372036854775808,+1,1e5,,3,4,\n", "b.csv": "n\n01\n"})
@@ -148,6 +173,14 @@ def test_a_type_must_suit_every_value_of_every_file(load):
         ("v,w\n03/04/2024,x\n", ["--date-order", "mdy"], ["2024-03-04"], None),
         ("v,w\n03/04/2024 9:30,25/04/2024\n", [], ["2024-04-03 9:30"], None),
         ("v,w\n03/04/24,x\n", [], ["03/04/24"], None),
+        ("v,w\n1.2.2024,x\n1.13.2024,x\n", [], ["1.2.2024", "1.13.2024"], "a version"),
+        ("v,w\n1.2.2024,25/04/2024\n", [], ["1.2.2024"], "a version"),
+        ("v,w\n1.2.2024,x\n", ["--date-order", "dmy"], ["2024-02-01"], None),
+        ("v,w\n1.2.2024,x\n25.03.2024,x\n", [], ["2024-02-01", "2024-03-25"], None),
+        ("v,w\n3.25.2024 9:30,x\n", [], ["2024-03-25 9:30"], None),
+        ("v,w\n6.1.7601,x\n", ["--date-order", "dmy"], ["6.1.7601"], None),
+        ("v,w\n25.3-2024,x\n", [], ["25.3-2024"], None),
+        ("v,w\n31.12.9999,x\n", [], ["9999-12-31"], None),
         ("v;w\n1.234;x\n", [], ["1.234"], "--decimal"),
         ("v;w\n1.234;0,5\n", [], [1234], None),
         ("v;w\n1.234;x\n", ["--decimal", "."], [1.234], None),
@@ -180,6 +213,7 @@ def test_what_is_ambiguous_is_not_guessed(load, text, flags, expected, warning):
         ("a.csv", 'a,b\n1,x\n"2,y\n3,z\n', "opens a quote that is not closed"),
         ("a.csv", 'a,b\n1,"x"y\n', "Line: 2"),
         ("a.csv", "1,x\n2,y\n", "line 1 looks like data"),
+        ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 1 may be a title or the header"),
         ("a.csv", "a,b\n1,2,3\n4,5,6\n", "line 2 has 3 fields"),
         ("a.csv", "a,b\n1,x\n2,é\n".encode("cp1252"), "line 3 is not UTF-8 text"),
         ("a.csv", b"PK\x03\x04", "save it as CSV"),
@@ -260,11 +294,6 @@ def test_a_load_that_fails_midway_says_how_many_were_stored(lake, load):
 
 
 def test_parquet_of_every_type(load):
-    def parquet(table):
-        out = io.BytesIO()
-        pyarrow.parquet.write_table(table, out)
-        return out.getvalue()
-
     others = {
         "nanos": pyarrow.array([1], pyarrow.timestamp("ns")),
         "unsigned": pyarrow.array([2**64 - 1], pyarrow.uint64()),
@@ -283,3 +312,33 @@ def test_parquet_of_every_type(load):
     assert "--input parquet" in problem_of(load({}, input=piped, check=False))
     load({}, "--input", "parquet", input=piped)
     assert load.objects()[4:] == [{"n": n} for n in range(5000)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "int96"),
+    [
+        (pyarrow.timestamp("ns", "UTC"), False),
+        (pyarrow.timestamp("ns"), True),
+        (pyarrow.time64("ns"), False),
+    ],
+    ids=["zoned", "int96", "time"],
+)
+def test_parquet_that_would_lose_nanoseconds_is_refused(load, kind, int96):
+    def file(last):
+        table = pyarrow.table({"at": pyarrow.array([[None], [], [last]], pyarrow.list_(kind))})
+        return parquet(table, use_deprecated_int96_timestamps=int96, row_group_size=2)
+
+    problem = problem_of(load({"a.parquet": file(1001)}, check=False))
+    assert "the column at.list.element would lose its nanoseconds" in problem
+    load({"a.parquet": file(1000)})
+    assert ["00:00:00.000001" in record for record in load.records()] == [False, False, True]
+
+
+def test_parquet_decimals_keep_every_digit_or_are_refused(load):
+    def file(digits):
+        values = pyarrow.array([Decimal("9" * digits)], pyarrow.decimal256(digits, 0))
+        return parquet(pyarrow.table({"n": values}))
+
+    assert "n is a decimal of over 38" in problem_of(load({"a.parquet": file(39)}, check=False))
+    load({"a.parquet": file(38)})
+    assert [str(record["n"]) for record in load.objects()] == ["9" * 38]
