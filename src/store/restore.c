@@ -14,7 +14,8 @@
 #define USERS_REVISION "!r"
 
 enum {
-    WIPE_STEP_KEYS = 5000
+    WIPE_STEP_KEYS = 5000,
+    NOTE_PREFIX_BYTES = 2,
 };
 
 struct key restore_key(void)
@@ -30,6 +31,19 @@ static struct key last_restore_key(void)
 static struct key put_aside_key(void)
 {
     return key_of_bytes(KEY_BACKUP, view_text("u"));
+}
+
+/* Marks a key of the users as the image's, so that a wipe can tell it from the server's own. */
+static struct key note_key(struct view key)
+{
+    struct key note = key_of_bytes(KEY_BACKUP, view_text("k"));
+    key_add(&note, key);
+    return note;
+}
+
+static bool is_note(struct view key)
+{
+    return key.size > NOTE_PREFIX_BYTES && key.data[0] == KEY_BACKUP && key.data[1] == 'k';
 }
 
 static struct key whole_key(struct view bytes)
@@ -135,9 +149,12 @@ enum status restore_ask(struct meta *meta, struct uuid image, struct error *err)
                      err);
 }
 
+/* Stages the deletions, if any, that one key calls for. */
+typedef void key_deleter(struct meta_batch *batch, struct view key);
+
 struct wiping {
     struct meta_batch batch;
-    bool (*goes)(char space);
+    key_deleter *deleter;
     struct key last;
 };
 
@@ -147,19 +164,18 @@ static bool stage_deletion(void *context, struct view key, struct view value)
     struct wiping *wiping = context;
     wiping->last = whole_key(key);
     struct key mark = restore_key();
-    if (wiping->goes((char)key.data[0]) && !view_equal(key, key_view(&mark)))
-        batch_delete(&wiping->batch, wiping->last);
+    if (!view_equal(key, key_view(&mark)))
+        wiping->deleter(&wiping->batch, key);
     return wiping->batch.writes.count < WIPE_STEP_KEYS;
 }
 
-static enum status delete_keys(struct meta *meta, struct restore_mark mark, bool (*goes)(char),
-                               struct error *err)
+static enum status delete_keys(struct meta *meta, struct restore_mark mark, struct key prefix,
+                               key_deleter *deleter, struct error *err)
 {
-    for (struct wiping wiping = {{.meta = meta}, goes};;) {
+    for (struct wiping wiping = {{.meta = meta}, deleter, prefix};;) {
         enum status status = require_mark(&wiping.batch, mark, err);
         if (status == OK)
-            status =
-                meta_scan_from(meta, (struct key){0}, wiping.last, stage_deletion, &wiping, err);
+            status = meta_scan_from(meta, prefix, wiping.last, stage_deletion, &wiping, err);
         if (status == OK)
             status = batch_commit(&wiping.batch, err);
         bool is_last = wiping.batch.writes.count < WIPE_STEP_KEYS;
@@ -169,9 +185,20 @@ static enum status delete_keys(struct meta *meta, struct restore_mark mark, bool
     }
 }
 
-static bool is_wiped(char space)
+static void delete_loaded(struct meta_batch *batch, struct view key)
 {
-    return space != KEY_COUNTER && space != KEY_CLUSTER && space != KEY_PLOG && !is_of_users(space);
+    char space = (char)key.data[0];
+    if (is_note(key))
+        batch_delete(batch, whole_key(view_from(key, NOTE_PREFIX_BYTES)));
+    if (space != KEY_COUNTER && space != KEY_CLUSTER && space != KEY_PLOG && !is_of_users(space))
+        batch_delete(batch, whole_key(key));
+}
+
+/* The keys of nodes, and the notes of a restore that has ended. */
+static void delete_stale(struct meta_batch *batch, struct view key)
+{
+    if (space_is_of_nodes((char)key.data[0]) || is_note(key))
+        batch_delete(batch, whole_key(key));
 }
 
 static enum status remove_plog(struct pool *pool, struct restore_mark mark, uint64_t id,
@@ -186,7 +213,7 @@ static enum status remove_plog(struct pool *pool, struct restore_mark mark, uint
 static enum status wipe(struct pool *pool, struct restore_mark *mark, struct error *err)
 {
     TRY(move_mark(pool->meta, mark, (struct restore_mark){RESTORE_WIPING, mark->image}, err));
-    TRY(delete_keys(pool->meta, *mark, is_wiped, err));
+    TRY(delete_keys(pool->meta, *mark, (struct key){0}, delete_loaded, err));
     OWNED(vec_free) struct plog_infos plogs = {0};
     TRY(pool_list_all(pool, 0, &plogs, err));
     vec_each(info, &plogs)
@@ -198,7 +225,7 @@ static enum status wipe(struct pool *pool, struct restore_mark *mark, struct err
 static enum status require_stopped_and_empty(struct meta *meta, struct restore_mark *mark,
                                              struct error *err)
 {
-    TRY(delete_keys(meta, *mark, space_is_of_nodes, err));
+    TRY(delete_keys(meta, *mark, (struct key){0}, delete_stale, err));
     enum status status = require_empty(meta, err);
     if (status == ERR_EXISTS)
         TRY(move_mark(meta, mark, (struct restore_mark){RESTORE_NONE}, err));
@@ -233,7 +260,8 @@ enum status restore_cancel(struct pool *pool, struct error *err)
 static enum status stage_key(struct meta_batch *batch, struct view bytes, struct view value,
                              struct error *err)
 {
-    if (bytes.size == 0 || bytes.size > KEY_MAX_BYTES || backup_leaves_out(bytes))
+    if (bytes.size == 0 || bytes.size > KEY_MAX_BYTES || backup_leaves_out(bytes) ||
+        (is_of_users((char)bytes.data[0]) && bytes.size > KEY_MAX_BYTES - NOTE_PREFIX_BYTES))
         return error_set(err, ERR_INVALID, "the image has a key that none can have");
     struct key key = view_is(bytes, USERS_REVISION) ? put_aside_key() : whole_key(bytes);
     char space = (char)key.bytes[0];
@@ -243,6 +271,8 @@ static enum status stage_key(struct meta_batch *batch, struct view bytes, struct
     /* No counter goes back, as either side may have given out its numbers. */
     if (own.size == 0 || (space == KEY_COUNTER && view_compare(value, buf_view(&own)) > 0))
         batch_put(batch, key, value);
+    if (own.size == 0 && is_of_users(space))
+        batch_put(batch, note_key(bytes), view_text(""));
     return OK;
 }
 
@@ -377,5 +407,9 @@ enum status restore_finish(struct pool *pool, struct uuid image, uint64_t plogs,
     if (revision.size > 0)
         batch_put(&batch, whole_key(view_text(USERS_REVISION)), buf_view(&revision));
     batch_delete(&batch, put_aside_key());
-    return commit_mark(&batch, (struct restore_mark){RESTORE_DONE, image}, err);
+    TRY(commit_mark(&batch, (struct restore_mark){RESTORE_DONE, image}, err));
+    /* Should this fail, the notes do no harm, and any later restore begins by deleting them. */
+    (void)!delete_keys(pool->meta, (struct restore_mark){RESTORE_NONE}, note_key(view_text("")),
+                       delete_stale, &(struct error){0});
+    return OK;
 }
