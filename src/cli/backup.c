@@ -1,6 +1,7 @@
 #include "cli/backup.h"
 
 #include "base/clock.h"
+#include "cli/backup_mend.h"
 #include "format/timestamp.h"
 
 #include <errno.h>
@@ -48,6 +49,23 @@ enum status copying_read_image(struct copying *copying, const char *name, struct
     return OK;
 }
 
+static void warn_of_holes(const struct backup_folder *folder)
+{
+    size_t saved = 0;
+    size_t holed = 0;
+    vec_each(wanted, &folder->wanted) {
+        saved += wanted->plog.has_hole && !wanted->copy_has_hole;
+        holed += wanted->copy_has_hole;
+    }
+    if (saved > 0)
+        print_problem(
+            "warning: PLogs that are damaged on the source, but whole in this backup: %zu", saved);
+    if (holed > 0)
+        print_problem("warning: PLogs that were already damaged when they were copied: %zu; a "
+                      "restore lacks the damaged parts, unless an earlier run had copied them",
+                      holed);
+}
+
 void copying_report(struct copying *copying)
 {
     const struct backup_folder *folder = &copying->folder;
@@ -61,6 +79,7 @@ void copying_report(struct copying *copying)
     json_set_integer(summary, "bytes", json_get_integer(folder->end, "bytes"));
     json_set_integer(summary, "copied_bytes", copying->progress.bytes);
     progress_stop(&copying->progress);
+    warn_of_holes(folder);
     print_members(
         copying->call->format, summary,
         (const char *const[]){"as_of", "cluster_id", "keys", "bytes", "copied_bytes", NULL});
@@ -100,8 +119,9 @@ static enum status require_same_cluster(struct copying *copying, struct error *e
 static enum status reuse_packs(struct copying *copying, struct error *err)
 {
     unsigned scrutiny =
-        PACK_SKIP_SPARSE | (flag_value(copying->call, "verify") ? PACK_CHECK_BYTES : 0);
+        PACK_CAN_FETCH | (flag_value(copying->call, "verify") ? PACK_CHECK_BYTES : 0);
     int64_t renewed_ms = steady_ms();
+    backup_survey_packs(&copying->folder);
     vec_each(pack, &copying->folder.packs) {
         if (backup_adopt_pack(&copying->folder, pack->name, pack, scrutiny, err) != OK)
             print_problem("%s; what it held is fetched again", err->message);
@@ -119,8 +139,9 @@ static enum status fetch_pack(struct copying *copying, size_t first, struct erro
     struct backup_folder *folder = &copying->folder;
     OWNED(buf_free) struct buf list = {0};
     size_t bytes = 0;
-    for (size_t i = first, count = 0; i < folder->wanted.count && count < PACK_PLOGS_MAX; i++) {
-        const struct wanted_plog *wanted = &folder->wanted.items[i];
+    size_t end = first;
+    for (size_t count = 0; end < folder->wanted.count && count < PACK_PLOGS_MAX; end++) {
+        const struct wanted_plog *wanted = &folder->wanted.items[end];
         if (wanted->pack != NULL)
             continue;
         if (count++ > 0 && bytes + wanted->plog.size > PACK_BYTES)
@@ -134,6 +155,9 @@ static enum status fetch_pack(struct copying *copying, size_t first, struct erro
     TRY(backup_adopt_pack(folder, NEW_PACK_FILE, &pack, PACK_CHECK_BYTES, err));
     if (folder->wanted.items[first].pack == NULL)
         return error_set(err, ERR_CORRUPT, "the server sent other PLogs than were asked for");
+    for (size_t i = first; i < end; i++)
+        if (folder->wanted.items[i].pack == pack.name && folder->wanted.items[i].copy_has_hole)
+            TRY(backup_mend_plog(folder, &folder->wanted.items[i], err));
     copying->progress.bytes += (int64_t)bytes;
     return backup_file_publish(folder, NEW_PACK_FILE, pack.name, err);
 }

@@ -62,10 +62,11 @@ static enum status upload_pack(struct copying *copying, const struct backup_pack
     return upload_send(&upload, err);
 }
 
-/* A damaged pack matters only if no other has its PLogs. */
+/* Damage matters only in a PLog that is wanted, and that no other pack has. */
 static enum status find_plogs(struct backup_folder *folder, unsigned scrutiny, struct error *err)
 {
     struct error damage = {0};
+    backup_survey_packs(folder);
     vec_each(pack, &folder->packs)
         if (backup_adopt_pack(folder, pack->name, pack, scrutiny, err) != OK)
             damage = *err;

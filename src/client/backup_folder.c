@@ -47,9 +47,12 @@ static enum status list_packs(struct backup_folder *folder, bool *is_ours, struc
 
 static enum status sync_file(struct backup_folder *folder, const char *name, struct error *err)
 {
-    OWNED(file_close) FILE *file = NULL;
-    TRY(backup_file_open(folder, name, "r", &file, err));
-    return fsync(fileno(file)) == 0 ? OK : failed(folder, name, err);
+    int fd = openat(folder->fd, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return failed(folder, name, err);
+    enum status status = fsync(fd) == 0 ? OK : failed(folder, name, err);
+    close(fd);
+    return status;
 }
 
 enum status backup_folder_open(struct backup_folder *folder, const char *path, bool to_write,
@@ -87,7 +90,7 @@ void backup_folder_close(struct backup_folder *folder)
 enum status backup_file_open(struct backup_folder *folder, const char *name, const char *mode,
                              FILE **out, struct error *err)
 {
-    int flags = *mode == 'w' ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY;
+    int flags = *mode == 'w' ? O_WRONLY | O_CREAT | O_TRUNC : mode[1] ? O_RDWR : O_RDONLY;
     int fd = openat(folder->fd, name, flags | O_CLOEXEC, 0600);
     if (fd < 0)
         return failed(folder, name, err);
@@ -183,15 +186,33 @@ static int compare_ids(const void *id, const void *wanted)
     return (a > b) - (a < b);
 }
 
-/* NULL unless the image wants it, and from that pack. */
-static struct wanted_plog *find_wanted(struct backup_folder *folder, const struct listed_plog *plog,
-                                       const char *pack)
+static struct wanted_plog *find_by_id(struct backup_folder *folder, uint64_t id)
 {
-    if (folder->wanted.count == 0)
-        return NULL;
-    struct wanted_plog *found =
-        bsearch(&plog->id, folder->wanted.items, folder->wanted.count, sizeof *found, compare_ids);
-    return found && found->pack == pack && listed_plog_equal(&found->plog, plog) ? found : NULL;
+    return folder->wanted.count == 0 ? NULL
+                                     : bsearch(&id, folder->wanted.items, folder->wanted.count,
+                                               sizeof *folder->wanted.items, compare_ids);
+}
+
+/* NULL unless the image wants it. */
+static struct wanted_plog *find_wanted(struct backup_folder *folder, const struct listed_plog *copy)
+{
+    struct wanted_plog *found = find_by_id(folder, copy->id);
+    return found && listed_plog_serves(copy, &found->plog) ? found : NULL;
+}
+
+/* NULL unless this copy is better than the one that the image has so far. */
+static struct wanted_plog *find_lacking(struct backup_folder *folder,
+                                        const struct listed_plog *copy)
+{
+    struct wanted_plog *found = find_wanted(folder, copy);
+    return found && (!found->pack || (found->copy_has_hole && !copy->has_hole)) ? found : NULL;
+}
+
+static bool is_taken_from(struct backup_folder *folder, const struct listed_plog *copy,
+                          const struct backup_pack *pack)
+{
+    const struct wanted_plog *found = find_wanted(folder, copy);
+    return found != NULL && found->pack == pack->name;
 }
 
 struct pack_reader {
@@ -232,6 +253,51 @@ static enum status open_pack(struct backup_folder *folder, const char *name,
     return name_file(folder, name, read_list(folder, reader, err), err);
 }
 
+/* After a parcel that fails its checksum, the next can still be read. */
+static enum status next_plog(FILE *file, struct parcel *parcel, struct listed_plog *out,
+                             struct error *err)
+{
+    TRY(parcel_expect(file, PARCEL_PLOG, parcel, err));
+    struct cursor in = cursor_of(buf_view(&parcel->payload));
+    *out = listed_plog_take(&in);
+    return OK;
+}
+
+void backup_survey_packs(struct backup_folder *folder)
+{
+    vec_each(pack, &folder->packs) {
+        OWNED(pack_reader_free) struct pack_reader reader = {0};
+        if (open_pack(folder, pack->name, &reader, &(struct error){0}) != OK)
+            continue; /* adopting it says why */
+        vec_each(copy, &reader.plogs) {
+            struct wanted_plog *wanted = find_by_id(folder, copy->id);
+            if (wanted != NULL && listed_plog_serves(copy, &wanted->plog)) {
+                wanted->copies += wanted->copies < UINT16_MAX;
+            } else if (wanted != NULL && copy->is_open && copy->size > wanted->earlier_size) {
+                wanted->earlier_pack = pack->name;
+                wanted->earlier_size = copy->size;
+            }
+        }
+    }
+}
+
+/* Leaves in the reader's list only the PLogs that are sound. */
+static enum status check_plogs(struct pack_reader *reader, struct error *err)
+{
+    enum status status = OK;
+    size_t listed = reader->plogs.count;
+    reader->plogs.count = 0;
+    for (size_t i = 0; i < listed; i++) {
+        struct error why;
+        if (next_plog(reader->file, &reader->parcel, &reader->plogs.items[reader->plogs.count],
+                      &why) == OK)
+            reader->plogs.count++;
+        else if (status == OK)
+            status = (*err = why).code;
+    }
+    return status;
+}
+
 enum status backup_adopt_pack(struct backup_folder *folder, const char *name,
                               struct backup_pack *pack, unsigned scrutiny, struct error *err)
 {
@@ -239,22 +305,29 @@ enum status backup_adopt_pack(struct backup_folder *folder, const char *name,
     TRY(open_pack(folder, name, &reader, err));
     uint64_t all_bytes = 0;
     uint64_t wanted_bytes = 0;
-    vec_each(plog, &reader.plogs) {
-        all_bytes += plog->size;
-        wanted_bytes += find_wanted(folder, plog, NULL) ? plog->size : 0;
+    bool may_skip = scrutiny & PACK_CAN_FETCH;
+    vec_each(copy, &reader.plogs) {
+        const struct wanted_plog *wanted = find_lacking(folder, copy);
+        all_bytes += copy->size;
+        wanted_bytes += wanted ? copy->size : 0;
+        if (wanted != NULL && wanted->plog.has_hole)
+            may_skip = false;
+        if (wanted != NULL && wanted->copies > 1)
+            scrutiny |= PACK_CHECK_BYTES;
     }
-    if (wanted_bytes == 0 || (scrutiny & PACK_SKIP_SPARSE && wanted_bytes < all_bytes / 2))
+    if (wanted_bytes == 0 || (may_skip && wanted_bytes < all_bytes / 2))
         return OK;
-    for (size_t i = 0; scrutiny & PACK_CHECK_BYTES && i < reader.plogs.count; i++)
-        TRY(name_file(folder, name, parcel_expect(reader.file, PARCEL_PLOG, &reader.parcel, err),
-                      err));
-    vec_each(plog, &reader.plogs) {
-        struct wanted_plog *wanted = find_wanted(folder, plog, NULL);
-        if (wanted != NULL)
+    enum status status = scrutiny & PACK_CHECK_BYTES ? check_plogs(&reader, err) : OK;
+    bool takes_all = status == OK || !(scrutiny & PACK_CAN_FETCH);
+    vec_each(copy, &reader.plogs) {
+        struct wanted_plog *wanted = find_lacking(folder, copy);
+        if (wanted != NULL && (takes_all || wanted->plog.has_hole)) {
             wanted->pack = pack->name;
+            wanted->copy_has_hole = copy->has_hole;
+            pack->is_used = true;
+        }
     }
-    pack->is_used = true;
-    return OK;
+    return name_file(folder, name, status, err);
 }
 
 enum status backup_list_pack(struct backup_folder *folder, const struct backup_pack *pack,
@@ -262,9 +335,9 @@ enum status backup_list_pack(struct backup_folder *folder, const struct backup_p
 {
     OWNED(pack_reader_free) struct pack_reader reader = {0};
     TRY(open_pack(folder, pack->name, &reader, err));
-    vec_each(plog, &reader.plogs)
-        if (find_wanted(folder, plog, pack->name) != NULL)
-            listed_plog_put(out, plog);
+    vec_each(copy, &reader.plogs)
+        if (is_taken_from(folder, copy, pack))
+            listed_plog_put(out, copy);
     return OK;
 }
 
@@ -273,13 +346,52 @@ enum status backup_read_pack(struct backup_folder *folder, const struct backup_p
 {
     OWNED(pack_reader_free) struct pack_reader reader = {0};
     TRY(open_pack(folder, pack->name, &reader, err));
-    for (size_t i = 0; i < reader.plogs.count; i++) {
-        TRY(name_file(folder, pack->name,
-                      parcel_expect(reader.file, PARCEL_PLOG, &reader.parcel, err), err));
-        struct cursor in = cursor_of(buf_view(&reader.parcel.payload));
-        struct listed_plog plog = listed_plog_take(&in);
-        if (find_wanted(folder, &plog, pack->name) != NULL)
+    size_t missing = 0;
+    vec_each(copy, &reader.plogs)
+        missing += is_taken_from(folder, copy, pack);
+    struct error damage = {0};
+    for (size_t i = 0; i < reader.plogs.count && missing > 0; i++) {
+        struct listed_plog copy;
+        if (next_plog(reader.file, &reader.parcel, &copy, err) != OK) {
+            damage = damage.code == OK ? *err : damage;
+        } else if (is_taken_from(folder, &copy, pack)) {
             TRY(visit(context, &reader.parcel, err));
+            missing--;
+        }
     }
-    return OK;
+    return missing > 0 ? name_file(folder, pack->name, (*err = damage).code, err) : OK;
+}
+
+/* Leaves the file at the end of its parcel. */
+static enum status seek_plog(struct pack_reader *reader, uint64_t id, struct parcel *out,
+                             struct error *err)
+{
+    struct listed_plog copy;
+    for (size_t i = 0; i < reader->plogs.count; i++)
+        if (next_plog(reader->file, out, &copy, err) == OK && copy.id == id)
+            return OK;
+    return error_set(err, ERR_CORRUPT, "it is damaged");
+}
+
+enum status backup_get_plog(struct backup_folder *folder, const char *name, uint64_t id,
+                            struct parcel *out, struct error *err)
+{
+    OWNED(pack_reader_free) struct pack_reader reader = {0};
+    TRY(open_pack(folder, name, &reader, err));
+    return name_file(folder, name, seek_plog(&reader, id, out, err), err);
+}
+
+enum status backup_replace_plog(struct backup_folder *folder, const struct parcel *plog,
+                                struct error *err)
+{
+    OWNED(pack_reader_free) struct pack_reader reader = {0};
+    struct cursor in = cursor_of(buf_view(&plog->payload));
+    TRY(backup_file_open(folder, NEW_PACK_FILE, "r+", &reader.file, err));
+    TRY(read_list(folder, &reader, err));
+    TRY(seek_plog(&reader, listed_plog_take(&in).id, &reader.parcel, err));
+    ASSERT(reader.parcel.payload.size == plog->payload.size);
+    if (fseeko(reader.file, -(off_t)(PARCEL_HEADER_BYTES + plog->payload.size), SEEK_CUR) != 0)
+        return failed(folder, NEW_PACK_FILE, err);
+    parcel_write(reader.file, PARCEL_PLOG, (struct view){0}, buf_view(&plog->payload));
+    return file_flush(reader.file, err);
 }

@@ -3,6 +3,7 @@
  * 1. A file gets its name only once it is checked and durable.
  * 2. A new image replaces the old one only once all its PLogs are there, and packs go only after
  *    that. So the folder always holds a whole backup, once it has held one.
+ * 3. A sound copy of a PLog is never given up for one with a hole, nor for one that is unchecked.
  */
 #pragma once
 
@@ -17,7 +18,11 @@
 /* A PLog of the image. */
 struct wanted_plog {
     struct listed_plog plog;
-    const char *pack; /* the one to take it from; NULL while none is known to have it */
+    const char *pack;         /* the one to take it from; NULL while none is known to have it */
+    const char *earlier_pack; /* with the longest copy from when it was open, or NULL */
+    uint32_t earlier_size;
+    uint16_t copies;    /* in all the packs */
+    bool copy_has_hole; /* the one in `pack` */
 };
 
 struct backup_pack {
@@ -39,7 +44,7 @@ struct backup_folder {
 MUST_USE enum status backup_folder_open(struct backup_folder *folder, const char *path,
                                         bool to_write, struct error *err);
 void backup_folder_close(struct backup_folder *folder);
-/* `mode` is fopen's "r" or "w". */
+/* `mode` is fopen's "r", "r+" or "w". */
 MUST_USE enum status backup_file_open(struct backup_folder *folder, const char *name,
                                       const char *mode, FILE **out, struct error *err);
 /* Makes a file durable under a new name. */
@@ -61,10 +66,14 @@ MUST_USE enum status backup_read_image(struct backup_folder *folder, const char 
 enum pack_scrutiny {
     PACK_TRUST_LIST = 0,
     PACK_CHECK_BYTES = 1,
-    PACK_SKIP_SPARSE = 2, /* it is not used if most of its bytes are not wanted */
+    PACK_CAN_FETCH = 2, /* so one that is damaged, or mostly not wanted, can be left out */
 };
 
-/* Chooses the file `name` for the wanted PLogs in it that have no pack yet, as `pack->name`. */
+/* Notes what copies the packs have. Call it before adopting any. */
+void backup_survey_packs(struct backup_folder *folder);
+/* Chooses the file `name`, as `pack->name`, for the wanted PLogs in it that have no pack yet or a
+ * worse copy. It checks the bytes if another pack has one of them too. It fails for a damaged
+ * pack, but still takes those of its sound PLogs that cannot be fetched whole. */
 MUST_USE enum status backup_adopt_pack(struct backup_folder *folder, const char *name,
                                        struct backup_pack *pack, unsigned scrutiny,
                                        struct error *err);
@@ -73,3 +82,8 @@ MUST_USE enum status backup_list_pack(struct backup_folder *folder, const struct
                                       struct buf *out, struct error *err);
 MUST_USE enum status backup_read_pack(struct backup_folder *folder, const struct backup_pack *pack,
                                       parcel_visit *visit, void *context, struct error *err);
+/* Gets one PLog of a pack, and puts back one of the same size into a pack that has no name yet. */
+MUST_USE enum status backup_get_plog(struct backup_folder *folder, const char *name, uint64_t id,
+                                     struct parcel *out, struct error *err);
+MUST_USE enum status backup_replace_plog(struct backup_folder *folder, const struct parcel *plog,
+                                         struct error *err);

@@ -106,10 +106,11 @@ struct listed_plog listed_plog_take(struct cursor *in)
     return plog;
 }
 
-bool listed_plog_equal(const struct listed_plog *a, const struct listed_plog *b)
+bool listed_plog_serves(const struct listed_plog *copy, const struct listed_plog *wanted)
 {
-    return a->id == b->id && a->size == b->size && a->stamp_ms == b->stamp_ms &&
-           a->kind == b->kind && a->is_open == b->is_open && a->has_hole == b->has_hole;
+    return copy->id == wanted->id && copy->size == wanted->size &&
+           copy->stamp_ms == wanted->stamp_ms && copy->kind == wanted->kind &&
+           copy->is_open == wanted->is_open && (!copy->has_hole || wanted->has_hole);
 }
 
 enum status listed_plogs_decode(struct view list, struct listed_plogs *out, struct error *err)

@@ -33,7 +33,7 @@ struct parcel {
     struct buf payload;
 };
 
-/* In one cluster, two that are alike in all of this have the same bytes. */
+/* In one cluster, two that are alike in all of this have the same bytes, but for holes. */
 struct listed_plog {
     uint64_t id;
     uint32_t size;
@@ -60,7 +60,8 @@ void parcel_free(struct parcel *parcel);
 
 void listed_plog_put(struct buf *out, const struct listed_plog *plog);
 struct listed_plog listed_plog_take(struct cursor *in);
-bool listed_plog_equal(const struct listed_plog *a, const struct listed_plog *b);
+/* Whether it is the same PLog, and in no worse a state. */
+bool listed_plog_serves(const struct listed_plog *copy, const struct listed_plog *wanted);
 /* Adds a list's PLogs to `out`. */
 MUST_USE enum status listed_plogs_decode(struct view list, struct listed_plogs *out,
                                          struct error *err);

@@ -32,7 +32,9 @@ def held_at(server, words, ending, nth=1):
 
     with seaweed.run_proxy(int(server.url.rpartition(":")[2])) as proxy:
         proxy.choose_fault = hold
-        command = [BINARY, *words, "--server", f"http://127.0.0.1:{proxy.server_port}"]
+        proxied = server.as_user(server.login)
+        proxied.url = f"http://127.0.0.1:{proxy.server_port}"
+        command = [BINARY, *words, *proxied.client_flags()]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
                 wait_until(lambda: reached.is_set() or process.poll() is not None, ending)

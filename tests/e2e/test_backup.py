@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import uuid
 
 import pytest
 import requests
@@ -10,6 +11,7 @@ from backup_tools import back_up, held_at, interrupt, restore
 from harness import problem_of, run, wait_until
 from history import Moment, run_history
 from holdings import BUCKET, Holdings, disk_bytes, pool
+from table_tools import send
 
 MB = 1_000_000
 
@@ -23,6 +25,26 @@ def put_large(server, holdings, *keys):
     for key in keys:
         holdings.objects[key] = random.Random(key).randbytes(17 * MB)
         server.s3().put_object(Bucket=BUCKET, Key=key, Body=holdings.objects[key])
+
+
+def put_noise(server, key, size=100_000):
+    body = random.Random(key).randbytes(size)
+    server.s3().put_object(Bucket=BUCKET, Key=key, Body=body)
+    return body
+
+
+def damage(files, body):
+    """Flips a bit of `body` in the one file that has it."""
+    (file,) = (file for file in files if body[5000:5032] in file.read_bytes())
+    contents = bytearray(file.read_bytes())
+    contents[contents.index(body[5000:5032])] ^= 1
+    file.write_bytes(contents)
+
+
+def assert_holds(server, objects):
+    s3 = server.s3()
+    for key, body in objects.items():
+        assert s3.get_object(Bucket=BUCKET, Key=key)["Body"].read() == body
 
 
 @pytest.fixture
@@ -135,6 +157,25 @@ def test_users_come_along_and_the_target_keeps_its_own(start_server, tmp_path):
     assert reader.admin("GET", "self")["s3_secret"] == s3_secret
 
 
+def test_a_cancelled_restore_leaves_only_the_targets_users(start_server, tmp_path):
+    source, target = (start_server({"auth.enable": "true"}) for _ in range(2))
+    stranger = source.add_user("stranger", "alter cluster")
+    source.add_user("both", "read topic orders", "write topic orders")
+    both = target.add_user("both", "read topic orders")
+
+    def access():
+        return [target.admin("GET", path) for path in ("users", "acls", "self")]
+
+    before = access()
+    back_up(source, tmp_path / "backup")
+    interrupt(target, ["restore", tmp_path / "backup"], "/finish")
+    target.cli("restore", "--cancel")
+    target.restart()
+    assert access() == before
+    assert target.as_user(stranger.login).http("GET", "/admin/v1/self").status_code == 401
+    assert both.http("GET", "/admin/v1/self").status_code == 200
+
+
 def test_damage_is_found_and_mended(server, holdings, start_server, tmp_path):
     folder, target = tmp_path / "backup", start_server()
     back_up(server, folder)
@@ -149,6 +190,51 @@ def test_damage_is_found_and_mended(server, holdings, start_server, tmp_path):
     assert b"is fetched again" in server.cli("backup", folder, "--verify").stderr
     restore(target, folder)
     holdings.check(target)
+
+
+def test_damage_on_the_source_never_replaces_a_sound_copy(server, start_server, tmp_path):
+    folder = tmp_path / "backup"
+    server.s3().create_bucket(Bucket=BUCKET)
+    put_noise(server, "most of the pack", MB)
+    sealed = put_noise(server, "sealed")
+    values = [random.Random(seed).randbytes(20_000) for seed in range(2)]
+    server.create_topic("open")
+    send(server, "open", values[:1])
+    back_up(server, folder)
+    send(server, "open", values[1:])
+    server.s3().delete_object(Bucket=BUCKET, Key="most of the pack")
+    server.restart()
+    wait_until(lambda: disk_bytes(server.data_dir / "pool") < MB, "the space to return")
+    for body in (sealed, values[0]):
+        damage((server.data_dir / "pool").glob("plog-*"), body)
+    pool(server, "scrub", check=False)
+
+    for flags in ([], ["--verify"]):
+        warnings = server.cli("backup", folder, *flags).stderr.decode()
+        assert "damaged on the source, but whole in this backup: 1" in warnings
+        assert "already damaged when they were copied: 1" in warnings
+    restore(target := start_server(), folder)
+    assert_holds(target, {"sealed": sealed})
+    assert [message.value() for message in target.read_all("open")] == values
+
+
+def test_a_dry_run_and_a_restore_agree_on_duplicate_packs(server, start_server, tmp_path):
+    folder, target = tmp_path / "backup", start_server()
+    server.s3().create_bucket(Bucket=BUCKET)
+    objects = {key: put_noise(server, key) for key in "ab"}
+    back_up(server, folder)
+    (pack,) = folder.glob("pack-*")
+    twin = folder / f"pack-{uuid.UUID(int=0)}"
+    shutil.copy(pack, twin)
+    damage([twin], objects["a"])
+    damage([pack], objects["b"])
+    hopeless = shutil.copytree(folder, tmp_path / "hopeless")
+    damage([hopeless / pack.name], objects["a"])
+    for flags in (["--dry-run"], []):
+        refused = target.cli("restore", hopeless, *flags, check=False)
+        assert "fails its checksum" in problem_of(refused)
+        restore(target, folder, *flags)
+    assert_holds(target, objects)
 
 
 def test_mistakes_are_refused_and_lose_nothing(server, holdings, start_server, tmp_path):

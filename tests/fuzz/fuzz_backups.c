@@ -31,7 +31,8 @@ static void run_list(struct view input)
         listed_plog_put(&again, plog);
         struct cursor in = cursor_of(buf_view(&again));
         struct listed_plog read = listed_plog_take(&in);
-        ASSERT(cursor_done(&in) && listed_plog_equal(plog, &read));
+        ASSERT(cursor_done(&in) && listed_plog_serves(plog, &read) &&
+               listed_plog_serves(&read, plog));
     }
 }
 
