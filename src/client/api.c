@@ -1,10 +1,7 @@
 #include "client/api.h"
 
 #include "base/memory.h"
-
-#include <curl/curl.h>
-#include <errno.h>
-#include <sys/stat.h>
+#include "client/api_internal.h"
 
 #define REPLY_MAX_BYTES (KIB * MIB)
 
@@ -81,31 +78,30 @@ static size_t save(char *bytes, size_t size, size_t count, void *context)
                            : collect(bytes, size, count, download->failure);
 }
 
-static void prepare(struct api *api, const char *method, struct buf *url, struct buf *reply)
+void api_prepare(const struct api *api, CURL *curl, const char *method, const char *url)
 {
-    CURL *curl = api->curl;
     curl_easy_reset(curl);
-    curl_easy_setopt(curl, CURLOPT_URL, buf_text(url));
+    curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*"); /* the Kafka port cannot be proxied either */
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     if (api->login.ca_file != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, api->login.ca_file);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
 }
 
-/* Sends what was prepared, with one more header. */
-static enum status transfer(struct api *api, const char *server, const char *header, long *code,
-                            struct error *err)
+enum status api_transfer(CURL *curl, const char *server, const char *const *headers, long *code,
+                         struct error *err)
 {
-    struct curl_slist *headers = curl_slist_append(NULL, header);
-    curl_easy_setopt(api->curl, CURLOPT_HTTPHEADER, headers);
-    CURLcode result = curl_easy_perform(api->curl);
-    curl_slist_free_all(headers);
+    struct curl_slist *list = NULL;
+    for (; *headers != NULL; headers++)
+        list = curl_slist_append(list, *headers);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, list);
+    CURLcode result = curl_easy_perform(curl);
+    curl_slist_free_all(list);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
         return error_set(
             err, ERR_INVALID,
@@ -113,11 +109,11 @@ static enum status transfer(struct api *api, const char *server, const char *hea
     if (result != CURLE_OK)
         return error_set(err, ERR_UNAVAILABLE, "cannot reach the server at %s: %s", server,
                          curl_easy_strerror(result));
-    curl_easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, code);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, code);
     return OK;
 }
 
-static void put_escaped(struct buf *url, const char *before, struct view text)
+void api_put_escaped(struct buf *url, const char *before, struct view text)
 {
     char *escaped =
         curl_easy_escape(NULL, text.size ? (const char *)text.data : "", (int)text.size);
@@ -129,13 +125,13 @@ static void put_url(struct api *api, const struct api_request *request, struct b
 {
     buf_printf(url, "%s%s", buf_text(&api->url), request->to_catalog ? "/v1" : "/admin/v1");
     for (const char *const *segment = request->path; *segment != NULL; segment++)
-        put_escaped(url, "/", view_text(*segment));
+        api_put_escaped(url, "/", view_text(*segment));
     const char *separator = "?";
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)request->query, key, value) {
-        put_escaped(url, separator, view_text(key));
-        put_escaped(url, "=", json_view(value));
+        api_put_escaped(url, separator, view_text(key));
+        api_put_escaped(url, "=", json_view(value));
         if (json_is_integer(value))
             json_to_buf(value, url);
         separator = "&";
@@ -158,7 +154,9 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     OWNED(buf_free) struct buf sent = {0};
     OWNED(buf_free) struct buf received = {0};
     put_url(api, request, &url);
-    prepare(api, request->method, &url, &received);
+    api_prepare(api, api->curl, request->method, buf_text(&url));
+    curl_easy_setopt(api->curl, CURLOPT_WRITEFUNCTION, collect);
+    curl_easy_setopt(api->curl, CURLOPT_WRITEDATA, &received);
     curl_easy_setopt(api->curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(api->curl, CURLOPT_USERNAME, api->login.user);
     curl_easy_setopt(api->curl, CURLOPT_PASSWORD, api->login.secret);
@@ -180,7 +178,8 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     if (request->is_slow)
         curl_easy_setopt(api->curl, CURLOPT_LOW_SPEED_TIME, 0L);
     long code = 0;
-    TRY(transfer(api, buf_text(&api->url), "Content-Type: application/json", &code, err));
+    static const char *const headers[] = {"Content-Type: application/json", NULL};
+    TRY(api_transfer(api->curl, buf_text(&api->url), headers, &code, err));
 
     if (code / 100 == 2 && request->download != NULL)
         return OK;
@@ -203,56 +202,4 @@ enum status api_call(struct api *api, const char *method, const char *const *pat
                      const json_t *body, json_t **reply, struct error *err)
 {
     return api_send(api, &(struct api_request){method, path, .body = body}, reply, err);
-}
-
-static void sign(struct api *api, const json_t *s3)
-{
-    OWNED(buf_free) struct buf scope = {0};
-    buf_printf(&scope, "aws:amz:%.*s:s3", VIEW_ARGS(view_text(json_get_text(s3, "s3.region"))));
-    curl_easy_setopt(api->curl, CURLOPT_AWS_SIGV4, buf_text(&scope));
-    curl_easy_setopt(api->curl, CURLOPT_USERNAME, json_get_text(s3, "s3.access-key-id"));
-    curl_easy_setopt(api->curl, CURLOPT_PASSWORD, json_get_text(s3, "s3.secret-access-key"));
-}
-
-static enum status call_s3(struct api *api, const char *method, const char *location, FILE *file,
-                           struct error *err)
-{
-    const json_t *s3 = json_object_get(api->status, "s3_config");
-    const char *endpoint = json_get_text(s3, "s3.endpoint");
-    const char *scheme_end = strstr(location, "://");
-    if (endpoint == NULL || scheme_end == NULL)
-        return error_set(err, ERR_INVALID, "%s is not on the server's S3 port", location);
-    OWNED(buf_free) struct buf url = {0};
-    OWNED(buf_free) struct buf received = {0};
-    buf_put_text(&url, endpoint);
-    for (struct view rest = view_text(scheme_end + strlen("://")); rest.data != NULL;)
-        put_escaped(&url, "/", view_split(&rest, '/'));
-    prepare(api, method, &url, &received);
-    sign(api, s3);
-    if (file != NULL) {
-        struct stat about;
-        if (fstat(fileno(file), &about) != 0 || fseeko(file, 0, SEEK_SET) != 0)
-            return error_from_errno(err, errno, "cannot read the file for %s", location);
-        curl_easy_setopt(api->curl, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(api->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)about.st_size);
-        curl_easy_setopt(api->curl, CURLOPT_READDATA, file);
-    }
-    long code = 0;
-    TRY(transfer(api, endpoint, "x-amz-content-sha256: UNSIGNED-PAYLOAD", &code, err));
-    if (code / 100 == 2)
-        return OK;
-    const char *message = strstr(buf_text(&received), "<Message>");
-    message = message ? message + strlen("<Message>") : "";
-    return error_set(err, ERR_IO, "%s of %s failed with status %ld: %.*s", method, location, code,
-                     (int)strcspn(message, "<"), message);
-}
-
-enum status api_put_object(struct api *api, const char *location, FILE *file, struct error *err)
-{
-    return call_s3(api, "PUT", location, file, err);
-}
-
-enum status api_delete_object(struct api *api, const char *location, struct error *err)
-{
-    return call_s3(api, "DELETE", location, NULL, err);
 }

@@ -107,6 +107,9 @@ static void run_route(struct http_request *request)
     /* Not Basic, which a browser would remember and then send for any page. */
     if (request->status == MHD_HTTP_UNAUTHORIZED)
         http_set_header(request, "WWW-Authenticate", "Bearer");
+    /* Its status is that of a passing trouble, but a client may not want to wait. */
+    if (request->failure.code == ERR_FULL)
+        http_set_header(request, "X-StreamLake-Full", "true");
     if (request->status == MHD_HTTP_INTERNAL_SERVER_ERROR)
         log_warn("%s %s: %s", request->method, request->route->path, request->failure.message);
 }
