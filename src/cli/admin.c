@@ -47,7 +47,7 @@ static void print_topic(const struct invocation *call, const json_t *topic)
 {
     print_members(call->format, topic,
                   NAMES("name", "partitions", "records", "log_bytes", "held_files", "table",
-                        "table_rows", "table_files", "table_bytes", "lag", "lag_cause",
+                        "table_rows", "table_files", "table_bytes", "lag", "lag_cause", "lock",
                         "settings"));
 }
 

@@ -74,20 +74,6 @@ static void publishing_free(struct publishing *publishing)
     found_free(&publishing->found);
 }
 
-/* An id, a time, "now", or a branch or tag. */
-static json_t *snapshot_choice(const char *text)
-{
-    int64_t number;
-    if (text == NULL)
-        return NULL;
-    if (view_to_integer(view_text(text), &number))
-        return json_pack("{sI}", "snapshot-id", (json_int_t)number);
-    if (parse_time(text, &number))
-        return json_pack("{sI}", "timestamp-ms", (json_int_t)number);
-    return json_pack("{so}", "ref",
-                     json_lossy_string(view_text(strcmp(text, "now") == 0 ? "main" : text)));
-}
-
 static enum status parse_bound(struct invocation *call, const char *flag, int64_t *room,
                                const int64_t **out, struct error *err)
 {

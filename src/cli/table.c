@@ -1,6 +1,8 @@
 #include "cli/table.h"
 
 #include "cli/commands.h"
+#include "cli/progress.h"
+#include "cli/time_flag.h"
 #include "format/table_name.h"
 #include "format/timestamp.h"
 #include "sql/partition.h"
@@ -104,7 +106,7 @@ enum status run_table_describe(struct invocation *call, struct error *err)
 {
     const char *const *members = NAMES(
         "table", "topic", "rows", "files", "delete_files", "bytes", "history_bytes", "snapshots",
-        "snapshot_id", "partitioned_by", "location", "uuid", "properties", "warnings");
+        "snapshot_id", "partitioned_by", "location", "uuid", "lock", "properties", "warnings");
     OWNED(found_free) struct found found = {0};
     OWNED(schema_free) struct schema schema = {0};
     OWNED(buf_free) struct buf partitioning = {0};
@@ -118,6 +120,8 @@ enum status run_table_describe(struct invocation *call, struct error *err)
 
     json_auto_t *table = json_object();
     copy_members(table, about, members);
+    if (json_object_get(about, "lock") == NULL)
+        json_object_del(table, "lock");
     json_set_text(table, "table", lookup_full_name(&found.arena, found.table));
     json_set_text(table, "partitioned_by", buf_text(&partitioning));
     json_object_set_new(table, "columns", describe_columns(json_object_get(about, "schema")));
@@ -171,5 +175,41 @@ enum status run_table_undrop(struct invocation *call, struct error *err)
     json_auto_t *result = json_object();
     json_set_text(result, "undropped", lookup_full_name(&found.arena, found.table));
     print_members(call->format, result, NAMES("undropped"));
+    return OK;
+}
+
+/* With no namespace, a name is in the default one. The last dot ends the namespace. */
+static json_t *identifier_of(const char *text)
+{
+    json_t *levels = json_array();
+    struct view rest = view_text(text);
+    struct view part = view_split(&rest, '.');
+    for (; rest.data != NULL; part = view_split(&rest, '.'))
+        json_array_append_new(levels, json_lossy_string(part));
+    if (json_array_size(levels) == 0)
+        json_array_append_new(levels, json_string(DEFAULT_NAMESPACE));
+    return json_pack("{so so}", "namespace", levels, "name", json_lossy_string(part));
+}
+
+enum status run_table_clone(struct invocation *call, struct error *err)
+{
+    OWNED(found_free) struct found found = {0};
+    OWNED(progress_stop) struct progress progress = {.activity = "cloning"};
+    json_auto_t *body = json_pack("{so so*}", "to", identifier_of(call->arguments.items[1]),
+                                  "snapshot", snapshot_choice(flag_value(call, "snapshot")));
+    json_auto_t *reply = NULL;
+    TRY(find_named_table(call, false, &found, err));
+    progress_start(&progress);
+    TRY(api_send(&call->api,
+                 &(struct api_request){
+                     "POST", API_PATH("tables", found.table.space, found.table.name, "clone"),
+                     .body = body, .is_slow = true},
+                 &reply, err));
+    progress_stop(&progress);
+    struct table_ref clone = {json_get_text(reply, "namespace"), json_get_text(reply, "name")};
+    json_auto_t *result = json_object();
+    json_set_text(result, "table", lookup_full_name(&found.arena, clone));
+    copy_members(result, reply, NAMES("rows", "files", "bytes", "warnings"));
+    print_members(call->format, result, NAMES("table", "rows", "files", "bytes", "warnings"));
     return OK;
 }

@@ -15,5 +15,6 @@ struct found {
 MUST_USE enum status find_named_table(struct invocation *call, bool dropped, struct found *found,
                                       struct error *err);
 void found_free(struct found *found);
+MUST_USE enum status run_table_clone(struct invocation *call, struct error *err);
 /* Sets a member to a time, as RFC 3339 text. */
 void json_set_time(json_t *object, const char *key, int64_t ms);

@@ -17,3 +17,16 @@ bool parse_time(const char *text, int64_t *time_ms)
     }
     return false;
 }
+
+json_t *snapshot_choice(const char *text)
+{
+    int64_t number;
+    if (text == NULL)
+        return NULL;
+    if (view_to_integer(view_text(text), &number))
+        return json_pack("{sI}", "snapshot-id", (json_int_t)number);
+    if (parse_time(text, &number))
+        return json_pack("{sI}", "timestamp-ms", (json_int_t)number);
+    return json_pack("{so}", "ref",
+                     json_lossy_string(view_text(strcmp(text, "now") == 0 ? "main" : text)));
+}

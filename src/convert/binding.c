@@ -2,6 +2,7 @@
 
 #include "convert/declarations.h"
 #include "convert/layout.h"
+#include "convert/locks.h"
 #include "stream/stream.h"
 #include "table/updates.h"
 
@@ -148,12 +149,14 @@ static enum status bind(struct table_edit *edit, struct topic *topic, struct err
     enum status status = table_find(edit->tables->meta, &options.table_name, &table, err);
     if (status == ERR_NOT_FOUND) {
         TRY(stage_new_table(edit, topic, err));
+        TRY(locks_stage_binding(edit, topic, err));
         return stage_binding(edit, topic, &unbound, err);
     }
     TRY(status);
     OWNED(table_turn_end) struct table_turn *turn = table_turn_take(edit->tables, table.id, WRITER_USER);
     TRY(edit_open(edit, table.id, err));
     TRY(binding_check(edit->batch, &edit->table, err));
+    TRY(locks_stage_binding(edit, topic, err));
     return stage_binding(edit, topic, &unbound, err);
 }
 

@@ -7,6 +7,7 @@
 #include "convert/retype.h"
 #include "stream/owners.h"
 #include "stream/stream.h"
+#include "stream/topic_lock.h"
 
 #include <inttypes.h>
 
@@ -317,6 +318,9 @@ static enum status delete_if_converted(struct converter *converter, struct topic
 enum status converter_delete_topic(struct converter *converter, struct topic *topic,
                                    struct error *err)
 {
+    /* The commit asks again. This spares a locked topic's producers the pause. */
+    OWNED(batch_free) struct meta_batch reading = {.meta = converter->options.meta};
+    TRY(topic_require_unlocked(&reading, topic, "it cannot be deleted", err));
     topic_pause_appends(topic);
     enum status status = delete_if_converted(converter, topic, err);
     topic_resume_appends(topic);

@@ -10,6 +10,7 @@
 #include "table/history.h"
 #include "table/keys.h"
 #include "table/scan.h"
+#include "table/usage.h"
 
 #define PAGE_BYTES (16 * MIB)
 
@@ -331,7 +332,11 @@ static bool delete_name(void *context, struct view name, const struct named_blob
     (void)target;
     struct unlisting *unlisting = context;
     OWNED(mem_release) char *text = view_to_text(name);
-    unlisting->status = name_delete(&unlisting->batch, text, unlisting->err);
+    /* Another table may have been put in that folder. */
+    bool is_held = false;
+    unlisting->status = usage_is_held(&unlisting->batch, name, &is_held, unlisting->err);
+    if (unlisting->status == OK && !is_held)
+        unlisting->status = name_delete(&unlisting->batch, text, unlisting->err);
     return unlisting->status == OK;
 }
 

@@ -8,6 +8,7 @@
 #include "disk/scheduler.h"
 #include "stream/hold.h"
 #include "table/commit.h"
+#include "table/table_lock.h"
 
 #include <stdio.h>
 
@@ -301,8 +302,8 @@ static enum status stage_files(struct job *job, struct table_edit *edit, struct 
         if (input->holder != NULL)
             map_put(moves, MAP_KEY(input->blob), &result->blob);
     }
-    struct table_change change = {"replace", job->table.version, added, removed,
-                                  !job->asked->by_user};
+    struct table_change change = {"replace", job->table.version,   added,
+                                  removed,   !job->asked->by_user, .keeps_rows = true};
     return removed.count ? table_stage_change(edit->batch, &edit->table, &change, edit->now_ms, err)
                          : OK;
 }
@@ -366,6 +367,10 @@ enum status retype_column(struct retyping *retyping, struct error *err)
     IO_CLASS(IO_CONVERSION);
     struct table table;
     TRY(table_read(retyping->options->meta, retyping->table, &table, err));
+    /* Its commit would be refused, but only after every file had been rewritten. */
+    OWNED(batch_free) struct meta_batch reading = {.meta = retyping->options->meta};
+    TRY(table_require_unlocked(&reading, &table, clock_now_ms(retyping->options->clock),
+                               "no column can be retyped", err));
     OWNED(job_free) struct job job = {retyping, table.last_column_id};
     if (retyping->by_user)
         TRY(reserve_ids(&job, err));

@@ -71,8 +71,8 @@ static enum status attempt(struct rewrite *rewrite, struct error *err)
     }
     if (blobs.count > 0)
         TRY(move_holds(rewrite, &batch, &blobs, err));
-    struct table_change change = {"replace", rewrite->table->version, added, removed,
-                                  .background = true};
+    struct table_change change = {"replace", rewrite->table->version, added,
+                                  removed,   .background = true,      .keeps_rows = true};
     TRY(table_stage_change(&batch, &table, &change, clock_now_ms(options->clock), err));
     return batch_commit(&batch, err);
 }

@@ -76,6 +76,9 @@ struct data_file data_file_copy(const struct data_file *file, struct arena *aren
 
 void data_file_encode(const struct data_file *file, struct buf *out)
 {
+    /* No version is negative, which tells this from an entry that has no arrival. */
+    if (file->arrival_ms > 0)
+        buf_put_varint(out, -file->arrival_ms);
     const int64_t numbers[] = {file->since_version, file->content,       file->size_bytes,
                                file->rows,          file->spec_id,       file->schema_id,
                                file->sequence,      file->file_sequence, file->snapshot_id};
@@ -97,7 +100,9 @@ void data_file_encode(const struct data_file *file, struct buf *out)
 bool data_file_decode(struct view bytes, struct stats_room *room, struct data_file *out)
 {
     struct cursor in = cursor_of(bytes);
-    out->since_version = cursor_varint(&in);
+    int64_t first = cursor_varint(&in);
+    out->arrival_ms = first < 0 ? (int64_t)(0 - (uint64_t)first) : 0;
+    out->since_version = first < 0 ? cursor_varint(&in) : first;
     out->content = (enum file_content)cursor_varint(&in);
     out->size_bytes = cursor_varint(&in);
     out->rows = cursor_varint(&in);

@@ -48,6 +48,7 @@ struct data_file {
     int64_t file_sequence;
     int64_t snapshot_id;
     int64_t since_version; /* of its table */
+    int64_t arrival_ms;    /* by then the table had all its rows; 0 if that is not known */
 
     /* What only other engines give. Each may be null, and the lists are runs of varints. */
     struct view equality_ids;

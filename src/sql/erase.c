@@ -181,7 +181,8 @@ static enum status list_files(struct erasure *erasure, struct error *err)
     erasure->plan = NULL;
     schema_free(&erasure->schema);
     erasure->schema = (struct schema){0};
-    TRY(post(erasure, "list", NULL, NULL, &erasure->plan, err));
+    json_auto_t *body = json_pack("{sb}", "erases", !erasure->dry_run);
+    TRY(post(erasure, "list", body, NULL, &erasure->plan, err));
     note_unreached(erasure, json_object_get(erasure->plan, "unreached"));
     return schema_from_json(json_object_get(erasure->plan, "schema"), &erasure->schema, err);
 }
@@ -337,7 +338,7 @@ static enum status run_rounds(struct erasure *erasure, struct error *err)
     /* The pages of the log all have one path. */
     TRY(duckdb_run(erasure->session->db,
                    "SET parquet_metadata_cache = false; SET enable_external_file_cache = false; "
-                   "CREATE TEMP TABLE " RECORDS
+                   "CREATE TEMP TABLE IF NOT EXISTS " RECORDS
                    " (_kafka_partition INTEGER, _kafka_offset BIGINT, _ingested TIMESTAMPTZ)",
                    NULL, err));
     for (int round = 0; round < ROUNDS_MAX; round++) {
@@ -356,8 +357,10 @@ static enum status run_rounds(struct erasure *erasure, struct error *err)
     return OK;
 }
 
-enum status sql_erase(struct session *session, struct table_ref table, const char *condition,
-                      bool dry_run, json_t **receipt, struct error *err)
+/* `*ending` gets the reply to the last request. */
+static enum status erase_table(struct session *session, struct table_ref table,
+                               const char *condition, bool dry_run, json_t **receipt,
+                               json_t **ending, struct error *err)
 {
     OWNED(erasure_free) struct erasure erasure = {
         session, table, NULL, dry_run, .log_offsets = json_object(), .doubts = json_array()};
@@ -380,7 +383,47 @@ enum status sql_erase(struct session *session, struct table_ref table, const cha
         return erasure.has_begun ? error_prefix(err, "the erasure is not finished; run it again")
                                  : status;
     note_unreached(&erasure, erasure.doubts);
-    note_unreached(&erasure, json_object_get(reply, "unreached"));
     *receipt = json_incref(erasure.receipt);
+    *ending = json_incref(reply);
+    return OK;
+}
+
+/* A clone is a table of its own, so it is only searched. */
+static void search_clone(struct session *session, const json_t *clone, const char *condition,
+                         json_t *unreached)
+{
+    struct table_ref table = {json_get_text(clone, "namespace"), json_get_text(clone, "name"),
+                              true};
+    OWNED(arena_free) struct arena arena = {0};
+    json_auto_t *receipt = NULL;
+    json_auto_t *ending = NULL;
+    struct error err;
+    const char *what =
+        arena_printf(&arena, "a table related by cloning: %s", lookup_full_name(&arena, table));
+    if (erase_table(session, table, condition, true, &receipt, &ending, &err) != OK) {
+        json_append_text(unreached, arena_printf(&arena, "%s, which could not be searched", what),
+                         err.message);
+        return;
+    }
+    bool has_doubts = json_array_size(json_object_get(receipt, "unreached")) > 0;
+    if (json_get_integer(receipt, "files") + json_get_integer(receipt, "log_records") > 0 ||
+        has_doubts)
+        json_array_append_new(unreached,
+                              json_sprintf("%s, which %s matching records; erase there too", what,
+                                           has_doubts ? "may have" : "has"));
+}
+
+enum status sql_erase(struct session *session, struct table_ref table, const char *condition,
+                      bool dry_run, json_t **receipt, struct error *err)
+{
+    json_auto_t *ending = NULL;
+    TRY(erase_table(session, table, condition, dry_run, receipt, &ending, err));
+    json_t *unreached = json_object_get(*receipt, "unreached");
+    size_t i;
+    json_t *item;
+    json_array_foreach(json_object_get(ending, "unreached"), i, item)
+        add_once(unreached, item);
+    json_array_foreach(json_object_get(ending, "clones"), i, item)
+        search_clone(session, item, condition, unreached);
     return OK;
 }

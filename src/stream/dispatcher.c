@@ -1,5 +1,7 @@
 #include "stream/internal.h"
 
+#include "stream/topic_lock.h"
+
 #include <ctype.h>
 
 static struct key topic_key(const char *name)
@@ -353,6 +355,7 @@ enum status topic_alter(struct topic *topic, const json_t *changes, bool replace
     TRY(topic_options_parse(topic->name, settings, &options, err));
     TRY(check_table_is_free(topic, &options, err));
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    TRY(topic_lock_check_options(&batch, topic, &options, err));
     TRY(check_table_unmoved(topic, &options, &batch, err));
     if (check_only)
         return OK;
@@ -383,6 +386,8 @@ enum status topic_delete(struct topic *topic, struct error *err)
     if (topic->deleted)
         return topic_gone(topic, err);
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    TRY(topic_require_unlocked(&batch, topic, "it cannot be deleted", err));
+    batch_delete(&batch, key_of_uuid(KEY_RECORD_LOCK, topic->id));
     batch_delete(&batch, topic_key(topic->name));
     batch_delete(&batch, key_of_uuid(KEY_BINDING, topic->id));
     for (int32_t i = 0; i < topic->partitions; i++)

@@ -2,6 +2,7 @@
 
 #include "stream/compaction.h"
 #include "stream/reclaim.h"
+#include "stream/topic_lock.h"
 
 #include <unistd.h>
 
@@ -128,6 +129,7 @@ static enum status rewrite_slices(struct erasing *erasing, struct error *err)
     }
     TRY(plog_seal(&erasing->writer, err));
     OWNED(batch_free) struct meta_batch batch = {.meta = streams->meta};
+    TRY(topic_require_unlocked(&batch, erasing->stream->topic, NO_ERASURE, err));
     const struct frame_ref *frames = erasing->frames.items;
     vec_each(length, &erasing->slice_lengths) {
         TRY(slice_stage(&batch, erasing->stream->id, frames, *length, err));

@@ -5,8 +5,10 @@
  * 2. While conversion is on, an unconverted record stays, however old it is.
  * 3. Nothing of an open transaction, or after it, goes.
  * 4. A stream's bounds follow from its first hold, its first slice and its floors.
- */
+ * 5. No setting makes a locked record expire. */
 #include "stream/internal.h"
+
+#include "stream/topic_lock.h"
 
 enum {
     TURN_MS = 300
@@ -15,12 +17,14 @@ enum {
 struct trim {
     struct meta_batch *batch;
     uint64_t stream;
-    int64_t expired_ms;     /* what arrived by then is past retention */
-    int64_t expired_before; /* and so are the offsets before this */
-    int64_t buffered_ms;    /* what was converted by then need not be in the log too */
-    int64_t kept_from;      /* the first offset that conversion still needs */
-    int64_t unheld_from;    /* a compacted log needs no hold for what it has itself */
-    int64_t deadline_ms;    /* for going on to further deleted streams */
+    const struct topic *topic; /* whose lock counts; NULL if none does */
+    int64_t floor;             /* the offsets before it were deleted on request */
+    int64_t expired_ms;        /* what arrived by then is past retention */
+    int64_t expired_before;    /* and so are the offsets before this */
+    int64_t buffered_ms;       /* what was converted by then need not be in the log too */
+    int64_t kept_from;         /* the first offset that conversion still needs */
+    int64_t unheld_from;       /* a compacted log needs no hold for what it has itself */
+    int64_t deadline_ms;       /* for going on to further deleted streams */
     int64_t replaced_end;
     int64_t first_held;
     int64_t first_logged;
@@ -33,9 +37,19 @@ static bool has_room(const struct trim *trim)
     return trim->batch != NULL && trim->batch->writes.count < CHANGES_PER_COMMIT;
 }
 
-static bool is_expired(const struct trim *trim, int64_t last_offset, int64_t last_arrival_ms)
+/* The lock is read only once something would go, so most passes cost no call for it. */
+static bool is_expired(struct trim *trim, int64_t last_offset, int64_t last_arrival_ms)
 {
-    return last_arrival_ms <= trim->expired_ms || last_offset < trim->expired_before;
+    if (last_offset < trim->floor)
+        return true;
+    if (last_arrival_ms > trim->expired_ms && last_offset >= trim->expired_before)
+        return false;
+    if (trim->topic == NULL)
+        return true;
+    struct record_lock lock;
+    trim->status = topic_get_lock(trim->batch, trim->topic, &lock, trim->err);
+    return trim->status == OK &&
+           !record_lock_covers(lock, last_arrival_ms, streams_now_ms(trim->topic->owner));
 }
 
 static bool trim_hold(void *context, const struct hold *hold)
@@ -65,9 +79,10 @@ static bool extend_replaced(void *context, const struct hold *hold)
 static bool trim_slice(void *context, const struct slice *slice)
 {
     struct trim *trim = context;
-    bool expired = is_expired(trim, slice->last_offset, slice->last_arrival_ms);
+
     if (has_room(trim) && (slice->last_offset < trim->replaced_end ||
-                           (expired && slice->last_offset < trim->kept_from))) {
+                           (slice->last_offset < trim->kept_from &&
+                            is_expired(trim, slice->last_offset, slice->last_arrival_ms)))) {
         batch_delete(trim->batch, slice_key(trim->stream, slice->last_offset));
         return true;
     }
@@ -85,7 +100,8 @@ static enum status run_trim(struct meta *meta, struct trim *trim, int64_t log_st
         trim->replaced_end = log_start;
         TRY(holds_scan(meta, trim->stream, log_start, extend_replaced, trim, trim->err));
     }
-    return slices_scan(meta, trim->stream, 0, trim_slice, trim, trim->err);
+    TRY(slices_scan(meta, trim->stream, 0, trim_slice, trim, trim->err));
+    return trim->status;
 }
 
 void retention_apply_floors(struct stream *stream)
@@ -132,6 +148,7 @@ enum status streams_delete_records(struct streams *streams, const struct deletio
     TRY(admin_begin(streams, &held, err));
     for (size_t i = 0; i < count; i++) {
         struct stream *stream = deletions[i].stream;
+        TRY(topic_lock_check_start(&batch, stream, deletions[i].before, err));
         struct retained retained = with_floor(&deletions[i]);
         value.size = 0;
         buf_put_varint(&value, retained.floor);
@@ -196,8 +213,10 @@ static enum status trim_stream(struct stream *stream, struct trimming *trimming,
     struct trim trim = {
         .batch = batch,
         .stream = stream->id,
+        .topic = stream->topic,
+        .floor = stream->retained.floor,
         .expired_ms = before_ms(now_ms, options->retention_ms),
-        .expired_before = MAX(stream->retained.floor, stream->retained.oversize_before),
+        .expired_before = stream->retained.oversize_before,
         .buffered_ms = before_ms(now_ms, options->compact ? -1 : options->table_buffer_ms),
         .unheld_from = options->compact ? stream->first_logged : INT64_MAX,
         .kept_from = options->table_enable ? stream_next_to_convert(bounds) : bounds.stable,

@@ -82,7 +82,8 @@ struct deletion {
     int64_t before; /* at most the stream's end */
 };
 
-/* Moves the starts of streams, in one commit. What a table has yet to take is still converted. */
+/* Moves the starts of streams, in one commit. What a table has yet to take is still converted.
+ * ERR_LOCKED if that would hide a locked record. */
 MUST_USE enum status streams_delete_records(struct streams *streams,
                                             const struct deletion *deletions, size_t count,
                                             struct error *err);

@@ -6,6 +6,7 @@
  */
 #include "disk/scheduler.h"
 #include "stream/compaction.h"
+#include "stream/topic_lock.h"
 
 #define COMMIT_AFTER_BYTES (64 * MIB)
 
@@ -56,7 +57,11 @@ static enum status stage_swap(struct swaps *swaps, const struct swap *swap,
 {
     struct stream *stream = swap->stream;
     const struct frame_ref *frames = &swaps->frames.items[swap->first_frame];
-    if (is_abandoned(swaps, stream) || stream->first_logged > frames[0].first_offset) {
+    enum status locked = topic_require_unlocked(batch, stream->topic, "it is not compacted", err);
+    if (locked != OK && locked != ERR_LOCKED)
+        return locked;
+    if (locked != OK || is_abandoned(swaps, stream) ||
+        stream->first_logged > frames[0].first_offset) {
         map_put(&swaps->abandoned, MAP_KEY(stream->id), stream);
         return OK;
     }

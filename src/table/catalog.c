@@ -32,6 +32,7 @@ static const struct member {
     MEMBER("logged-ms", logged_ms),
     MEMBER("dropped-ms", dropped_ms),
     MEMBER("purging", purging),
+    MEMBER("cloning", cloning),
     MEMBER("files", files),
     MEMBER("rows", rows),
     MEMBER("bytes", size_bytes),
@@ -48,6 +49,8 @@ void table_stage(struct meta_batch *batch, const struct table *table)
         json_pack("{ss ss ss ss}", "namespace", table->name.space, "name", table->name.name,
                   "prefix", table->prefix, "uuid", uuid_format(table->uuid).text);
     ASSERT(json != NULL);
+    if (!view_equal(MAP_KEY(table->family), MAP_KEY((struct uuid){0})))
+        json_set_text(json, "family", uuid_format(table->family).text);
     for (const struct member *member = members; member < members + COUNT_OF(members); member++) {
         const void *at = (const char *)table + member->offset;
         json_set_integer(json, member->key,
@@ -75,9 +78,11 @@ static bool decode_table(struct uuid id, struct view value, struct table *out)
             *(int64_t *)at = json_get_integer(json, member->key);
     }
     struct view uuid = view_text(json_get_text(json, "uuid"));
+    struct view family = view_text(json_get_text(json, "family"));
     struct view prefix = view_text(json_get_text(json, "prefix"));
     snprintf(out->prefix, sizeof out->prefix, "%.*s", VIEW_ARGS(prefix));
     return prefix.size > 0 && (uuid.data == NULL || uuid_parse(uuid, &out->uuid)) &&
+           (family.data == NULL || uuid_parse(family, &out->family)) &&
            table_name_of(view_text(json_get_text(json, "namespace")),
                          view_text(json_get_text(json, "name")), &out->name);
 }

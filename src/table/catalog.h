@@ -18,8 +18,9 @@ enum {
 };
 
 struct table {
-    struct uuid id;   /* what its keys go by */
-    struct uuid uuid; /* Iceberg's, which a registered table may share with another */
+    struct uuid id;     /* what its keys go by */
+    struct uuid uuid;   /* Iceberg's, which a registered table may share with another */
+    struct uuid family; /* of a clone, the id of the table that it goes back to; else zero */
     struct table_name name;
     char prefix[LOCATION_MAX_BYTES + 1]; /* where its objects are: a bucket and a folder */
     int32_t format_version;
@@ -42,6 +43,7 @@ struct table {
     int64_t logged_ms;  /* the time of the snapshot log's last entry */
     int64_t dropped_ms; /* 0 while it has its name */
     int64_t purging;    /* 0 or 1 */
+    int64_t cloning;    /* likewise: see cloning.h. `dropped_ms` is then its last sign of life. */
 
     int64_t files; /* of data, like the next two */
     int64_t rows;

@@ -2,6 +2,7 @@
 
 #include "table/file_index.h"
 #include "table/scan.h"
+#include "table/table_lock.h"
 
 #include <inttypes.h>
 
@@ -13,7 +14,8 @@ struct committing {
     struct arena arena;
     struct specs specs;
     struct table before;
-    uint64_t pending; /* how many keys are left for MetaFresher */
+    int64_t arrival_ms; /* of the added files */
+    uint64_t pending;   /* how many keys are left for MetaFresher */
 
     struct map removed;    /* by key in the index */
     struct map partitions; /* that they are in, by prefix */
@@ -128,6 +130,7 @@ static enum status add_files(struct committing *commit, struct error *err)
         struct data_file file = *given;
         file.sequence = file.file_sequence = table->sequence;
         file.snapshot_id = table->snapshot_id;
+        file.arrival_ms = commit->arrival_ms;
         const struct partition_spec *spec;
         TRY(specs_find(&commit->specs, file.spec_id, &spec, err));
         TRY(index_add(commit->batch, table, spec, &file, err));
@@ -138,9 +141,8 @@ static enum status add_files(struct committing *commit, struct error *err)
     return OK;
 }
 
-/* `kept` is the table after the removals, and before the additions. */
-static json_t *summary_of(const char *operation, const struct table *before,
-                          const struct table *kept, const struct table *after)
+json_t *snapshot_summary(const char *operation, const struct table *before,
+                         const struct table *kept, const struct table *after)
 {
     const struct {
         const char *name;
@@ -169,15 +171,17 @@ static json_t *summary_of(const char *operation, const struct table *before,
     return summary;
 }
 
-enum status table_stage_snapshot(struct meta_batch *batch, struct table *table,
-                                 const struct table_change *change, json_t *json, struct error *err)
+static enum status stage_commit(struct meta_batch *batch, struct table *table,
+                                const struct table_change *change, json_t *json, int64_t arrival_ms,
+                                struct error *err)
 {
     if (table->dropped_ms != 0)
         return name_error(err, ERR_CONFLICT, "the table has been dropped", &table->name);
     if (table->format_version < 2)
         return error_set(err, ERR_UNSUPPORTED,
                          "only other engines can write to a table of format version 1; upgrade it");
-    OWNED(committing_free) struct committing commit = {batch, table, change, .before = *table};
+    OWNED(committing_free) struct committing commit = {batch, table, change, .before = *table,
+                                      .arrival_ms = arrival_ms};
     TRY(batch_get_json(batch, key_of_uuid(KEY_DEFINITION, table->id), &commit.definition, err));
     TRY(specs_load(commit.definition, &commit.arena, &commit.specs, err));
     if (table->snapshot_id != NO_SNAPSHOT)
@@ -195,7 +199,7 @@ enum status table_stage_snapshot(struct meta_batch *batch, struct table *table,
     struct table kept = *table;
     TRY(add_files(&commit, err));
     json_object_set_new(json, "summary",
-                        summary_of(change->operation, &commit.before, &kept, table));
+                        snapshot_summary(change->operation, &commit.before, &kept, table));
     struct snapshot snapshot = snapshot_of_json(json, table->version, &commit.arena);
     snapshot_set_indexed(&snapshot, table);
     snapshot_stage(batch, table, &snapshot);
@@ -205,11 +209,42 @@ enum status table_stage_snapshot(struct meta_batch *batch, struct table *table,
     return OK;
 }
 
+enum status table_stage_snapshot(struct meta_batch *batch, struct table *table,
+                                 const struct table_change *change, json_t *snapshot,
+                                 struct error *err)
+{
+    return stage_commit(batch, table, change, snapshot, 0, err);
+}
+
+static enum status check_lock(struct meta_batch *batch, const struct table *table,
+                              const struct table_change *change, int64_t now_ms, struct error *err)
+{
+    struct table_lock lock;
+    TRY(table_get_lock(batch, table, now_ms, &lock, err));
+    vec_each(file, &change->removed)
+        TRY(table_lock_check_removal(&lock, file, err));
+    vec_each(file, &change->added)
+        TRY(table_lock_check_addition(&lock, file, err));
+    return OK;
+}
+
+/* A file of unknown arrival is older than any that has one. */
+static int64_t last_arrival_of(const struct data_files *files)
+{
+    int64_t last_ms = 0;
+    vec_each(file, files)
+        last_ms = MAX(last_ms, file->arrival_ms);
+    return last_ms;
+}
+
 enum status table_stage_change(struct meta_batch *batch, struct table *table,
                                const struct table_change *change, int64_t now_ms, struct error *err)
 {
+    if (!change->keeps_rows)
+        TRY(check_lock(batch, table, change, now_ms, err));
     json_auto_t *snapshot =
         json_pack("{sI sI si}", "snapshot-id", (json_int_t)(random_u64() >> 1 | 1), "timestamp-ms",
                   (json_int_t)MAX(now_ms, table->logged_ms + 1), "schema-id", table->schema_id);
-    return table_stage_snapshot(batch, table, change, snapshot, err);
+    return stage_commit(batch, table, change, snapshot,
+                        change->keeps_rows ? last_arrival_of(&change->removed) : now_ms, err);
 }

@@ -21,14 +21,18 @@ struct table_change {
     struct data_files added;
     struct data_files removed;
     bool background; /* no user is waiting for it */
+    bool keeps_rows; /* the server wrote the added files, of the rows that the removed ones show */
 };
 
 /* `table` must have come from table_get on the same batch, and is updated. Delete files that no
- * longer apply to any file are removed too. */
+ * longer apply to any file are removed too. ERR_LOCKED if the table's lock forbids it. */
 MUST_USE enum status table_stage_change(struct meta_batch *batch, struct table *table,
                                         const struct table_change *change, int64_t now_ms,
                                         struct error *err);
-/* The same, but `snapshot` has the id, time and schema to use. */
+/* For commits that are made again: `snapshot` has the id, time and schema, and no lock is asked. */
 MUST_USE enum status table_stage_snapshot(struct meta_batch *batch, struct table *table,
                                           const struct table_change *change, json_t *snapshot,
                                           struct error *err);
+/* `kept` is the table after the removals, and before the additions. */
+json_t *snapshot_summary(const char *operation, const struct table *before,
+                         const struct table *kept, const struct table *after);

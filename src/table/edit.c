@@ -1,5 +1,6 @@
 #include "base/hex.h"
 #include "object/buckets.h"
+#include "table/table_lock.h"
 #include "table/updates.h"
 
 #include <inttypes.h>
@@ -30,7 +31,7 @@ enum status edit_create(struct table_edit *edit, const struct table_name *name, 
     struct uuid id = uuid_random();
     edit->table = (struct table){id,
                                  id,
-                                 *name,
+                                 .name = *name,
                                  .schema_id = -1,
                                  .last_schema_id = -1,
                                  .spec_id = -1,
@@ -352,6 +353,7 @@ enum status edit_finish(struct table_edit *edit, struct error *err)
         return OK;
     if (edit->creating)
         TRY(fill_in(edit, err));
+    TRY(table_lock_check_edit(edit, err));
     TRY(check_layout(edit, err));
     TRY(finish_snapshots(edit, err));
     batch_put_json(edit->batch, key_of_uuid(KEY_DEFINITION, edit->table.id), edit->definition);

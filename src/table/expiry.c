@@ -3,6 +3,7 @@
 #include "format/timestamp.h"
 #include "table/commit.h"
 #include "table/plan.h"
+#include "table/table_lock.h"
 #include "table/updates.h"
 
 #define SNAPSHOT_RETENTION_MS DAY_MS
@@ -32,6 +33,7 @@ static const struct field *time_column(const struct plan *plan, const struct sch
 struct old_files {
     struct table_change change;
     struct arena *arena;
+    struct table_lock lock;
 };
 
 static void old_files_free(struct old_files *old)
@@ -44,7 +46,7 @@ static bool note_if_covered(void *context, const struct scan_task *task)
     struct old_files *old = context;
     struct data_file file = *task->file;
     file.stats.count = 0;
-    if (task->covered)
+    if (task->covered && !record_lock_covers(old->lock.terms, file.arrival_ms, old->lock.now_ms))
         vec_push(&old->change.removed, data_file_copy(&file, old->arena));
     return old->change.removed.count < FILES_PER_COMMIT;
 }
@@ -71,6 +73,9 @@ enum status expire_rows(struct tables *tables, const struct table *table, const 
     json_auto_t *filter =
         json_pack("{ss ss sI}", "type", "lt", "term", buf_text(&path), "value", (json_int_t)cutoff);
     OWNED(old_files_free) struct old_files old = {{"delete", table->version, .background = true}, &plan.arena};
+    TRY(table_get_lock(&plan.reading, table, now_ms, &old.lock, err));
+    if (old.lock.terms.hold || old.lock.terms.until_ms > now_ms)
+        return OK;
     TRY(plan_run(&plan, filter, false, note_if_covered, &old, err));
     if (old.change.removed.count == 0 || table_is_yielding(tables, table->id))
         return OK;
@@ -78,7 +83,9 @@ enum status expire_rows(struct tables *tables, const struct table *table, const 
     OWNED(batch_free) struct meta_batch batch = {.meta = tables->meta};
     struct table newest;
     TRY(table_get(&batch, table->id, &newest, err));
-    TRY(table_stage_change(&batch, &newest, &old.change, now_ms, err));
+    enum status status = table_stage_change(&batch, &newest, &old.change, now_ms, err);
+    if (status != OK)
+        return status == ERR_LOCKED ? OK : status;
     return batch_commit(&batch, err);
 }
 

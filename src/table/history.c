@@ -3,6 +3,7 @@
 #include "table/commit.h"
 #include "table/file_index.h"
 #include "table/fresher.h"
+#include "table/table_lock.h"
 #include "table/usage.h"
 
 void history_free(struct history *history)
@@ -213,6 +214,7 @@ enum status history_stage(struct history *history, json_t *kept, struct error *e
     struct meta_batch *batch = &history->objects.batch;
     struct table *table = &history->table;
     int64_t now_ms = clock_now_ms(history->objects.tables->clock);
+    TRY(table_require_unlocked(batch, table, now_ms, NO_ERASURE, err));
     TRY(history_stage_snapshots(history, err));
     table->erasures++;
     table_stage_revision(batch, table, now_ms);

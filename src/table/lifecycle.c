@@ -3,6 +3,7 @@
 #include "object/names.h"
 #include "table/scan.h"
 #include "table/sweep.h"
+#include "table/table_lock.h"
 
 /* A change to one table's name, in the catalog's turn and the table's. */
 struct renaming {
@@ -56,11 +57,14 @@ enum status table_rename(struct tables *tables, const struct table_name *from,
     return renaming_commit(&renaming, err);
 }
 
-void table_stage_drop(struct meta_batch *batch, struct table *table, int64_t now_ms)
+enum status table_stage_drop(struct meta_batch *batch, struct table *table, int64_t now_ms,
+                             struct error *err)
 {
+    TRY(table_require_unlocked(batch, table, now_ms, "it cannot be dropped", err));
     batch_delete(batch, name_key(KEY_TABLE_NAME, &table->name));
     table->dropped_ms = now_ms;
     table_stage(batch, table);
+    return OK;
 }
 
 enum status table_drop(struct tables *tables, const struct table_name *name, bool purge,
@@ -69,7 +73,7 @@ enum status table_drop(struct tables *tables, const struct table_name *name, boo
     OWNED(renaming_free) struct renaming renaming = {0};
     TRY(renaming_find(&renaming, tables, name, err));
     renaming.table.purging = purge;
-    table_stage_drop(&renaming.batch, &renaming.table, clock_now_ms(tables->clock));
+    TRY(table_stage_drop(&renaming.batch, &renaming.table, clock_now_ms(tables->clock), err));
     TRY(batch_commit(&renaming.batch, err));
     table_turn_end(&renaming.catalog_turn);
     return purge ? sweep_everything(tables, &renaming.table, err) : OK;
@@ -162,7 +166,12 @@ enum status table_purge(struct tables *tables, const struct table *dropped, stru
     enum status status = renaming_open(&renaming, tables, dropped->id, err);
     if (status != OK || renaming.table.dropped_ms != dropped->dropped_ms)
         return status == ERR_NOT_FOUND ? OK : status;
+    /* Locking its topic locks a table that has been dropped too. */
+    if (!renaming.table.purging)
+        TRY(table_require_unlocked(&renaming.batch, &renaming.table, clock_now_ms(tables->clock),
+                                   "it cannot be purged", err));
     renaming.table.purging = true;
+    renaming.table.cloning = false;
     TRY(renaming_commit(&renaming, err));
     return sweep_everything(tables, &renaming.table, err);
 }

@@ -11,7 +11,8 @@ MUST_USE enum status table_rename(struct tables *tables, const struct table_name
                                   const struct table_name *to, struct error *err);
 MUST_USE enum status table_drop(struct tables *tables, const struct table_name *name, bool purge,
                                 struct error *err);
-void table_stage_drop(struct meta_batch *batch, struct table *table, int64_t now_ms);
+MUST_USE enum status table_stage_drop(struct meta_batch *batch, struct table *table, int64_t now_ms,
+                                      struct error *err);
 /* Brings back the last table that was dropped under `name`, as `as`. */
 MUST_USE enum status table_undrop(struct tables *tables, const struct table_name *name,
                                   const struct table_name *as, struct table *out,

@@ -1,5 +1,6 @@
 /* The background work on every table. A table's failure does not stop the others'. */
 #include "cluster/cluster.h"
+#include "object/record_lock.h"
 #include "table/expiry.h"
 #include "table/fresher.h"
 #include "table/lifecycle.h"
@@ -9,6 +10,7 @@
 #define PUBLISH_AFTER_MS (30 * SECOND_MS)
 #define DROP_RETENTION_MS (7 * DAY_MS)
 #define ORPHAN_RETENTION_MS (3 * DAY_MS)
+#define CLONE_SILENCE_MS (10 * MINUTE_MS)
 
 enum {
     HUNTS_PER_RETENTION = 8
@@ -53,6 +55,18 @@ static enum status hunt_orphans(struct tables *tables, const struct table *table
     return sweep_orphans(tables, table, now_ms - retention_ms, err);
 }
 
+static enum status purge_if_due(struct tables *tables, const struct table *table,
+                                const json_t *definition, struct error *err)
+{
+    int64_t wait_ms =
+        table->cloning ? CLONE_SILENCE_MS
+                       : table_property(definition, "table.drop.retention.ms", DROP_RETENTION_MS);
+    bool is_due = (table->purging && !table->cloning) ||
+                  has_passed(table->dropped_ms, wait_ms, clock_now_ms(tables->clock));
+    enum status status = is_due ? table_purge(tables, table, err) : OK;
+    return status == ERR_LOCKED ? OK : status;
+}
+
 static enum status maintain_table(struct tables *tables, const struct table *table,
                                   struct error *err)
 {
@@ -60,12 +74,7 @@ static enum status maintain_table(struct tables *tables, const struct table *tab
     TRY(table_get_definition(tables->meta, table, &definition, err));
     if (table->dropped_ms != 0) {
         free(map_remove(&tables->orphan_hunts, MAP_KEY(table->id)));
-        int64_t retention_ms =
-            table_property(definition, "table.drop.retention.ms", DROP_RETENTION_MS);
-        return table->purging ||
-                       has_passed(table->dropped_ms, retention_ms, clock_now_ms(tables->clock))
-                   ? table_purge(tables, table, err)
-                   : OK;
+        return purge_if_due(tables, table, definition, err);
     }
     struct error failure;
     enum status status = expire_rows(tables, table, definition, err);

@@ -5,6 +5,7 @@
 #include "table/deletes.h"
 #include "table/file_index.h"
 #include "table/fresher.h"
+#include "table/table_lock.h"
 #include "table/updates.h"
 #include "table/usage.h"
 
@@ -16,6 +17,7 @@ struct old_file {
 struct diff {
     struct table_edit *edit;
     const struct snapshot *held; /* set if the files are only to be held */
+    struct table_lock lock;      /* of main, so zeroed if they are */
     struct specs specs;
     struct inspector inspector;
     struct listing from;
@@ -114,8 +116,10 @@ static enum status add_if_new(void *context, const struct data_file *file, struc
         return error_set(err, ERR_INVALID, "%.*s has a sequence number that is yet to come",
                          VIEW_ARGS(file->path));
     TRY(edit_admit(diff->edit, file->path, err));
+    TRY(table_lock_check_addition(&diff->lock, file, err));
     TRY(check_target(diff, file, err));
     struct data_file checked = *file;
+    checked.arrival_ms = diff->edit->now_ms;
     TRY(inspector_check(&diff->inspector, &checked, err));
     return diff->held ? hold(diff, file->path, err)
                       : index_add(diff->edit->batch, &diff->edit->table, spec, &checked, err);
@@ -131,7 +135,11 @@ static enum status remove_if_gone(void *context, const struct data_file *file, s
         return OK;
     OWNED(buf_free) struct buf entry = {0};
     diff->edit->removed_files += file->content == CONTENT_DATA;
-    return index_remove(diff->edit->batch, &diff->edit->table, key, &entry, err);
+    TRY(index_remove(diff->edit->batch, &diff->edit->table, key, &entry, err));
+    struct data_file indexed;
+    if (!data_file_decode(buf_view(&entry), NULL, &indexed))
+        return meta_damaged(err, "a table's file");
+    return table_lock_check_removal(&diff->lock, &indexed, err);
 }
 
 static bool is_same(const struct manifest *a, const struct manifest *b)
@@ -186,6 +194,7 @@ enum status index_snapshot(struct table_edit *edit, int64_t id, struct error *er
     table->snapshot_id = id;
     table->version++;
     OWNED(diff_free) struct diff diff = {edit};
+    TRY(table_get_lock(edit->batch, table, edit->now_ms, &diff.lock, err));
     TRY(compare(&diff, from_id, id, err));
     if (diff.kept < diff.old_files.count)
         TRY(read_only_in(&diff, &diff.from, &diff.to, remove_if_gone, err));

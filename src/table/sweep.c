@@ -1,6 +1,7 @@
 #include "table/sweep.h"
 
 #include "object/names.h"
+#include "object/record_lock.h"
 #include "table/file_keys.h"
 #include "table/fresher.h"
 #include "table/query_log.h"
@@ -404,6 +405,7 @@ enum status sweep_everything(struct tables *tables, const struct table *table, s
     query_log_drop(tables->queries, table->id);
     batch_delete(&sweep.batch, key_of_uuid(KEY_QUERY_LOG, table->id));
     batch_delete(&sweep.batch, key_of_uuid(KEY_QUERY_TREE, table->id));
+    batch_delete(&sweep.batch, key_of_uuid(KEY_RECORD_LOCK, table->id));
     batch_delete(&sweep.batch, key_of_uuid(KEY_DEFINITION, table->id));
     batch_delete(&sweep.batch, key_of_uuid(KEY_TABLE, table->id));
     return commit(&sweep, err);

@@ -5,6 +5,7 @@
 #include "table/file_index.h"
 #include "table/fresher.h"
 #include "table/lifecycle.h"
+#include "table/table_lock.h"
 
 enum {
     ATTEMPTS = 4
@@ -150,8 +151,7 @@ static enum status stage_drop(struct attempt *attempt, const struct table_name *
     if (status != OK)
         return status == ERR_NOT_FOUND ? OK : status;
     TRY(table_get(&attempt->batch, table.id, &table, err));
-    table_stage_drop(&attempt->batch, &table, clock_now_ms(attempt->tables->clock));
-    return OK;
+    return table_stage_drop(&attempt->batch, &table, clock_now_ms(attempt->tables->clock), err);
 }
 
 static enum status open_member(struct attempt *attempt, struct member *member, struct error *err)
@@ -184,6 +184,7 @@ static enum status stage_member(struct attempt *attempt, struct member *member, 
     if (request->registered_path != NULL)
         return edit_import(edit, request->registered_path, err);
     TRY(edit_apply(edit, request->updates, err));
+    TRY(table_lock_check_retention(edit, err));
     TRY(edit_finish(edit, err));
     if (request->files != NULL)
         TRY(stage_files(edit, request, err));

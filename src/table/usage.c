@@ -1,5 +1,7 @@
 #include "table/usage.h"
 
+#include "table/table_lock.h"
+
 enum {
     NAME_IN_KEY_BYTES = 480
 };
@@ -51,7 +53,9 @@ static enum status check(struct meta_batch *batch, struct view name, bool deleti
         if (status == ERR_NOT_FOUND)
             continue;
         TRY(status);
-        if (!deleting || (user->usage.current > 0 && table.dropped_ms == 0))
+        TRY(table_require_unlocked(batch, &table, clock_now_ms(&system_clock),
+                                   "its files cannot be deleted or overwritten", err));
+        if (!deleting || (user->usage.current > 0 && (table.dropped_ms == 0 || table.cloning)))
             return error_set(err, ERR_FENCED, "the object is a file of table %s",
                              name_dotted(&table.name).text);
     }

@@ -11,8 +11,8 @@
 /* ERR_FENCED if any snapshot has the name "bucket/key", even if its object has been deleted. */
 MUST_USE enum status table_check_overwrite(struct meta_batch *batch, struct view name,
                                            struct error *err);
-/* ERR_FENCED if the object is current in a table that has not been dropped. Engines delete the
- * others themselves, when they expire snapshots or purge a table. */
+/* ERR_FENCED if the object is current in a table that has not been dropped, or a locked table has
+ * it. Engines delete the others themselves, when they expire snapshots or purge a table. */
 MUST_USE enum status table_check_delete(struct meta_batch *batch, struct view name,
                                         struct error *err);
 

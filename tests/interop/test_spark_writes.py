@@ -10,6 +10,7 @@ import pytest
 import every_type
 from cluster import Cluster
 from harness import wait_until
+from program import ProgramError
 from spark_session import column, start_spark
 
 # Spark cannot read a file that has a column of Iceberg's type time.
@@ -221,3 +222,20 @@ def test_a_job_runs_against_a_cluster_that_loses_a_node(spark, services, tmp_pat
         assert second.sql("select * from totals order by k") == [
             {"k": k, "c": len(range(k, 3001, 3)), "s": sum(range(k, 3001, 3))} for k in range(3)
         ]
+
+
+def test_a_clone_and_a_lock(server, spark):
+    merge_on_read = "TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')"
+    spark(f"CREATE TABLE original (id bigint, odd int) PARTITIONED BY (odd) {merge_on_read}")
+    spark("INSERT INTO original SELECT id, id % 2 FROM range(0, 6, 1, 1)")
+    spark("DELETE FROM original WHERE id IN (1, 2)")
+    spark("ALTER TABLE original RENAME COLUMN odd TO parity")
+    server.cli("table", "clone", "original", "cloned")
+    spark("DELETE FROM cloned WHERE id = 3")
+    server.cli("table", "lock", "original", "--hold", "on")
+    spark("INSERT INTO original VALUES (6, 0)")
+    for statement in ("DELETE FROM original WHERE id = 0", "DROP TABLE original PURGE"):
+        with pytest.raises(ProgramError, match="is locked"):
+            spark(statement)
+    for name, ids in (("original", [0, 3, 4, 5, 6]), ("cloned", [0, 4, 5])):
+        assert_all_read(server, spark, name, [{"id": id, "parity": id % 2} for id in ids])

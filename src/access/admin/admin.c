@@ -1,5 +1,6 @@
 #include "access/admin/broker.h"
 #include "access/admin/groups.h"
+#include "access/admin/lock.h"
 #include "access/admin/tables.h"
 #include "access/admin/topics.h"
 #include "access/http/guard.h"
@@ -50,6 +51,7 @@ struct http_routes admin_routes(struct admin_service *service)
         {"GET", "/admin/v1/topics/*", admin_get_topic, NEEDS(DESCRIBE, TOPIC)},
         {"PATCH", "/admin/v1/topics/*", admin_alter_topic, NEEDS_LOGIN},
         {"DELETE", "/admin/v1/topics/*", admin_delete_topic, NEEDS(DELETE, TOPIC)},
+        {"POST", "/admin/v1/topics/*/lock", admin_lock_topic},
         {"GET", "/admin/v1/groups", admin_list_groups, NEEDS_LOGIN},
         {"GET", "/admin/v1/groups/*", admin_get_group, NEEDS(DESCRIBE, GROUP)},
         {"DELETE", "/admin/v1/groups/*", admin_delete_group, NEEDS(DELETE, GROUP)},
@@ -65,6 +67,8 @@ struct http_routes admin_routes(struct admin_service *service)
         {"POST", "/admin/v1/tables/*/*/commit", admin_commit_files, NEEDS_LOGIN},
         {"POST", "/admin/v1/tables/*/*/undrop", admin_undrop_table, NEEDS(DELETE, TABLE)},
         {"POST", "/admin/v1/tables/*/*/purge", admin_purge_table, NEEDS(DELETE, TABLE)},
+        {"POST", "/admin/v1/tables/*/*/clone", admin_clone_table, NEEDS(READ, TABLE)},
+        {"POST", "/admin/v1/tables/*/*/lock", admin_lock_table},
         {NULL, "**", no_route, NEEDS_LOGIN},
     };
     return (struct http_routes){routes, COUNT_OF(routes), service, explain};

@@ -5,9 +5,12 @@
 #include "base/log.h"
 #include "brain/decisions.h"
 #include "stream/stream.h"
+#include "table/cloning.h"
 #include "table/names.h"
+#include "table/table_lock.h"
 
 #define PATIENCE_MS (20 * SECOND_MS)
+#define RELATED_TABLE "a table related by cloning"
 
 struct call {
     const struct eraser *eraser;
@@ -53,11 +56,45 @@ static enum status find_stream(const struct call *call, struct topic **topic, in
     return ERR_NOT_FOUND;
 }
 
+/* The commits ask again. This refuses before any work is done. */
+static enum status require_unlocked(const struct call *call, struct error *err)
+{
+    const struct conversion_options *options = call->eraser->options;
+    OWNED(batch_free) struct meta_batch reading = {.meta = options->meta};
+    return table_require_unlocked(&reading, &call->table, clock_now_ms(options->clock), NO_ERASURE,
+                                  err);
+}
+
+/* Gives the clones that the client is to search, and a sentence for each that it cannot. */
+static enum status reply_with_clones(struct http_request *request, const struct call *call,
+                                     json_t *unreached, struct error *err)
+{
+    OWNED(vec_free) struct table_list relatives = {0};
+    TRY(table_list_relatives(call->eraser->options->meta, &call->table, &relatives, err));
+    json_t *clones = json_array();
+    vec_each(table, &relatives) {
+        if (!http_allows_table(request, RIGHT_DESCRIBE, &table->name))
+            json_append_text(unreached, RELATED_TABLE, "one that you may not see");
+        else if (table->dropped_ms == 0)
+            json_array_append_new(clones, json_pack("{ss ss}", "namespace", table->name.space,
+                                                    "name", table->name.name));
+        else
+            json_array_append_new(
+                unreached,
+                json_sprintf(RELATED_TABLE ": %s, which %s", name_dotted(&table->name).text,
+                             table->purging ? "is being made or purged; erase again later"
+                                            : "was dropped; purge it, and erase again"));
+    }
+    return http_reply_json(request, json_pack("{sO so}", "unreached", unreached, "clones", clones));
+}
+
 static enum status list_files(struct http_request *request, struct error *err)
 {
     const struct erase_service *service = request->service;
     OWNED(call_free) struct call call = {0};
     TRY(call_open(request, RIGHT_READ, &call, err));
+    if (json_is_true(json_object_get(call.body, "erases")))
+        TRY(require_unlocked(&call, err));
     /* So that the columns of the latest records can be named. What is left is found in the log. */
     struct table caught_up;
     enum status status = converter_load_table(service->converter, &call.table.name,
@@ -74,7 +111,8 @@ static enum status unlist_files(struct http_request *request, struct error *err)
     OWNED(call_free) struct call call = {0};
     TRY(call_open(request, RIGHT_READ, &call, err));
     TRY(erasure_unlist(call.eraser, &call.table, err));
-    return http_reply_json(request, json_object());
+    json_auto_t *unreached = json_array();
+    return reply_with_clones(request, &call, unreached, err);
 }
 
 /* The reply is a line of JSON, and then the Parquet file. */
@@ -105,6 +143,7 @@ static enum status remove_rows(struct http_request *request, struct error *err)
     OWNED(call_free) struct call call = {0};
     json_t *reply;
     TRY(call_open(request, RIGHT_DELETE, &call, err));
+    TRY(require_unlocked(&call, err));
     TRY(erasure_remove_rows(call.eraser, call.table.id, json_object_get(call.body, "files"), &reply,
                             err));
     return http_reply_json(request, reply);
@@ -118,6 +157,7 @@ static enum status remove_records(struct http_request *request, struct error *er
     int64_t count = 0;
     TRY(call_open(request, RIGHT_DELETE, &call, err));
     TRY(find_stream(&call, &topic, &partition, err));
+    TRY(require_unlocked(&call, err));
     TRY(erasure_remove_records(call.eraser, call.table.id, topic, partition,
                                json_object_get(call.body, "offsets"), &count, err));
     return http_reply_json(request, json_pack("{sI}", "records", (json_int_t)count));
@@ -128,10 +168,11 @@ static enum status purge(struct http_request *request, struct error *err)
     OWNED(call_free) struct call call = {0};
     json_auto_t *unreached = json_array();
     TRY(call_open(request, RIGHT_DELETE, &call, err));
+    TRY(require_unlocked(&call, err));
     TRY(decisions_forget(call.eraser->options->meta, call.table.id, err));
     TRY(erasure_purge(call.eraser, call.table.id, PATIENCE_MS, unreached, err));
     log_info("an erasure from table %s has ended", name_dotted(&call.table.name).text);
-    return http_reply_json(request, json_pack("{sO}", "unreached", unreached));
+    return reply_with_clones(request, &call, unreached, err);
 }
 
 static void explain(struct http_request *request, const struct error *err)

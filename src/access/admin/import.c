@@ -2,6 +2,7 @@
 #include "access/admin/topics.h"
 #include "access/http/guard.h"
 #include "stream/stream.h"
+#include "stream/topic_lock.h"
 
 #define IMPORT_BODY_MAX_BYTES ((size_t)MESSAGE_MAX_BYTES + MIB)
 
@@ -64,9 +65,13 @@ enum status admin_import(struct http_request *request, struct error *err)
     TRY(read_offset(request, "start", false, &start, err));
     TRY(read_offset(request, "end", false, &end, err));
     struct buf *batches = &CONTAINER_OF(request->receiver, struct import_body, receiver)->batches;
+    TRY(topic_lock_ask_start(stream, MIN(start, stream_bounds(stream).end), err));
     TRY(stream_import(stream, from, batches, MAX(start, end), err));
-    if (start > stream_bounds(stream).start)
-        TRY(streams_delete_records(service->streams, &(struct deletion){stream, start}, 1, err));
+    /* A locked partition that was empty keeps its start, and begins with a gap. */
+    if (start > stream_bounds(stream).start &&
+        streams_delete_records(service->streams, &(struct deletion){stream, start}, 1, err) != OK &&
+        err->code != ERR_LOCKED)
+        return err->code;
     struct stream_bounds bounds = stream_bounds(stream);
     return http_reply_json(request, json_pack("{sI sI}", "start", (json_int_t)bounds.start, "end",
                                               (json_int_t)bounds.end));

@@ -1,7 +1,10 @@
 #include "access/admin/tables.h"
 
 #include "access/http/guard.h"
+#include "access/iceberg/handlers.h"
 #include "access/iceberg/rest.h"
+#include "convert/clone.h"
+#include "object/record_lock.h"
 #include "table/lifecycle.h"
 #include "table/plan.h"
 
@@ -100,7 +103,11 @@ enum status admin_get_table(struct http_request *request, struct error *err)
     TRY(plan_get_schema(&plan, plan.schema_id, &schema, err));
     TRY(converter_warnings(service->converter, &table, warnings, err));
     OWNED(topic_release) struct topic *topic = converter_topic_of(service->converter, &table);
+    struct record_lock lock;
+    TRY(record_lock_get(&plan.reading, table.id, &lock, err));
     json_t *details = details_of(&plan);
+    json_object_set_new(details, "lock",
+                        record_lock_to_json(lock, clock_now_ms(service->tables->clock)));
     json_object_update_new(details, json_pack("{sO sO ss?}", "schema", schema, "warnings", warnings,
                                               "topic", topic ? topic_name(topic) : NULL));
     return http_reply_json(request, details);
@@ -226,4 +233,28 @@ enum status admin_purge_table(struct http_request *request, struct error *err)
                              : table_drop(service->tables, &name, true, err);
     TRY(status == ERR_NOT_FOUND ? table_purge_dropped(service->tables, &name, err) : status);
     return http_reply_json(request, json_object());
+}
+
+enum status admin_clone_table(struct http_request *request, struct error *err)
+{
+    const struct admin_service *service = request->service;
+    struct table_name name;
+    struct table source;
+    struct table clone;
+    json_auto_t *body = NULL;
+    json_auto_t *warnings = json_array();
+    TRY(rest_table_name(request, &name, err));
+    TRY(http_json_body(request, &body, err));
+    struct clone_request asked = {&source, json_object_get(body, "snapshot")};
+    if (asked.choice != NULL && !json_is_object(asked.choice))
+        return error_set(err, ERR_INVALID, "snapshot must have a snapshot-id, timestamp-ms or ref");
+    TRY(rest_identifier(json_object_get(body, "to"), &asked.name, err));
+    TRY(http_require_table(request, RIGHT_CREATE, &asked.name, err));
+    converter_create_tables(service->converter);
+    TRY(converter_load_table(service->converter, &name, request->connection, &source, warnings,
+                             err));
+    TRY(clone_table(service->tables, &asked, &clone, err));
+    json_t *reply = summary_of(&clone);
+    json_object_set(reply, "warnings", warnings);
+    return http_reply_json(request, reply);
 }

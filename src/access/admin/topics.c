@@ -3,6 +3,7 @@
 #include "access/auth/topic_tables.h"
 #include "access/http/guard.h"
 #include "stream/stream.h"
+#include "stream/topic_lock.h"
 
 static enum status find_topic(struct http_request *request, struct topic **out, struct error *err)
 {
@@ -83,6 +84,11 @@ static enum status describe(struct http_request *request, struct topic *topic, s
     json_set_text(out, "id", uuid_format(topic_id(topic)).text);
     json_set_integer(out, "max_message_bytes", topic_options(topic).intake.max_message_bytes);
     TRY(describe_partitions(topic, out, err));
+    OWNED(batch_free) struct meta_batch reading = {.meta = service->meta};
+    struct record_lock lock;
+    TRY(topic_get_lock(&reading, topic, &lock, err));
+    json_object_set_new(out, "lock",
+                        record_lock_to_json(lock, clock_now_ms(service->tables->clock)));
     json_auto_t *warnings = json_array();
     struct table table;
     enum status status = converter_table_of(service->converter, topic, &table, err);

@@ -161,6 +161,7 @@ unsigned http_status_of(enum status status)
         [ERR_INVALID] = 400,      [ERR_TOO_LARGE] = 413, [ERR_UNSUPPORTED] = 400,
         [ERR_NOT_FOUND] = 404,    [ERR_EXISTS] = 409,    [ERR_CONFLICT] = 409,
         [ERR_OUT_OF_RANGE] = 400, [ERR_FULL] = 503,      [ERR_UNAVAILABLE] = 503,
+        [ERR_FENCED] = 403,
     };
     return codes[status] ? codes[status] : 500;
 }

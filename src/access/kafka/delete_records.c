@@ -2,6 +2,7 @@
 #include "access/kafka/handlers_data.h"
 #include "access/kafka/rights.h"
 #include "base/log.h"
+#include "stream/topic_lock.h"
 
 enum {
     UP_TO_THE_END = -1
@@ -34,6 +35,9 @@ static int16_t add_partition(struct deleting *deleting, struct topic *topic, int
     int64_t before = asked->offset == UP_TO_THE_END ? bounds.end : asked->offset;
     if (before < 0 || before > bounds.end)
         return KAFKA_OFFSET_OUT_OF_RANGE;
+    /* The commit asks again. This keeps one locked topic from failing the others. */
+    if (topic_lock_ask_start(stream, before, &(struct error){0}) == ERR_LOCKED)
+        return KAFKA_POLICY_VIOLATION;
     uintptr_t key = (uintptr_t)stream;
     if (map_put(&deleting->seen, MAP_KEY(key), stream) != NULL)
         return KAFKA_INVALID_REQUEST;
@@ -72,6 +76,7 @@ void handle_delete_records(struct request *request)
             deleting.results.items[i]->low_watermark =
                 stream_bounds(deleting.deletions.items[i].stream).start;
         else
-            deleting.results.items[i]->error = KAFKA_STORAGE_ERROR;
+            deleting.results.items[i]->error =
+                status == ERR_LOCKED ? KAFKA_POLICY_VIOLATION : KAFKA_STORAGE_ERROR;
     }
 }

@@ -5,6 +5,7 @@
 #include "access/kafka/rights.h"
 #include "base/log.h"
 #include "convert/converter.h"
+#include "object/record_lock.h"
 
 #define NOT_AUTHORIZED "Authorization failed."
 
@@ -116,7 +117,7 @@ static struct kafka_deleted_topic delete_topic(struct request *request,
     struct error err;
     enum status status = converter_delete_topic(request->options->converter, topic, &err);
     /* Before version 5, the response has no room for a message. */
-    if (status == ERR_UNAVAILABLE)
+    if (status == ERR_UNAVAILABLE || status == ERR_LOCKED)
         log_warn("DeleteTopics: %s", err.message);
     return (struct kafka_deleted_topic){view_text(topic_name(topic)), topic_id(topic),
                                         kafka_error_of(status, KAFKA_ADMINISTERING),
