@@ -51,19 +51,20 @@ static inline bool starts_with_literal(const uint8_t *at, const uint8_t *end, st
 static const uint8_t *match_escaped(const struct slot *slot, const uint8_t *at, const uint8_t *end)
 {
     struct match *match = slot->match;
-    const uint8_t *quote = json_string_end(at + 1, end);
+    size_t start = match->unescaped.size;
+    const uint8_t *quote = json_unescape_usual(at + 1, end, &match->unescaped);
+    *slot->value = (struct hole_value){(int64_t)start, {NULL, match->unescaped.size - start}};
+    if (quote != NULL)
+        return quote + 1;
+    quote = json_string_end(at + 1, end);
     if (quote == NULL)
         return NULL;
     struct view contents = view_of(at + 1, (size_t)(quote - at - 1));
-    size_t start = match->unescaped.size;
     unsigned style;
     if (!json_unescape(contents, &match->unescaped, &style))
         return NULL;
     struct view text = view_from(buf_view(&match->unescaped), start);
-    *slot->value = (struct hole_value){(int64_t)start, {NULL, text.size}};
-    /* The short escapes that JSON demands have no other spelling. */
-    if (style == 0 && memmem(contents.data, contents.size, "\\u", 2) == NULL)
-        return quote + 1;
+    slot->value->bytes.size = text.size;
     match->scratch.size = 0;
     json_escape(text, style, &match->scratch);
     if (!view_equal(buf_view(&match->scratch), contents))

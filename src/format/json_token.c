@@ -39,6 +39,37 @@ const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end)
     return at < end && *at == '"' ? at : NULL;
 }
 
+/* Copies up to the next special byte, and returns its place. It needs room for all up to `end`. */
+static inline const uint8_t *copy_plain(const uint8_t *at, const uint8_t *end, uint8_t **to)
+{
+    while (end - at >= JSON_STEP_BYTES) {
+        size_t plain = json_step_to_special(at);
+        memcpy(*to, at, JSON_STEP_BYTES);
+        at += plain;
+        *to += plain;
+        if (plain < JSON_STEP_BYTES)
+            return at;
+    }
+    while (at < end && *at != '"' && *at != '\\' && *at >= 0x20)
+        *(*to)++ = *at++;
+    return at;
+}
+
+const uint8_t *json_unescape_usual(const uint8_t *at, const uint8_t *end, struct buf *out)
+{
+    uint8_t *to = buf_reserve(out, (size_t)(end - at));
+    while ((at = copy_plain(at, end, &to)) < end && *at == '\\') {
+        if (end - at < 2 || at[1] == '/' || short_meanings[at[1]] == 0)
+            return NULL;
+        *to++ = short_meanings[at[1]];
+        at += 2;
+    }
+    if (at == end || *at != '"')
+        return NULL;
+    out->size = (size_t)(to - out->data);
+    return at;
+}
+
 static uint32_t read_hex(const uint8_t *at, unsigned *style)
 {
     uint32_t value = 0;
@@ -102,10 +133,20 @@ static bool needs_escape(uint8_t byte, unsigned style)
 
 static const uint8_t *find_escape(const uint8_t *at, const uint8_t *end, unsigned style)
 {
-    if (style == 0)
-        return json_find_special(at, end);
     while (at < end && !needs_escape(*at, style))
         at++;
+    return at;
+}
+
+/* Stops at a character that has no short escape. */
+static const uint8_t *escape_usual(const uint8_t *at, const uint8_t *end, struct buf *out)
+{
+    uint8_t *to = buf_reserve(out, 2 * (size_t)(end - at));
+    while ((at = copy_plain(at, end, &to)) < end && short_escapes[*at] != 0) {
+        *to++ = '\\';
+        *to++ = short_escapes[*at++];
+    }
+    out->size = (size_t)(to - out->data);
     return at;
 }
 
@@ -113,6 +154,8 @@ void json_escape(struct view text, unsigned style, struct buf *out)
 {
     const uint8_t *at = text.data;
     const uint8_t *end = at + text.size;
+    if (style == 0 && at < end && (at = escape_usual(at, end, out)) == end)
+        return;
     for (const uint8_t *special; (special = find_escape(at, end, style)) < end;) {
         buf_put(out, at, (size_t)(special - at));
         ucs4_t character = *special;

@@ -56,6 +56,9 @@ const uint8_t *json_string_end(const uint8_t *at, const uint8_t *end);
 /* Appends what a well-formed string's contents mean, and guesses their style. False for a lone
  * surrogate, which UTF-8 cannot hold. */
 MUST_USE bool json_unescape(struct view contents, struct buf *out, unsigned *style);
+/* Both in one pass, for a string that json_escape would spell the same with no style and no hex
+ * digits. For any other it returns NULL and appends nothing. */
+const uint8_t *json_unescape_usual(const uint8_t *at, const uint8_t *end, struct buf *out);
 void json_escape(struct view text, unsigned style, struct buf *out);
 
 struct json_number {

@@ -12,11 +12,17 @@ static void run_string(struct view input)
     OWNED(buf_free) struct buf meaning = {0};
     OWNED(buf_free) struct buf spelled = {0};
     OWNED(buf_free) struct buf again = {0};
+    OWNED(buf_free) struct buf usual = {0};
     unsigned style = 0;
+    const uint8_t *usual_end = json_unescape_usual(input.data, input.data + input.size, &usual);
+    ASSERT(usual_end ? usual_end == end : usual.size == 0);
     if (end == NULL || !utf8_is_valid(input) ||
         !json_unescape(view_of(input.data, (size_t)(end - input.data)), &meaning, &style))
         return;
     json_escape(buf_view(&meaning), style, &spelled);
+    ASSERT(usual_end == NULL ||
+           (view_equal(buf_view(&usual), buf_view(&meaning)) &&
+            view_equal(buf_view(&spelled), view_of(input.data, (size_t)(end - input.data)))));
     ASSERT(json_unescape(buf_view(&spelled), &again, &style));
     ASSERT(view_equal(buf_view(&again), buf_view(&meaning)));
 }
@@ -24,7 +30,8 @@ static void run_string(struct view input)
 static void seed_strings(struct seeds *seeds)
 {
     seed_texts(seeds, "plain text that is longer than a step\"", "a\\/b\\n\\t\\\"\\\\\"",
-               "é\\u00e9\\u00C9\\u003c\"", "\\ud83d\\ude00\"", "\\udc00\"");
+               "é\\u00e9\\u00C9\\u003c\"", "\\ud83d\\ude00\"", "\\udc00\"",
+               "a \\\"quoted\\\" word, and then more than a step\\n\" and what follows");
 }
 
 static void run_number(struct view input)
