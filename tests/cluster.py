@@ -149,15 +149,15 @@ class Cluster(Server):
         return [by_id.get(partition.leader) for partition in answer.topics[0].partitions]
 
     def await_serving(self):
-        """Until each node that runs names them all as brokers."""
+        """Until each node that runs sees them all serve, and no other."""
+
+        def roster(node):
+            return {each["kafka"]: each["state"] for each in node.admin("GET", "cluster")["nodes"]}
 
         def all_agree():
             with contextlib.suppress(OSError, AssertionError):  # while one starts again
-                expected = {node.kafka for node in self.running()}
-                return all(
-                    {f"{each.host}:{each.port}" for each in self.metadata(node).brokers} == expected
-                    for node in self.running()
-                )
+                expected = {node.kafka: "serving" for node in self.running()}
+                return all(roster(node) == expected for node in self.running())
 
         wait_until(all_agree, "every node to serve")
 
