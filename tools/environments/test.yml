@@ -16,6 +16,7 @@ dependencies:
   - requests=2
   - seaweedfs=4.18
   - rclone=1.73
+  - rsync=3
   - postgresql=18
   # What Confluent's serializers need.
   - attrs=26
