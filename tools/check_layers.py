@@ -19,12 +19,12 @@ LAYERS = [
     ["access"],
     ["server"],
     ["client"],
-    ["sql"],
+    ["sql", "mount"],
     ["cli"],
 ]
 RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 # These reach a server only through its protocols. Two files run the server's code instead.
-CLIENT_SIDE = {"client", "sql", "cli"}
+CLIENT_SIDE = {"client", "sql", "mount", "cli"}
 SHARED = {"base", "format"}
 RUN_SERVER_CODE = {"cli/serve.c", "cli/train.c"}
 

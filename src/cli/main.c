@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/erase.h"
 #include "cli/group.h"
+#include "cli/mount.h"
 #include "cli/nodes.h"
 #include "cli/pool.h"
 
@@ -114,6 +115,8 @@ static const struct command commands[] = {
      FLAGS({"where", "CONDITION", "SQL over the table's columns; - reads it from standard input"},
            {"dry-run", NULL, "only count what would go"}),
      run_erase},
+    {"mount", "BUCKET[/PREFIX] DIR", 2, 2, "Show a bucket's objects as files, until Ctrl-C.",
+     mount_flags, run_mount},
     {"pool status", "", 0, 0, "Show the pools' space and health, their disks, and their jobs.",
      NULL, run_pool_status},
     {"pool scrub", "", 0, 0, "Read and check every stored byte, and repair what is damaged.",
@@ -153,7 +156,6 @@ static const struct command commands[] = {
     {"demo"},
     {"table clone"},
     {"volume"},
-    {"mount"},
 };
 
 int main(int argc, char **argv)
