@@ -4,9 +4,11 @@
 #include "cli/commands.h"
 #include "cli/erase.h"
 #include "cli/group.h"
+#include "cli/lock.h"
 #include "cli/mount.h"
 #include "cli/nodes.h"
 #include "cli/pool.h"
+#include "cli/table.h"
 
 #define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
 #define SET_TOPIC {"set", "KEY=VALUE", "a topic setting; may be repeated"}
@@ -35,6 +37,9 @@ static const struct command commands[] = {
     {"topic delete", "NAME", 1, 1, "Delete a topic. Its table is brought up to date, and stays.",
      FLAGS({"drop-table", NULL, "drop its table too; 'table undrop' brings that back"}),
      run_topic_delete},
+    {"topic lock", "NAME", 1, 1,
+     "Lock a topic and its table, so that nobody can remove or alter their records.", lock_flags,
+     run_topic_lock},
     {"topic import", "[NAME]...", 0, SIZE_MAX,
      "Copy topics from Kafka, or all of them, with their offsets and groups' commits. It resumes.",
      FLAGS({"from", "BROKERS", "the source's bootstrap servers"},
@@ -65,6 +70,12 @@ static const struct command commands[] = {
      run_table_history},
     {"table undrop", "TABLE", 1, 1, "Bring back the table of that name that was dropped last.",
      FLAGS({"as", "NAME", "another name for it, in the same namespace"}), run_table_undrop},
+    {"table clone", "TABLE NEW", 2, 2, "Make an independent copy of a table, which moves no data.",
+     FLAGS({"snapshot", "WHEN", "the table as of a snapshot's id, a time, a branch or a tag"}),
+     run_table_clone},
+    {"table lock", "TABLE", 1, 1,
+     "Lock a table and its topic, so that nobody can remove or alter their records.", lock_flags,
+     run_table_lock},
     {"table retype", "TABLE COLUMN [TYPE]", 2, 3,
      "Give a column another type, by default that of its sibling, and fold its siblings into it.",
      NULL, run_table_retype},
@@ -154,7 +165,6 @@ static const struct command commands[] = {
      .is_server = true},
 
     {"demo"},
-    {"table clone"},
     {"volume"},
 };
 
