@@ -14,6 +14,7 @@ dependencies:
   - lz4=4
   - zstandard=0.25
   - requests=2
+  - prometheus_client=0.26
   - seaweedfs=4.18
   - rclone=1.73
   - rsync=3
