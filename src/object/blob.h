@@ -26,6 +26,8 @@ MUST_USE enum status blobs_purge(struct blobs *blobs, int64_t deadline_ms, struc
 struct blob_writer *blob_writer_new(struct blobs *blobs);
 /* However small, it has PLogs of its own, which go to the cold pool if there is one. */
 struct blob_writer *blob_writer_new_cold(struct blobs *blobs);
+/* Up to a megabyte, it shares a PLog. That takes one sync, but its space returns later. */
+struct blob_writer *blob_writer_new_packed(struct blobs *blobs);
 MUST_USE enum status blob_write(struct blob_writer *writer, struct view bytes, struct error *err);
 MUST_USE enum status blob_finish(struct blob_writer *writer, struct error *err);
 /* Adds a finished blob to `batch` with no references, so the same batch must retain it. Keep the

@@ -11,6 +11,8 @@
 /* Only shared PLogs can be partly dead, and they are smaller than this. */
 #define THINNED_MAX_BYTES (2 * SHARED_PLOG_BYTES)
 #define DEAD_MIN_BYTES (64 * KIB)
+/* From this size, the open shared PLog is given up once no blob lies in it. */
+#define ABANDONED_MIN_BYTES (256 * KIB)
 
 enum {
     DEAD_PERCENT = 20,
@@ -176,8 +178,13 @@ static enum status seal_shared_if_wanted(struct blobs *blobs, struct error *err)
 {
     LOCKED(&blobs->shared_lock);
     struct plog_writer *shared = &blobs->shared;
-    bool wanted = plog_is_open(shared) && pool_wants_sealed(blobs->pool, shared->info.id);
-    return wanted ? plog_seal(shared, err) : OK;
+    if (!plog_is_open(shared))
+        return OK;
+    bool used = true;
+    if (shared->info.size >= ABANDONED_MIN_BYTES)
+        TRY(meta_has_prefix(blobs->pool->meta, key_of_u64(KEY_BLOB_IN_PLOG, shared->info.id), &used,
+                            err));
+    return !used || pool_wants_sealed(blobs->pool, shared->info.id) ? plog_seal(shared, err) : OK;
 }
 
 enum status blobs_reclaim(struct blobs *blobs, struct error *err)

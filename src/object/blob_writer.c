@@ -4,7 +4,7 @@
 
 #define GROUP_BYTES (4 * MIB)
 /* Below this, shards of its own would be mostly padding. */
-#define STRIPED_MIN_BYTES MIB
+#define PACKED_MAX_BYTES MIB
 
 struct blob_writer {
     struct blobs *blobs;
@@ -15,6 +15,7 @@ struct blob_writer {
     uint32_t group_payload_bytes;
     struct plog_writer own;
     bool is_cold;
+    bool is_packed;
     struct error failure;
 };
 
@@ -31,6 +32,13 @@ struct blob_writer *blob_writer_new_cold(struct blobs *blobs)
 {
     struct blob_writer *writer = blob_writer_new(blobs);
     writer->is_cold = true;
+    return writer;
+}
+
+struct blob_writer *blob_writer_new_packed(struct blobs *blobs)
+{
+    struct blob_writer *writer = blob_writer_new(blobs);
+    writer->is_packed = true;
     return writer;
 }
 
@@ -110,9 +118,10 @@ static enum status write_rest(struct blob_writer *writer, struct error *err)
         add_chunk(writer, view_text(""));
     if (writer->record.size == 0)
         return OK;
-    if (!writer->is_cold && !pool_is_shared(writer->blobs->pool) &&
-        writer->record.size <
-            (pool_makes_stripes(writer->blobs->pool) ? STRIPED_MIN_BYTES : BLOB_CHUNK_BYTES))
+    struct pool *pool = writer->blobs->pool;
+    bool packs = writer->is_packed || pool_makes_stripes(pool);
+    if (!writer->is_cold && !pool_is_shared(pool) &&
+        writer->record.size < (packs ? PACKED_MAX_BYTES : BLOB_CHUNK_BYTES))
         return write_shared(writer, err);
     if (writer->group.size > 0)
         TRY(write_own(writer, err));

@@ -55,12 +55,18 @@ static enum status reclaim_blobs(struct lake *lake, struct error *err)
     return blobs_reclaim(lake->blobs, err);
 }
 
+static enum status reclaim_volumes(struct lake *lake, struct error *err)
+{
+    return volumes_reclaim(lake->volumes, err);
+}
+
 static const struct chore table[] = {
     {"maintenance", lake_maintain, SECOND_MS},
     {"MetaFresher", maintain_tables, SECOND_MS, .reads_much = true},
     {"upload expiry", expire_uploads, MINUTE_MS},
     {"LakeBrain", optimize_tables, BRAIN_ROUND_MS, .paces_itself = true},
     {"archiving", archive_topics, SECOND_MS, .paces_itself = true},
+    {"volume reclaim", reclaim_volumes, SECOND_MS, .paces_itself = true},
     {"disk watch", watch_disks, SECOND_MS, .also_in_restore = true},
     {"pool upkeep", lake_tend_pool, 200, .paces_itself = true, .also_in_restore = true},
     {"log reclaim", reclaim_log, SECOND_MS, .only_in_cluster = true},

@@ -89,6 +89,7 @@ enum status lake_open(struct lake *lake, const struct lake_options *options, str
     if (lake->is_restoring)
         return prepare_metadata(lake, err);
     lake->blobs = blobs_new(&lake->pool);
+    lake->volumes = volumes_new(&lake->pool, lake->blobs);
     lake->replay = replay_new(lake->blobs, options->replay_cache_bytes);
     lake->tables = tables_new(lake->meta, lake->blobs, options->clock);
     TRY(prepare_metadata(lake, err));
@@ -155,6 +156,7 @@ void lake_close(struct lake *lake)
     streams_close(lake->streams);
     tables_free(lake->tables);
     replay_free(lake->replay);
+    volumes_free(lake->volumes);
     blobs_free(lake->blobs);
     keeper_free(lake->keeper);
     pool_close(&lake->pool);

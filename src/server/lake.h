@@ -6,6 +6,7 @@
 #include "cluster/cluster.h"
 #include "disk/members.h"
 #include "store/keeper.h"
+#include "volume/volume.h"
 
 struct lake_options {
     struct members_options disks;
@@ -39,6 +40,7 @@ struct lake {
     struct pool pool;
     struct keeper *keeper;
     struct blobs *blobs;
+    struct volumes *volumes;
     struct held_reader *replay;
     struct streams *streams;
     struct tables *tables;
