@@ -27,6 +27,7 @@ const struct flag acl_flags[] = {
     {"table", "NAMESPACE.TABLE", "a table or view; NAMESPACE.* is the namespace and all in it"},
     {"object", "BUCKET/KEY", "objects that are no table's; BUCKET/* is the bucket and all in it"},
     {"subject", "NAME", "of the schema registry"},
+    {"volume", "NAME", "a block volume, and its snapshots"},
     {"cluster", NULL, "the server itself"},
     {"deny", NULL, "the ACL denies, whatever others allow"},
     {"host", "ADDRESS", "it applies only to clients at this IP address"},
@@ -34,7 +35,7 @@ const struct flag acl_flags[] = {
 };
 const struct flag acl_list_flags[] = {{"user", "NAME", "only those that apply to this user"}, {0}};
 
-#define USER_MEMBERS NAMES("user", "admin", "secret", "s3_secret", "saved")
+#define USER_MEMBERS NAMES("user", "admin", "secret", "s3_secret", "nbd_key", "saved")
 #define ACL_COLUMNS NAMES("user", "permission", "right", "resource", "name", "prefix", "host")
 
 static enum status keep_secret(void *body, struct view line, struct error *err)
@@ -82,6 +83,7 @@ static enum status send_user(struct invocation *call, const char *method, const 
         close(file);
         json_object_del(user, "secret");
         json_object_del(user, "s3_secret");
+        json_object_del(user, "nbd_key");
         json_set_text(user, "saved", saved);
     }
     if (status == OK)

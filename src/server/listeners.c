@@ -27,8 +27,11 @@ enum status listeners_open(const struct config *config, const char *protocol, st
     OWNED(arena_free) struct arena names = {0};
     struct view listen =
         view_text(config_text(config, arena_printf(&names, "%s.listen", protocol)));
+    /* NBD names no address to its clients. */
     struct view advertise =
-        view_text(config_text(config, arena_printf(&names, "%s.advertise", protocol)));
+        view_text(strcmp(protocol, "nbd") != 0
+                      ? config_text(config, arena_printf(&names, "%s.advertise", protocol))
+                      : NULL);
     bool advertised = advertise.data != NULL;
     while (listen.data != NULL) {
         struct view one = view_split(&listen, ',');
@@ -49,7 +52,8 @@ enum status listeners_open(const struct config *config, const char *protocol, st
 
 enum status listeners_are_loopback(const struct config *config, bool *out, struct error *err)
 {
-    static const char *const settings[] = {"kafka.listen", "http.listen", "s3.listen"};
+    static const char *const settings[] = {"kafka.listen", "http.listen", "s3.listen",
+                                           "nbd.listen"};
     *out = true;
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         for (struct view rest = view_text(config_text(config, settings[i])); *out && rest.data;) {

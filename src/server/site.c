@@ -14,12 +14,13 @@ enum status site_open(struct site *site, const char *data_dir, const struct conf
         return error_prefix(err, "data dir");
     TRY(listeners_open(config, "kafka", &site->kafka, err));
     TRY(listeners_open(config, "http", &site->http, err));
-    return listeners_open(config, "s3", &site->s3, err);
+    TRY(listeners_open(config, "s3", &site->s3, err));
+    return listeners_open(config, "nbd", &site->nbd, err);
 }
 
 void site_close(struct site *site)
 {
-    struct listeners *all[] = {&site->kafka, &site->http, &site->s3};
+    struct listeners *all[] = {&site->kafka, &site->http, &site->s3, &site->nbd};
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         vec_each(listener, all[i])
             close(listener->socket);

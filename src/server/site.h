@@ -13,6 +13,7 @@ struct site {
     struct listeners kafka;
     struct listeners http;
     struct listeners s3;
+    struct listeners nbd; /* empty unless it is set */
 };
 
 /* Close it even after a failure. */

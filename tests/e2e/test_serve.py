@@ -57,10 +57,11 @@ def test_bad_settings(refusal):
         ("auto.create.topics.enable", "maybe", "false|true"),
         ("pool.hot.redundancy", "raid5", "is not replica:N"),
         ("pool.hot.disks", " , ", "names no disk"),
-        ("nbd.listen", "127.0.0.1:0", "supported in this version"),
+        ("topic.defaults.remote.storage.enable", "true", "supported in this version"),
     ]:
         assert cause in refusal({name: value}, status=2), name
     assert "is not HOST:PORT" in refusal({"kafka.listen": "9092"})
+    assert "takes one address" in refusal({"nbd.listen": "127.0.0.1:0,127.0.0.1:0"})
     assert "an address for each" in refusal({"kafka.advertise": "127.0.0.1:1,127.0.0.1:2"})
 
 

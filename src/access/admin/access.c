@@ -4,6 +4,7 @@
 
 #include "access/auth/token.h"
 #include "access/auth/users.h"
+#include "access/nbd/login.h"
 
 static enum status read_directory(struct http_request *request, struct directory **out,
                                   struct error *err)
@@ -23,14 +24,15 @@ static json_t *describe_user(const struct user *user)
                      mechanisms);
 }
 
-static json_t *describe_with_s3(const struct directory *directory, const struct user *user)
+static json_t *describe_with_keys(const struct directory *directory, const struct user *user)
 {
     json_t *json = describe_user(user);
     json_set_text(json, "s3_secret", s3_secret_of(directory, user, (struct view){0}).text);
+    json_set_text(json, "nbd_key", nbd_key_of(directory, user).text);
     return json;
 }
 
-/* The S3 secret lasts, so a token, which does not, is not enough to get it. */
+/* The keys last, so a token, which does not, is not enough to get them. */
 static enum status get_self(struct http_request *request, struct error *err)
 {
     (void)err;
@@ -39,7 +41,7 @@ static enum status get_self(struct http_request *request, struct error *err)
     if (caller == NULL)
         return http_reply_json(request, json_object());
     return http_reply_json(request, caller->gave_secret
-                                        ? describe_with_s3(caller->directory, caller->user)
+                                        ? describe_with_keys(caller->directory, caller->user)
                                         : describe_user(caller->user));
 }
 
@@ -86,7 +88,8 @@ static enum status stage_user(void *context, struct auth_change *change, struct 
             &user, json_is_true(edit->secret) ? view_text(made_up.text) : json_view(edit->secret),
             err));
     json_decref(edit->reply);
-    edit->reply = edit->secret ? describe_with_s3(change->directory, &user) : describe_user(&user);
+    edit->reply =
+        edit->secret ? describe_with_keys(change->directory, &user) : describe_user(&user);
     if (json_is_true(edit->secret))
         json_set_text(edit->reply, "secret", made_up.text);
     return change_put_user(change, &user, err);

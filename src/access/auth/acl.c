@@ -34,6 +34,7 @@ static const char *const resource_names[RESOURCES_END] = {
     [RESOURCE_TABLE] = "table",
     [RESOURCE_OBJECT] = "object",
     [RESOURCE_SUBJECT] = "subject",
+    [RESOURCE_VOLUME] = "volume",
 };
 
 const char *right_name(enum right right)
@@ -78,7 +79,7 @@ enum status acl_check(const struct acl *acl, struct error *err)
     if (resource_name(acl->resource) == NULL)
         return error_set(err, ERR_INVALID,
                          "a resource is a topic, group, transactional-id, table, object, subject, "
-                         "or the cluster");
+                         "volume, or the cluster");
     if (!is_text(acl->user, USER_NAME_MAX_BYTES) || !is_text(acl->host, HOST_MAX_BYTES) ||
         !is_text(acl->name, ACL_NAME_MAX_BYTES))
         return error_set(err, ERR_INVALID,

@@ -31,5 +31,6 @@ enum resource {
     RESOURCE_TABLE = 32, /* or a view. A namespace goes by its name with a dot after it. */
     RESOURCE_OBJECT,     /* BUCKET/KEY. A bucket goes by its name with a slash after it. */
     RESOURCE_SUBJECT,    /* of the schema registry */
+    RESOURCE_VOLUME,     /* and its snapshots */
     RESOURCES_END,
 };
