@@ -24,7 +24,8 @@ JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
 MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
 INTEROP_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(filter-out %/connect.xml,$(wildcard tools/jvm/*.xml)))
 CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
-OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready
+OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready \
+	build/clients/block/.ready
 C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
 .PHONY: all run cluster test unit e2e interop compatibility fuzz bench lint format clean sanitized
@@ -72,6 +73,7 @@ bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 	$(JVM) PYTHONPATH=tests $(PYTHON) $< $(ARGS)
 
 bench-tpch bench-layout: .env/tpch/.ready
+bench-volumes: build/clients/block/.ready
 bench-connect: build/jars/connect/.ready
 bench-planning: build/jars/iceberg/.ready
 
@@ -121,6 +123,10 @@ build/clients/js/.ready: tests/interop/js/package.json .env/clients/.ready
 # conda-forge has no log shipper with a Kafka output.
 build/clients/rsyslog/.ready: tools/unpack_debian.sh
 	$< $(@D) rsyslog rsyslog-kafka
+	@touch $@
+
+build/clients/block/.ready: tools/unpack_debian.sh
+	$< $(@D) qemu-utils libnbd-bin nbdkit fio e2fsprogs
 	@touch $@
 
 define create_environment

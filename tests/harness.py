@@ -94,6 +94,8 @@ class Server:
         with self.process.stdout as output:
             self.banner = banner = os.read(output.fileno(), 4096).decode()
         found = re.findall(r"127\.0\.0\.1:\d+", banner)
+        if "nbd.listen" in self.settings and len(found) == 4:
+            self.nbd = self.settings["nbd.listen"] = found.pop()
         assert len(found) == 3, f"the server did not start: {self.log.read_text()}"
         scheme = "https" if "tls.cert.file" in self.settings else "http"
         self.kafka, self.url, self.s3_url = found[0], *(f"{scheme}://{at}" for at in found[1:])

@@ -9,9 +9,11 @@
 #include "cli/nodes.h"
 #include "cli/pool.h"
 #include "cli/table.h"
+#include "cli/volume.h"
 
 #define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
 #define SET_TOPIC {"set", "KEY=VALUE", "a topic setting; may be repeated"}
+#define SIZE_FLAG {"size", "SIZE", "in place of the argument"}
 #define NO_WAIT {"no-wait", NULL, "return at once; 'pool status' shows the progress"}
 
 static const struct command commands[] = {
@@ -141,6 +143,23 @@ static const struct command commands[] = {
     {"pool replace-disk", "DISK [PATH]", 1, 2,
      "Replace a disk with an empty one, at the same path unless another is given.", FLAGS(NO_WAIT),
      run_pool_replace_disk},
+    {"volume create", "NAME [SIZE]", 1, 2,
+     "Create a block volume of a size such as 20G. Only what is written takes space.",
+     FLAGS(SIZE_FLAG), run_volume_create},
+    {"volume list", "", 0, 0, "List the volumes and their snapshots.", NULL, run_volume_list},
+    {"volume describe", "NAME", 1, 1, "Show a volume or a snapshot, and where it is exported.",
+     NULL, run_volume_describe},
+    {"volume resize", "NAME [SIZE]", 1, 2,
+     "Change a volume's size, for clients that connect later.",
+     FLAGS(SIZE_FLAG, {"shrink", NULL, "allow a smaller size, and discard what lies past it"}),
+     run_volume_resize},
+    {"volume snapshot", "VOLUME [NAME]", 1, 2,
+     "Keep a volume's contents as the read-only VOLUME@NAME. No data is copied.", NULL,
+     run_volume_snapshot},
+    {"volume clone", "ORIGIN NAME", 2, 2,
+     "Make a new volume from a volume or a snapshot. No data is copied.", NULL, run_volume_clone},
+    {"volume delete", "NAME", 1, 1, "Delete a volume or a snapshot. Its clones stay.",
+     FLAGS({"snapshots", NULL, "delete the volume's snapshots too"}), run_volume_delete},
     {"user create", "NAME", 1, 1, "Create a user, and show its secret, this once.",
      user_create_flags, run_user_create},
     {"user alter", "NAME", 1, 1,
@@ -148,7 +167,7 @@ static const struct command commands[] = {
      run_user_alter},
     {"user list", "", 0, 0, "List the users.", NULL, run_user_list},
     {"user delete", "NAME", 1, 1, "Delete a user and its ACLs.", NULL, run_user_delete},
-    {"user self", "", 0, 0, "Show who you are, and your secret key for S3.", NULL, run_user_self},
+    {"user self", "", 0, 0, "Show who you are, and your keys for S3 and NBD.", NULL, run_user_self},
     {"acl add", "USER RIGHTS", 2, 2,
      "Allow or deny rights, such as read,write or all, to a user or to '*'.", acl_flags,
      run_acl_add},
@@ -165,7 +184,6 @@ static const struct command commands[] = {
      .is_server = true},
 
     {"demo"},
-    {"volume"},
 };
 
 int main(int argc, char **argv)

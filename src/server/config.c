@@ -37,6 +37,10 @@ static const struct setting settings[] = {
     {"s3.listen", .initial = "127.0.0.1:9000",
      .help = "S3, path style. Tables live in the bucket `warehouse`."},
     {"s3.advertise", .help = "As for Kafka."},
+    {"nbd.listen", .help = "Where volumes are served over NBD, whose usual port is 10809. By "
+                           "default they are not."},
+    {"nbd.max.connections", SETTING_RANGE(1, 10000), .initial = "128",
+     .help = "Further NBD connections are closed. A busy one takes about 60 MiB."},
     {"http.allowed.hosts",
      .help = "While authentication is off: further names, separated by commas, under which clients "
              "may reach the HTTP and S3 ports."},
@@ -126,7 +130,6 @@ static const struct setting settings[] = {
              "and later answers."},
     {"cluster.advertise",
      .help = "Where other nodes reach this one's HTTP port, if not at http.advertise."},
-    {"nbd.listen", .reserved = true, .help = "Block volumes."},
 };
 
 const struct setting_table server_settings = {"setting", settings, COUNT_OF(settings)};

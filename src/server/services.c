@@ -8,7 +8,9 @@
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
 #include "access/admin/retype.h"
+#include "access/admin/volumes.h"
 #include "access/iceberg/rest.h"
+#include "access/nbd/server.h"
 #include "access/registry/routes.h"
 #include "access/s3/s3.h"
 #include "base/log.h"
@@ -50,6 +52,7 @@ struct server {
     struct kafka_server *kafka_server;
     struct http_server *http_server;
     struct http_server *s3_server;
+    struct nbd_server *nbd_server;
 };
 
 static void list_problems(void *chores, json_t *problems)
@@ -153,6 +156,10 @@ static void describe(struct server *server)
         "client.region", S3_REGION, "s3.path-style-access", "true", "s3.access-key-id",
         "streamlake", "s3.secret-access-key", "streamlake");
     security_describe(security, server->identity);
+    bool nbd_has_tls = security->auth->options.enabled || security->certificate.context != NULL;
+    if (server->site->nbd.count > 0)
+        json_object_set_new(server->identity, "nbd",
+                            advertised(&server->site->nbd, nbd_has_tls ? "nbds://" : "nbd://"));
     server->backup = (struct backup_service){&lake->pool, server->site->data_dir, server->identity,
                                              lake->is_restoring};
 }
@@ -212,6 +219,7 @@ static enum status start_http(struct server *server, struct error *err)
     vec_push(&http, node_routes(lake->streams));
     vec_push(&http, backup_routes(&server->backup));
     vec_push(&http, retype_routes(&server->admin));
+    vec_push(&http, volume_routes(lake->volumes));
     vec_push(&http, admin_routes(&server->admin)); /* last, as it answers every path */
     return serve_http(server, http.items, http.count, err);
 }
@@ -250,6 +258,15 @@ static void start_kafka(struct server *server)
     });
 }
 
+static void start_nbd(struct server *server)
+{
+    struct nbd_options options = {server->lake.volumes, server->security.auth,
+                                  server->security.certificate.context,
+                                  (size_t)config_integer(server->config, "nbd.max.connections")};
+    if (server->site->nbd.count > 0)
+        server->nbd_server = nbd_server_start(server->site->nbd.items[0].socket, &options);
+}
+
 enum status services_start(const struct site *site, struct server **out, struct error *err)
 {
     struct server *server = *out = mem_zeroed(sizeof *server);
@@ -262,6 +279,7 @@ enum status services_start(const struct site *site, struct server **out, struct 
         return start_restoring(server, err);
     start_background(server);
     start_kafka(server);
+    start_nbd(server);
     TRY(start_http(server, err));
     return lake_serve(&server->lake, err);
 }
@@ -272,6 +290,8 @@ enum status services_welcome(struct server *server, struct buf *banner, struct e
     buf_printf(banner, "StreamLake %s is serving %s\n  Kafka    %s\n  Catalog  %s\n  S3       %s\n",
                STREAMLAKE_VERSION, server->site->data_dir, json_get_text(identity, "kafka"),
                json_get_text(identity, "http"), json_get_text(identity, "s3"));
+    if (json_get_text(identity, "nbd") != NULL)
+        buf_printf(banner, "  Volumes  %s\n", json_get_text(identity, "nbd"));
     return security_welcome(&server->security, server->config, banner, err);
 }
 
@@ -291,6 +311,7 @@ void services_stop(struct server **reference)
     kafka_server_stop(server->kafka_server);
     http_server_stop(server->http_server);
     http_server_stop(server->s3_server);
+    nbd_server_stop(server->nbd_server);
     converter_stop(server->converter);
     chores_stop(server->chores);
     security_close(&server->security);

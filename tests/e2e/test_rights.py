@@ -27,7 +27,8 @@ ROUTES, KAFKA_CALLS, S3_CALLS = (
     [row for row in ROWS if isinstance(row, kind)] for kind in (Route, KafkaCall, S3Call)
 )
 EVERYTHING = [
-    f"all {kind} *" for kind in ("topic", "group", "transactional-id", "table", "object", "subject")
+    f"all {kind} *"
+    for kind in ("topic", "group", "transactional-id", "table", "object", "subject", "volume")
 ]
 ONE_TRY = Config(retries={"total_max_attempts": 1})
 
