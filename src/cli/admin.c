@@ -9,8 +9,8 @@ enum status run_status(struct invocation *call, struct error *err)
     json_t *status = call->api.status;
     json_object_del(status, "s3_config");
     print_members(call->format, status,
-                  NAMES("status", "version", "cluster_id", "kafka", "http", "s3", "auth", "tls",
-                        "topics", "problems"));
+                  NAMES("status", "version", "cluster_id", "kafka", "http", "s3", "nbd", "auth",
+                        "tls", "topics", "problems"));
     const char *problem = json_string_value(json_array_get(json_object_get(status, "problems"), 0));
     return problem ? error_set(err, ERR_UNAVAILABLE, "the server is degraded: %s", problem) : OK;
 }
