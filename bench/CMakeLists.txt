@@ -6,3 +6,6 @@ target_link_libraries(load lake)
 
 add_executable(cardinality cardinality.c)
 target_link_libraries(cardinality lake)
+
+add_executable(object-load object_load.c)
+target_link_libraries(object-load lake)

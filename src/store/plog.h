@@ -30,6 +30,9 @@ MUST_USE enum status plog_create(struct pool *pool, enum plog_kind kind, struct 
 /* For one that is synced only once, and then sealed. Until then a crash removes it. */
 MUST_USE enum status plog_create_whole(struct pool *pool, enum plog_kind kind,
                                        struct plog_writer *writer, struct error *err);
+/* Likewise, but its bytes stay in the page cache, for a reader that is soon to come. */
+MUST_USE enum status plog_create_cached(struct pool *pool, enum plog_kind kind,
+                                        struct plog_writer *writer, struct error *err);
 /* Gives ERR_FULL, and stays usable, if a disk has no room to spare. */
 MUST_USE enum status plog_write(struct plog_writer *writer, struct plog_group *group,
                                 uint32_t *position, struct error *err);
@@ -56,6 +59,7 @@ struct plog_reader {
     struct plog_source *source;
     struct plog_group window; /* what was read last */
     uint64_t window_start;
+    uint64_t wanted_end; /* if set, the entries up to here will be read next */
 };
 
 /* The payload lasts until the reader's next use. If more pieces are lost than can be made up for,

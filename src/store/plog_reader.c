@@ -60,6 +60,14 @@ static uint8_t *move_window(struct plog_reader *reader, uint64_t from, uint64_t 
     return reader->window.bytes;
 }
 
+/* Shards have their own read-ahead. */
+static uint64_t end_of_read(const struct quest *quest)
+{
+    const struct plog_reader *reader = quest->reader;
+    return layout_is_striped(&reader->source->record.layout) ? quest->end
+                                                             : MAX(quest->end, reader->wanted_end);
+}
+
 /* `piece` is a replica, or any one of the shards. */
 static bool read_plain(const struct quest *quest, size_t piece)
 {
@@ -67,7 +75,7 @@ static bool read_plain(const struct quest *quest, size_t piece)
     struct plog_source *source = reader->source;
     const struct member *member = source_member(source, piece);
     uint64_t from = quest->entry.position;
-    uint64_t to = quest->end;
+    uint64_t to = end_of_read(quest);
     if (member != NULL && source->record.info.state == PLOG_SEALED)
         to = MAX(to, MIN(from + member->disk.read_ahead_bytes, source->record.info.size));
     if (source->uncached) {
@@ -134,7 +142,7 @@ static enum status read_entry(const struct quest *quest, struct error *err)
     if (record->info.state == PLOG_SEALED && quest->end > record->info.size)
         return error_set(err, ERR_CORRUPT, "%s ends before byte %u",
                          piece_name(record->info.id, 0).text, quest->entry.position);
-    source->uncached = quest->end - quest->entry.position >= UNCACHED_READ_BYTES;
+    source->uncached = end_of_read(quest) - quest->entry.position >= UNCACHED_READ_BYTES;
     piece_set known = source->bad;
     enum status status =
         layout_is_striped(&record->layout) ? read_shards(quest, err) : read_replicas(quest, err);

@@ -9,6 +9,12 @@ enum {
     FORMAT_VERSION = 1
 };
 
+enum manner {
+    APPENDED,
+    WHOLE,
+    WHOLE_CACHED,
+};
+
 static enum claim claim_of(enum plog_kind kind, size_t size)
 {
     bool upkeep = kind == PLOG_REGROUPED || io_class_now() >= IO_CONVERSION ||
@@ -122,10 +128,11 @@ static void end_creating(struct pool **pool)
     (*pool)->creating--;
 }
 
-static enum status try_create(struct pool *pool, enum plog_kind kind, bool whole, enum claim claim,
-                              struct plog_writer *writer, struct error *err)
+static enum status try_create(struct pool *pool, enum plog_kind kind, enum manner manner,
+                              enum claim claim, struct plog_writer *writer, struct error *err)
 {
     struct plog_record record;
+    bool whole = manner != APPENDED;
     unsigned changes = members_changes(pool->members);
     *writer = (struct plog_writer){0};
     OWNED(end_creating) struct pool *creating = begin_creating(pool);
@@ -133,6 +140,7 @@ static enum status try_create(struct pool *pool, enum plog_kind kind, bool whole
     *writer = (struct plog_writer){pool, record.info, .sink = mem_zeroed(sizeof *writer->sink)};
     writer->sink->record = record;
     writer->sink->whole = whole;
+    writer->sink->spreader.is_cached = manner == WHOLE_CACHED;
     writer->sink->members_changes = changes;
     writer->sink->opened_ms = writer->sink->written_ms = clock_now_ms(pool->clock);
     if (start_files(writer, err) == OK)
@@ -146,11 +154,11 @@ static bool is_worth_retrying(struct pool *pool, size_t failures, const struct e
     return err->code != ERR_FULL && members_has_alternative(pool->members, failures, err->code);
 }
 
-static enum status create(struct pool *pool, enum plog_kind kind, bool whole,
+static enum status create(struct pool *pool, enum plog_kind kind, enum manner manner,
                           struct plog_writer *writer, struct error *err)
 {
     enum claim claim = claim_of(kind, SIZE_MAX);
-    for (size_t failures = 1; try_create(pool, kind, whole, claim, writer, err) != OK; failures++)
+    for (size_t failures = 1; try_create(pool, kind, manner, claim, writer, err) != OK; failures++)
         if (!is_worth_retrying(pool, failures, err))
             return err->code;
     return OK;
@@ -159,13 +167,19 @@ static enum status create(struct pool *pool, enum plog_kind kind, bool whole,
 enum status plog_create(struct pool *pool, enum plog_kind kind, struct plog_writer *writer,
                         struct error *err)
 {
-    return create(pool, kind, false, writer, err);
+    return create(pool, kind, APPENDED, writer, err);
 }
 
 enum status plog_create_whole(struct pool *pool, enum plog_kind kind, struct plog_writer *writer,
                               struct error *err)
 {
-    return create(pool, kind, true, writer, err);
+    return create(pool, kind, WHOLE, writer, err);
+}
+
+enum status plog_create_cached(struct pool *pool, enum plog_kind kind, struct plog_writer *writer,
+                               struct error *err)
+{
+    return create(pool, kind, WHOLE_CACHED, writer, err);
 }
 
 bool plog_is_spent(const struct plog_writer *writer)
@@ -186,7 +200,7 @@ static enum status try_append(struct pool *pool, enum plog_kind kind, enum claim
     if (cramped || plog_is_spent(writer))
         TRY(plog_seal(writer, err));
     if (!plog_is_open(writer))
-        TRY(try_create(pool, kind, false, claim, writer, err));
+        TRY(try_create(pool, kind, APPENDED, claim, writer, err));
     TRY(write_group(writer, group, position, err));
     return plog_sync(writer, err);
 }

@@ -29,7 +29,8 @@ enum status spreader_create(struct spreader *spreader, struct members *members,
     }
     if (layout_is_striped(layout))
         coder_for_parity(&spreader->coder, layout->shape);
-    return file_set_create(&spreader->files, DISK_CREATE_ALIGNED, err);
+    return file_set_create(&spreader->files,
+                           spreader->is_cached ? DISK_CREATE : DISK_CREATE_ALIGNED, err);
 }
 
 enum status spreader_copy(struct spreader *spreader, struct view bytes, struct error *err)

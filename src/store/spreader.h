@@ -11,6 +11,7 @@ struct spreader {
     uint64_t plog;
     struct redundancy shape;
     size_t pieces[PIECES_MAX]; /* which one each file is */
+    bool is_cached;            /* set it before the files are created */
 
     /* For shards. Bytes wait here until they fill whole stripes. */
     struct plog_group pending;
