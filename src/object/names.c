@@ -1,23 +1,7 @@
-/* A name can be longer than a metadata key. The key is then its start, and the value holds an
- * entry for each name that starts so, sorted by the rest of the name. */
 #include "object/names.h"
 
-#define NAME_IN_KEY_BYTES ((size_t)KEY_MAX_BYTES - 1)
-
-struct entry {
-    struct view rest;
-    struct named_blob target;
-};
-
-static struct key name_key(struct view name)
-{
-    return key_of_bytes(KEY_NAME, view_of(name.data, MIN(name.size, NAME_IN_KEY_BYTES)));
-}
-
-static struct view name_rest(struct view name)
-{
-    return view_from(name, MIN(name.size, NAME_IN_KEY_BYTES));
-}
+#include "object/layers.h"
+#include "object/versions.h"
 
 void named_blob_encode(const struct named_blob *target, struct buf *out)
 {
@@ -38,90 +22,34 @@ struct named_blob named_blob_decode(struct cursor *in)
     return target;
 }
 
-static bool next_entry(struct cursor *in, struct entry *out)
-{
-    if (cursor_left(in) == 0)
-        return false;
-    out->rest = cursor_sized(in);
-    out->target = named_blob_decode(in);
-    return !in->failed;
-}
-
-static void put_entry(struct buf *out, const struct entry *entry)
-{
-    buf_put_sized(out, entry->rest);
-    named_blob_encode(&entry->target, out);
-}
-
-/* With no `target`, it deletes the name. */
-static enum status replace(struct meta_batch *batch, struct view name,
-                           const struct named_blob *target, struct error *err)
-{
-    if (name.size > NAME_MAX_BYTES)
-        return error_set(err, ERR_TOO_LARGE, "an object's name is too long");
-    OWNED(buf_free) struct buf old = {0};
-    enum status status = batch_get(batch, name_key(name), &old, err);
-    if (status != OK && status != ERR_NOT_FOUND)
-        return status;
-    if (target != NULL)
-        TRY(blob_retain(batch, target->blob, err));
-
-    OWNED(buf_free) struct buf before = {0};
-    OWNED(buf_free) struct buf after = {0};
-    uint64_t version = 1;
-    struct cursor in = cursor_of(buf_view(&old));
-    for (struct entry entry; next_entry(&in, &entry);) {
-        int order = view_compare(entry.rest, name_rest(name));
-        if (order != 0) {
-            put_entry(order < 0 ? &before : &after, &entry);
-            continue;
-        }
-        version = entry.target.version + 1;
-        TRY(blob_release(batch, entry.target.blob, err));
-    }
-    if (in.failed)
-        return meta_damaged(err, "a name");
-    if (target != NULL) {
-        struct entry entry = {name_rest(name), *target};
-        entry.target.version = version;
-        put_entry(&before, &entry);
-    }
-    buf_put_view(&before, buf_view(&after));
-    if (before.size > 0)
-        batch_put(batch, name_key(name), buf_view(&before));
-    else
-        batch_delete(batch, name_key(name));
-    return OK;
-}
-
 enum status name_put(struct meta_batch *batch, const char *name, struct named_blob target,
                      struct error *err)
 {
-    return replace(batch, view_text(name), &target, err);
+    struct object_version version = {.target = target};
+    return version_add(batch, view_text(name), &version, err);
 }
 
 enum status name_delete(struct meta_batch *batch, const char *name, struct error *err)
 {
-    return replace(batch, view_text(name), NULL, err);
-}
-
-static enum status find_entry(struct view value, struct view name, struct named_blob *out,
-                              struct error *err)
-{
-    struct cursor in = cursor_of(value);
-    for (struct entry entry; next_entry(&in, &entry);) {
-        *out = entry.target;
-        if (view_equal(entry.rest, name_rest(name)))
-            return OK;
-    }
-    return in.failed ? meta_damaged(err, "a name") : error_set(err, ERR_NOT_FOUND, "no such name");
+    OWNED(arena_free) struct arena arena = {0};
+    struct bucket bucket;
+    TRY(bucket_around(batch, view_text(name), &bucket, err));
+    enum status status =
+        layers_read(batch, &bucket, view_text(name), &arena, &(struct named_blob){0}, err);
+    /* A table's sweep may name anything that a manifest did, and must not be stuck on it. */
+    if (status == ERR_NOT_FOUND || bucket.kind == BUCKET_SNAPSHOT)
+        return OK;
+    TRY(status);
+    struct object_version marker = {.is_marker = true,
+                                    .target.modified_ms = clock_now_ms(&system_clock)};
+    return version_add(batch, view_text(name), &marker, err);
 }
 
 enum status name_get(struct meta *meta, struct view name, struct named_blob *out, struct error *err)
 {
-    OWNED(buf_free) struct buf value = {0};
-    TRY(meta_get(meta, name_key(name), &value, err));
-    enum status status = find_entry(buf_view(&value), name, out, err);
+    OWNED(batch_free) struct meta_batch reading = {.meta = meta};
+    OWNED(arena_free) struct arena arena = {0};
+    enum status status = name_read(&reading, &arena, name, out, err);
     out->attributes = (struct view){0};
     return status;
 }
@@ -129,45 +57,49 @@ enum status name_get(struct meta *meta, struct view name, struct named_blob *out
 enum status name_read(struct meta_batch *batch, struct arena *arena, struct view name,
                       struct named_blob *out, struct error *err)
 {
-    OWNED(buf_free) struct buf value = {0};
-    TRY(batch_get(batch, name_key(name), &value, err));
-    TRY(find_entry(buf_view(&value), name, out, err));
-    out->attributes = arena_copy(arena, out->attributes);
-    return OK;
+    struct bucket bucket;
+    TRY(bucket_around(batch, name, &bucket, err));
+    return layers_read(batch, &bucket, name, arena, out, err);
 }
 
 struct scan {
-    struct view prefix;
-    struct view from;
     name_visit *visit;
     void *context;
-    bool damaged;
 };
 
-static bool visit_key(void *context, struct view key, struct view value)
+static bool visit_name(void *context, struct view name, struct view value)
 {
     struct scan *scan = context;
-    OWNED(buf_free) struct buf name = {0};
-    struct cursor in = cursor_of(value);
-    for (struct entry entry; next_entry(&in, &entry);) {
-        name.size = 0;
-        buf_put_view(&name, view_from(key, 1));
-        buf_put_view(&name, entry.rest);
-        if (view_starts_with(buf_view(&name), scan->prefix) &&
-            view_compare(buf_view(&name), scan->from) >= 0 &&
-            !scan->visit(scan->context, buf_view(&name), &entry.target))
-            return false;
-    }
-    scan->damaged = in.failed;
-    return !in.failed;
+    struct named_blob target = layers_target(value);
+    return scan->visit(scan->context, name, &target);
+}
+
+static enum status scan_layers(struct key_window *window, const struct bucket *bucket,
+                               struct scan *scan, struct error *err)
+{
+    do {
+        struct key_rows rows;
+        TRY(layers_list(window, bucket, &rows, err));
+        vec_each(row, &rows)
+            if (!visit_name(scan, name_join(&window->arena, bucket->name, row->key), row->value))
+                return OK;
+    } while (window_advance(window));
+    return OK;
 }
 
 enum status names_scan(struct meta *meta, struct view prefix, struct view from, name_visit *visit,
                        void *context, struct error *err)
 {
+    OWNED(batch_free) struct meta_batch reading = {.meta = meta};
+    struct scan scan = {visit, context};
+    struct bucket bucket;
+    TRY(bucket_around(&reading, prefix, &bucket, err));
     if (view_compare(from, prefix) < 0)
         from = prefix;
-    struct scan scan = {prefix, from, visit, context, false};
-    TRY(meta_scan_from(meta, name_key(prefix), name_key(from), visit_key, &scan, err));
-    return scan.damaged ? meta_damaged(err, "a name") : OK;
+    if (bucket.is_dying || !view_starts_with(from, prefix))
+        return OK;
+    if (bucket.kind == BUCKET_ORDINARY)
+        return index_scan(meta, INDEX_OBJECTS, prefix, from, visit_name, &scan, err);
+    OWNED(window_close) struct key_window window = window_open(meta, prefix, from);
+    return scan_layers(&window, &bucket, &scan, err);
 }

@@ -1,4 +1,7 @@
-/* Names that point at blobs. A name is "bucket/key", and holds one reference to its blob. */
+/* Names that point at blobs. A name is "bucket/key", and holds one reference to its blob.
+ *
+ * These calls see a bucket's current objects, in a snapshot or a clone too. What they replace or
+ * delete stays wherever the bucket's versions or snapshots keep it. */
 #pragma once
 
 #include "base/arena.h"
@@ -36,6 +39,7 @@ struct named_blob named_blob_decode(struct cursor *in);
 
 typedef bool name_visit(void *context, struct view name, const struct named_blob *target);
 
-/* Visits, in byte order, the names from `from` on that start with `prefix`. */
+/* Visits, in byte order, the names from `from` on that start with `prefix`, which names a bucket.
+ */
 MUST_USE enum status names_scan(struct meta *meta, struct view prefix, struct view from,
                                 name_visit *visit, void *context, struct error *err);

@@ -14,7 +14,7 @@ import pyarrow.fs
 from boto3.s3.transfer import TransferConfig
 
 from harness import wait_until
-from s3_tools import arrow_files, bytes_on_disk, keys_of
+from s3_tools import rclone_of, arrow_files, bytes_on_disk, keys_of
 
 MIB = 1 << 20
 NOISE = random.Random(2).randbytes(12 * MIB)
@@ -44,25 +44,7 @@ def test_pyarrow_writes_a_data_set(server):
 
 
 def test_rclone_syncs_a_tree(server, tmp_path):
-    remote = {
-        "TYPE": "s3",
-        "PROVIDER": "Other",
-        "ENDPOINT": server.s3_url,
-        "REGION": "us-east-1",
-        "ACCESS_KEY_ID": "any",
-        "SECRET_ACCESS_KEY": "any",
-        "UPLOAD_CUTOFF": "6M",
-        "COPY_CUTOFF": "6M",
-    }
-    settings = {f"RCLONE_CONFIG_LAKE_{name}": value for name, value in remote.items()}
-    settings |= {"RCLONE_CONFIG": "", "RCLONE_RETRIES": "1", "RCLONE_LOW_LEVEL_RETRIES": "1"}
-    settings |= {name: os.environ[name] for name in ("PATH", "AWS_EC2_METADATA_DISABLED")}
-
-    def rclone(*words):
-        done = subprocess.run(["rclone", *words], env=settings, capture_output=True, timeout=120)
-        assert done.returncode == 0, done.stderr.decode()
-        return done.stdout
-
+    rclone = rclone_of(server)
     tree = tmp_path / "tree"
     (tree / "a b/é").mkdir(parents=True)
     contents = {"big": NOISE, "empty": b"", "a b/x+y=%20": b"1", "a b/é/&<": b"2", "gone": b"3"}

@@ -182,10 +182,10 @@ def test_what_is_not_supported_changes_nothing(s3, key, url):
         (s3.put_object_acl, {"ACL": "private"}),
         (s3.put_object, {"ServerSideEncryption": "AES256"}),
         (s3.put_object, {"WriteOffsetBytes": 4}),
-        (s3.put_object, {"ObjectLockLegalHoldStatus": "ON"}),
-        (s3.delete_object, {"VersionId": "7"}),
     ]:
         assert failure(call, **key, **options) == (501, "NotImplemented")
+    assert failure(s3.put_object, **key, ObjectLockLegalHoldStatus="ON") == (400, "InvalidRequest")
+    assert failure(s3.delete_object, **key, VersionId="7") == (400, "InvalidArgument")
     assert requests.put(url + "?partNumber=1", b"x", timeout=60).status_code == 501
     from_a_page = {"Origin": "http://127.0.0.1"}
     body = b"<Delete><Object><Key>k</Key></Object></Delete>"

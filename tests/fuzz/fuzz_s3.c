@@ -93,10 +93,48 @@ static void seed_digests(struct seeds *seeds)
     seed_texts(seeds, "NhCmhg==", "5d41402abc4b2a76b9719d911017c592");
 }
 
+/* A body that is taken asks for something within the limits, and any other has an S3 error. */
+static void run_settings(struct view input)
+{
+    struct http_request request = {0};
+    struct s3_call call = {.request = &request, .arena = &request.arena, .now_ms = 20000 * DAY_MS};
+    buf_put_view(&request.body, input);
+    struct error err;
+    struct retention_rule rule;
+    struct object_lock lock = {0};
+    int64_t latest_ms =
+        retention_rule_end_ms((struct retention_rule){.years = RETENTION_YEARS_MAX}, call.now_ms);
+    ASSERT(s3_parse_versioning(&call, &(bool){0}, &err) == OK || call.fault != S3_NO_FAULT);
+    if (s3_parse_lock_rule(&call, &rule, &err) == OK && rule.mode != RETENTION_NONE) {
+        int64_t end_ms = retention_rule_end_ms(rule, call.now_ms);
+        ASSERT(end_ms > call.now_ms && end_ms <= latest_ms);
+    }
+    if (s3_parse_retention(&call, &lock, &err) == OK && lock.mode != RETENTION_NONE) {
+        int64_t again_ms;
+        ASSERT(lock.until_ms > call.now_ms && lock.until_ms <= latest_ms);
+        ASSERT(s3_parse_time(view_text(s3_exact_time(lock.until_ms).text), &again_ms) &&
+               again_ms == lock.until_ms);
+    }
+    ASSERT(s3_parse_legal_hold(&call, &lock, &err) != OK || lock.hold != LEGAL_HOLD_UNSET);
+    ASSERT(!version_id_is_valid(input) || input.size < sizeof(struct version_id));
+    buf_free(&request.body);
+    arena_free(&request.arena);
+}
+
+static void seed_settings(struct seeds *seeds)
+{
+    seed_texts(seeds,
+               "<VersioningConfiguration><Status>Suspended</Status><MfaDelete>Disabled</"
+               "MfaDelete></VersioningConfiguration>",
+               "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</"
+               "ObjectLockEnabled><Rule><DefaultRetention><Mode>COMPLIANCE</Mode><Years>7</Years></"
+               "DefaultRetention></Rule></ObjectLockConfiguration>",
+               "<Retention><Mode>GOVERNANCE</Mode><RetainUntilDate>2040-02-29T01:02:03.4567+01:00</"
+               "RetainUntilDate></Retention>",
+               "<LegalHold><Status>ON</Status></LegalHold>", "0123456789abcdef0000000000000001");
+}
+
 const struct subject s3_subjects[] = {
-    {run_xml, seed_xml},
-    {run_chunks, seed_chunks},
-    {run_name, seed_names},
-    {run_digest, seed_digests},
-    {0},
+    {run_xml, seed_xml},        {run_chunks, seed_chunks},     {run_name, seed_names},
+    {run_digest, seed_digests}, {run_settings, seed_settings}, {0},
 };

@@ -1,5 +1,5 @@
 /* Uploads in parts and buckets, where a test needs the clock or an exact order of events. */
-#include "object/buckets.h"
+#include "object/bucket_tree.h"
 #include "object/uploads.h"
 #include "rig.h"
 

@@ -44,6 +44,8 @@ static bool judge_by_table(void *context, struct view folder, const struct folde
         view_starts_with(view_from(verdict->name, folder.size), view_text("metadata/"));
     if (verdict->right == RIGHT_WRITE || verdict->right == RIGHT_DELETE)
         verdict->allowed = writes;
+    else if (verdict->right == RIGHT_ALTER)
+        verdict->allowed = may_on_table(caller, RIGHT_ALTER, owner->resource);
     else
         verdict->allowed = may_on_table(caller, RIGHT_READ, owner->resource) ||
                            (writes && (is_metadata || verdict->right == RIGHT_DESCRIBE));
@@ -102,6 +104,30 @@ enum status object_require_right(const struct caller *caller, enum right right, 
     return allowed
                ? OK
                : caller_refuse(caller, err, "%s object %.*s", right_name(right), VIEW_ARGS(name));
+}
+
+static bool judge_every_table(void *context, struct view folder, const struct folder_owner *owner)
+{
+    (void)folder;
+    struct verdict *verdict = context;
+    verdict->allowed &= may_on_table(verdict->caller, verdict->right, owner->resource);
+    return !verdict->allowed;
+}
+
+enum status object_require_all(const struct caller *caller, enum right right, struct view root,
+                               struct error *err)
+{
+    if (is_unbounded(caller))
+        return OK;
+    struct acl_question question = {right, RESOURCE_OBJECT, root, REACH_ALL_BELOW};
+    struct verdict verdict = {caller, right == RIGHT_DELETE ? RIGHT_WRITE : right,
+                              .allowed =
+                                  caller->folder.data == NULL && caller_may(caller, question)};
+    TRY(folders_update(caller->auth->folders, steady_us(), err));
+    folders_visit_below(caller->auth->folders, root, judge_every_table, &verdict);
+    return verdict.allowed ? OK
+                           : caller_refuse(caller, err, "%s every object in %.*s",
+                                           right_name(right), VIEW_ARGS(root));
 }
 
 enum status object_require_listing(const struct caller *caller, struct view prefix,

@@ -14,6 +14,10 @@
 /* A failure that is not ERR_INVALID is not a refusal, but trouble with metadata. */
 MUST_USE enum status object_require_right(const struct caller *caller, enum right right,
                                           struct view name, struct error *err);
+/* RIGHT_READ or RIGHT_DELETE on every object of a bucket, those in tables' folders too. `root` is
+ * its name and a slash. */
+MUST_USE enum status object_require_all(const struct caller *caller, enum right right,
+                                        struct view root, struct error *err);
 /* Whether it may list the keys that start with `prefix`; it then sees those that pass the next. */
 MUST_USE enum status object_require_listing(const struct caller *caller, struct view prefix,
                                             struct error *err);

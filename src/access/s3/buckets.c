@@ -1,8 +1,7 @@
 /* The calls on buckets themselves. */
-#include "object/buckets.h"
-
 #include "access/auth/objects.h"
 #include "access/s3/call.h"
+#include "object/bucket_tree.h"
 #include "object/uploads.h"
 
 struct bucket_listing {
@@ -15,8 +14,9 @@ struct bucket_listing {
     bool truncated;
 };
 
-static void list_bucket(void *context, struct view bucket, int64_t created_ms)
+static void list_bucket(void *context, const struct bucket *record)
 {
+    struct view bucket = view_text(record->name);
     struct bucket_listing *listing = context;
     if (!view_starts_with(bucket, listing->prefix) || view_compare(bucket, listing->after) <= 0 ||
         !bucket_is_visible(listing->caller, bucket))
@@ -29,7 +29,7 @@ static void list_bucket(void *context, struct view bucket, int64_t created_ms)
     buf_put_view(&listing->last, bucket);
     buf_put_text(listing->out, "<Bucket>");
     xml_element(listing->out, "Name", bucket);
-    xml_time(listing->out, "CreationDate", created_ms);
+    xml_time(listing->out, "CreationDate", record->created_ms);
     buf_put_text(listing->out, "</Bucket>");
 }
 
@@ -58,7 +58,10 @@ enum status s3_create_bucket(struct s3_call *call, struct error *err)
     status = s3_blame(call, status, ERR_EXISTS, S3_BUCKET_EXISTS);
     TRY(s3_blame(call, status, ERR_TOO_LARGE, S3_TOO_MANY_BUCKETS));
     http_set_header(call->request, "Location", "/%.*s", VIEW_ARGS(call->bucket));
-    return OK;
+    if (!s3_header_is_true(call, "x-amz-bucket-object-lock-enabled"))
+        return OK;
+    TRY(bucket_set_versioning(&call->batch, call->bucket, true, err));
+    return s3_stage_lock_rule(call, (struct retention_rule){0}, err);
 }
 
 enum status s3_delete_bucket(struct s3_call *call, struct error *err)
@@ -77,21 +80,10 @@ enum status s3_head_bucket(struct s3_call *call, struct error *err)
     return OK;
 }
 
-static enum status reply_empty(struct s3_call *call, const char *root)
-{
-    s3_begin_xml(call->request, root);
-    buf_printf(&call->request->reply, "</%s>", root);
-    return OK;
-}
-
 enum status s3_get_location(struct s3_call *call, struct error *err)
 {
     (void)err;
-    return reply_empty(call, "LocationConstraint"); /* means us-east-1 */
-}
-
-enum status s3_get_versioning(struct s3_call *call, struct error *err)
-{
-    (void)err;
-    return reply_empty(call, "VersioningConfiguration"); /* means that it was never on */
+    s3_begin_xml(call->request, "LocationConstraint"); /* an empty one means us-east-1 */
+    buf_put_text(&call->request->reply, "</LocationConstraint>");
+    return OK;
 }

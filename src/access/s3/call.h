@@ -9,7 +9,7 @@
 #include "access/s3/signature.h"
 #include "format/xml.h"
 #include "object/attributes.h"
-#include "object/names.h"
+#include "object/versions.h"
 
 #define S3_PUT_MAX_BYTES (5 * KIB * MIB)
 
@@ -31,20 +31,26 @@ enum s3_fault {
     S3_INTERNAL_ERROR,
     S3_INVALID_ARGUMENT,
     S3_INVALID_BUCKET_NAME,
+    S3_INVALID_BUCKET_STATE,
     S3_INVALID_DIGEST,
     S3_INVALID_PART,
     S3_INVALID_PART_ORDER,
     S3_INVALID_RANGE,
     S3_INVALID_REQUEST,
+    S3_INVALID_RETENTION,
     S3_INVALID_TAG,
     S3_INVALID_TOKEN,
     S3_KEY_TOO_LONG,
     S3_MALFORMED_AUTHORIZATION,
     S3_MALFORMED_XML,
     S3_METADATA_TOO_LARGE,
+    S3_METHOD_NOT_ALLOWED,
+    S3_NO_BUCKET_LOCK,
+    S3_NO_OBJECT_LOCK,
     S3_NO_SUCH_BUCKET,
     S3_NO_SUCH_KEY,
     S3_NO_SUCH_UPLOAD,
+    S3_NO_SUCH_VERSION,
     S3_NOT_IMPLEMENTED,
     S3_PRECONDITION_FAILED,
     S3_SLOW_DOWN,
@@ -96,11 +102,15 @@ struct s3_call {
     const struct s3_operation *operation;
     struct view bucket;
     struct view key;
-    struct view name; /* "bucket/key", with a NUL after it */
+    struct view name;     /* "bucket/key", with a NUL after it */
+    struct bucket record; /* of the bucket, unless the operation reads that itself */
     struct s3_payload payload;
-    struct buf attributes;  /* for the object, part or upload that the call makes */
-    struct s3_slice copied; /* by UploadPartCopy */
+    struct buf attributes;       /* for the object, part or upload that the call makes */
+    struct s3_slice copied;      /* by UploadPartCopy */
+    struct version_id copied_id; /* empty if the source's bucket has no versions */
+    struct object_lock lock;     /* that is asked for the object that the call makes */
     struct meta_batch batch;
+    json_t *events; /* for the audit log, once the batch is committed */
     int64_t now_ms;
     enum s3_fault fault;
 };
@@ -108,11 +118,15 @@ struct s3_call {
 typedef enum status s3_handler(struct s3_call *call, struct error *err);
 
 /* Each part of the API, by file. */
-s3_handler s3_list_buckets, s3_create_bucket, s3_delete_bucket, s3_head_bucket, s3_get_location,
-    s3_get_versioning;
-s3_handler s3_list_objects, s3_list_uploads;
+s3_handler s3_list_buckets, s3_create_bucket, s3_delete_bucket, s3_head_bucket, s3_get_location;
+s3_handler s3_get_versioning, s3_put_versioning;
+s3_handler s3_get_lock_rule, s3_put_lock_rule, s3_get_retention, s3_put_retention,
+    s3_get_legal_hold, s3_put_legal_hold;
+s3_handler s3_list_objects, s3_list_versions, s3_list_uploads;
 s3_handler s3_get_object;
-s3_handler s3_prepare_put, s3_put_object, s3_copy_object, s3_delete_object, s3_delete_objects;
+s3_handler s3_prepare_put, s3_put_object, s3_copy_object;
+s3_handler s3_delete_object, s3_delete_objects;
+s3_handler s3_rename_object;
 s3_handler s3_get_tags, s3_put_tags, s3_delete_tags;
 s3_handler s3_create_upload, s3_prepare_part, s3_put_part, s3_prepare_part_copy, s3_copy_part,
     s3_list_parts, s3_abort_upload, s3_complete_upload;
@@ -138,11 +152,20 @@ static inline const char *s3_header(const struct s3_call *call, const char *name
     return http_header(call->request, name);
 }
 
+bool s3_header_is_true(const struct s3_call *call, const char *name);
+/* Adds an event about a name, for the caller to fill in. The call keeps the reference. */
+json_t *s3_audit(struct s3_call *call, const char *kind, struct view name);
+
 /* Leaves `out` as it is if the parameter is absent. */
 MUST_USE enum status s3_query_count(struct s3_call *call, const char *name, int64_t *out,
                                     struct error *err);
 MUST_USE enum status s3_xml_body(struct s3_call *call, const char *root,
                                  const struct xml_node **out, struct error *err);
+/* Refuses a child that is not among the words of `known`, or is there twice. Accepts NULL. */
+MUST_USE enum status s3_check_elements(struct s3_call *call, const struct xml_node *node,
+                                       const char *known, struct error *err);
+/* Whether a new object may have this key. */
+MUST_USE enum status s3_check_key(struct s3_call *call, struct view key, struct error *err);
 struct view s3_name_of(struct s3_call *call, struct view bucket, struct view key);
 MUST_USE enum status s3_read_object(struct s3_call *call, struct view name, struct named_blob *out,
                                     struct error *err);
@@ -150,9 +173,48 @@ MUST_USE enum status s3_read_object(struct s3_call *call, struct view name, stru
 MUST_USE enum status s3_read_source(struct s3_call *call, struct named_blob *out,
                                     struct error *err);
 void s3_reply_copied(struct s3_call *call, const char *root, const struct named_blob *copy);
-/* Every change of a name's bytes passes here. With no `target`, it deletes the name. */
-MUST_USE enum status s3_stage_change(struct s3_call *call, struct view name,
-                                     const struct named_blob *target, struct error *err);
+/* Adds a version or a delete marker, unless a table needs the name's bytes as they are. */
+MUST_USE enum status s3_stage_version(struct s3_call *call, struct view name,
+                                      struct object_version *version, struct error *err);
+/* The same for the call's own name and lock, and it answers with the version's id. */
+MUST_USE enum status s3_stage_object(struct s3_call *call, const struct named_blob *target,
+                                     struct error *err);
+
+/* versioning.c */
+
+/* A null `id` passes here, and stands for the newest version in the next. */
+MUST_USE enum status s3_check_version_id(struct s3_call *call, struct view id, struct error *err);
+/* It gives a delete marker only by its id. */
+MUST_USE enum status s3_read_version(struct s3_call *call, struct view name, struct view id,
+                                     struct object_version *out, struct error *err);
+/* Reads the version that the request names, which must be no marker, and answers with its id. */
+MUST_USE enum status s3_read_addressed(struct s3_call *call, struct object_version *out,
+                                       struct error *err);
+void s3_send_version(struct s3_call *call, const struct object_version *version);
+MUST_USE enum status s3_parse_versioning(struct s3_call *call, bool *enabled, struct error *err);
+
+/* locks.c */
+
+bool s3_is_lock_header(const char *name);
+/* Reads those headers into the call's lock. */
+s3_handler s3_take_lock;
+void s3_send_lock(struct s3_call *call, struct object_lock lock);
+struct lock_warrant s3_warrant(const struct s3_call *call);
+/* Names and audits a lock's refusal, and passes any outcome on. */
+MUST_USE enum status s3_blame_lock(struct s3_call *call, enum status status, struct view name,
+                                   struct error *err);
+/* s3_audit, with the version's id and lock. */
+json_t *s3_audit_lock(struct s3_call *call, const char *kind, struct view name,
+                      const struct object_version *version);
+MUST_USE enum status s3_stage_lock_rule(struct s3_call *call, struct retention_rule rule,
+                                        struct error *err);
+/* These read the body. The last two each change their own part of `lock`. */
+MUST_USE enum status s3_parse_lock_rule(struct s3_call *call, struct retention_rule *out,
+                                        struct error *err);
+MUST_USE enum status s3_parse_retention(struct s3_call *call, struct object_lock *lock,
+                                        struct error *err);
+MUST_USE enum status s3_parse_legal_hold(struct s3_call *call, struct object_lock *lock,
+                                         struct error *err);
 
 /* conditions.c */
 
@@ -171,6 +233,9 @@ struct s3_text s3_etag(const struct named_blob *object);
 /* Whether `etags`, with or without quotes, is `*` or lists the object's. */
 bool s3_etag_matches(struct view etags, const struct named_blob *object);
 struct s3_text s3_http_date(int64_t time_ms);
+/* RFC 3339, to the millisecond. */
+struct s3_text s3_exact_time(int64_t time_ms);
+MUST_USE bool s3_parse_time(struct view text, int64_t *time_ms);
 /* `prefix` stands before the names of the four headers. */
 enum s3_verdict s3_judge(struct s3_call *call, const char *prefix, const struct named_blob *object);
 /* Checks If-Match and If-None-Match on the name that the call is about to change. */
@@ -181,6 +246,7 @@ s3_handler s3_check_write_conditions;
 #define ATTRIBUTE_ETAG "etag"     /* without quotes */
 #define ATTRIBUTE_UPLOAD "upload" /* the one that made the object */
 #define ATTRIBUTE_TAGS "tags"     /* as attributes of their own */
+#define ATTRIBUTE_LOCK "lock"     /* of an upload, for its object */
 #define CHECKSUM_TYPE "x-amz-checksum-type"
 #define CHECKSUM_ALGORITHM "x-amz-checksum-algorithm"
 

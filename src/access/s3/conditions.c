@@ -1,5 +1,6 @@
 /* ETags, and the headers that make a call depend on an object's ETag or age. */
 #include "access/s3/call.h"
+#include "format/timestamp.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -41,6 +42,21 @@ struct s3_text s3_http_date(int64_t time_ms)
     struct tm parts;
     strftime(out.text, sizeof out.text, HTTP_DATE, gmtime_r(&(time_t){time_ms / 1000}, &parts));
     return out;
+}
+
+struct s3_text s3_exact_time(int64_t time_ms)
+{
+    struct s3_text out = {0};
+    timestamp_print((uint8_t *)out.text, time_ms * 1000, (struct time_style){ZONE_Z, .digits = 3});
+    return out;
+}
+
+bool s3_parse_time(struct view text, int64_t *time_ms)
+{
+    int64_t micros = 0;
+    bool parsed = timestamp_parse(text, &micros, &(struct time_style){0}, &(bool){0});
+    *time_ms = micros / 1000;
+    return parsed;
 }
 
 /* S3_PASSES if nothing is asked. The date counts only without an ETag, and if it is well formed. */

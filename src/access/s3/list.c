@@ -1,4 +1,4 @@
-/* ListObjects, versions 1 and 2, and ListMultipartUploads. */
+/* ListObjects, versions 1 and 2, ListObjectVersions and ListMultipartUploads. */
 #include "access/auth/objects.h"
 #include "access/s3/call.h"
 #include "object/uploads.h"
@@ -15,6 +15,8 @@ struct listing {
     struct buf prefixes;
     struct buf last; /* the key or common prefix that was listed last */
     bool last_is_prefix;
+    struct view last_id; /* of the version that was listed last, or is to be gone on from */
+    struct version_id last_id_text;
     bool truncated;
 };
 
@@ -56,6 +58,7 @@ static bool take_key(struct listing *listing, struct view key)
     listing->last.size = 0;
     buf_put_view(&listing->last, shared.data ? shared : key);
     listing->last_is_prefix = shared.data != NULL;
+    listing->last_id = (struct view){0};
     if (listing->last_is_prefix) {
         buf_put_text(&listing->prefixes, "<CommonPrefixes>");
         put_key(listing, &listing->prefixes, "Prefix", shared);
@@ -64,7 +67,14 @@ static bool take_key(struct listing *listing, struct view key)
     return !listing->last_is_prefix;
 }
 
-/* Stops after a common prefix, so that the scan can jump over all its keys. */
+static void put_object(struct buf *out, const struct named_blob *object)
+{
+    xml_element(out, "ETag", view_text(s3_etag(object).text));
+    xml_integer(out, "Size", (int64_t)object->size);
+    buf_put_text(out, "<StorageClass>STANDARD</StorageClass>");
+}
+
+/* Stops after a common prefix, so that the scan can jump over all its keys. So does the next. */
 static bool list_name(void *context, struct view name, const struct named_blob *object)
 {
     struct listing *listing = context;
@@ -77,13 +87,36 @@ static bool list_name(void *context, struct view name, const struct named_blob *
     buf_put_text(out, "<Contents>");
     put_key(listing, out, "Key", key);
     xml_time(out, "LastModified", object->modified_ms);
-    xml_element(out, "ETag", view_text(s3_etag(object).text));
-    xml_integer(out, "Size", (int64_t)object->size);
-    buf_put_text(out, "<StorageClass>STANDARD</StorageClass></Contents>");
+    put_object(out, object);
+    buf_put_text(out, "</Contents>");
     return true;
 }
 
-static enum status collect(struct meta *meta, struct listing *listing, struct error *err)
+static bool list_version(void *context, struct view name, const struct object_version *version)
+{
+    struct listing *listing = context;
+    struct view key = view_from(name, listing->root.size);
+    if (!object_is_visible(listing->caller, name))
+        return true;
+    if (!take_key(listing, key))
+        return false;
+    listing->last_id_text = version->id;
+    listing->last_id = view_text(listing->last_id_text.text);
+    struct buf *out = &listing->contents;
+    buf_put_text(out, version->is_marker ? "<DeleteMarker>" : "<Version>");
+    put_key(listing, out, "Key", key);
+    xml_element(out, "VersionId", listing->last_id);
+    xml_boolean(out, "IsLatest", version->is_latest);
+    /* rclone tells versions apart by their times. */
+    xml_element(out, "LastModified", view_text(s3_exact_time(version->target.modified_ms).text));
+    if (!version->is_marker)
+        put_object(out, &version->target);
+    buf_put_text(out, version->is_marker ? "</DeleteMarker>" : "</Version>");
+    return true;
+}
+
+static enum status collect(struct meta *meta, struct listing *listing, bool versions,
+                           struct error *err)
 {
     OWNED(buf_free) struct buf prefix = {0};
     OWNED(buf_free) struct buf from = {0};
@@ -97,9 +130,13 @@ static enum status collect(struct meta *meta, struct listing *listing, struct er
         from.size = 0;
         buf_put_view(&from, listing->root);
         buf_put_view(&from, buf_view(&listing->last));
-        buf_put_u8(&from, listing->last_is_prefix ? 0xff : 0); /* no UTF-8 has a byte 255 */
+        struct view after_id = listing->last_is_prefix ? (struct view){0} : listing->last_id;
+        if (after_id.data == NULL)
+            buf_put_u8(&from, listing->last_is_prefix ? 0xff : 0); /* no UTF-8 has a byte 255 */
         listing->last_is_prefix = false;
-        TRY(names_scan(meta, buf_view(&prefix), buf_view(&from), list_name, listing, err));
+        struct version_range range = {buf_view(&prefix), buf_view(&from), after_id};
+        TRY(versions ? versions_scan(meta, range, list_version, listing, err)
+                     : names_scan(meta, range.prefix, range.from, list_name, listing, err));
     } while (listing->last_is_prefix && !listing->truncated);
     return OK;
 }
@@ -146,7 +183,7 @@ enum status s3_list_objects(struct s3_call *call, struct error *err)
     struct view after = http_query(request, second_version ? "start-after" : "marker");
     buf_put_view(&listing.last, token.size > 0 ? http_decode(call->arena, token) : after);
     if (listing.room > 0)
-        TRY(collect(call->service->meta, &listing, err));
+        TRY(collect(call->service->meta, &listing, false, err));
 
     struct buf *out = &request->reply;
     s3_begin_xml(request, "ListBucketResult");
@@ -163,6 +200,36 @@ enum status s3_list_objects(struct s3_call *call, struct error *err)
     else if (listing.truncated)
         put_key(&listing, out, "NextMarker", buf_view(&listing.last));
     listing_end(&listing, "ListBucketResult", out);
+    return OK;
+}
+
+enum status s3_list_versions(struct s3_call *call, struct error *err)
+{
+    OWNED(listing_free) struct listing listing = {0};
+    TRY(listing_begin(call, "max-keys", &listing, err));
+    struct view after_key = http_query(call->request, "key-marker");
+    struct view after_id = http_query(call->request, "version-id-marker");
+    if (after_id.size > 0 && after_key.size == 0)
+        return s3_fail(call, err, S3_INVALID_ARGUMENT, "version-id-marker needs a key-marker");
+    buf_put_view(&listing.last, after_key);
+    listing.last_id = after_id.size > 0 ? after_id : (struct view){0};
+    TRY(s3_check_version_id(call, listing.last_id, err));
+    if (listing.room > 0)
+        TRY(collect(call->service->meta, &listing, true, err));
+
+    struct buf *out = &call->request->reply;
+    s3_begin_xml(call->request, "ListVersionsResult");
+    xml_element(out, "Name", call->bucket);
+    xml_integer(out, "MaxKeys", listing.room);
+    put_key(&listing, out, "KeyMarker", after_key);
+    xml_element(out, "VersionIdMarker", after_id);
+    if (listing.truncated)
+        put_key(&listing, out, "NextKeyMarker", buf_view(&listing.last));
+    /* After a common prefix the id means nothing, but clients expect the markers as a pair. */
+    if (listing.truncated)
+        xml_element(out, "NextVersionIdMarker",
+                    listing.last_id.data ? listing.last_id : view_text(NULL_VERSION));
+    listing_end(&listing, "ListVersionsResult", out);
     return OK;
 }
 

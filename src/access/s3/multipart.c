@@ -55,12 +55,22 @@ static void begin_reply(struct s3_call *call, const char *root)
     xml_element(&call->request->reply, "Key", call->key);
 }
 
+static enum status keep_lock(struct s3_call *call, struct error *err)
+{
+    OWNED(buf_free) struct buf lock = {0};
+    TRY(s3_take_lock(call, err));
+    object_lock_encode(call->lock, &lock);
+    attribute_put(&call->attributes, view_text(ATTRIBUTE_LOCK), buf_view(&lock));
+    return OK;
+}
+
 enum status s3_create_upload(struct s3_call *call, struct error *err)
 {
     call->attributes.size = 0;
     TRY(s3_take_metadata(call, err));
     TRY(s3_take_tags(call, err));
     TRY(choose_checksum(call, err));
+    TRY(keep_lock(call, err));
     struct upload upload = {.name = call->name, .attributes = buf_view(&call->attributes)};
     upload_create(&call->batch, &upload, call->now_ms);
     s3_send_attributes(call, upload.attributes, s3_is_checksum);
@@ -340,20 +350,25 @@ static enum status assemble(struct s3_call *call, struct named_blob *out, struct
                                .attributes = buf_view(&call->attributes)};
     TRY(blob_stage_joined(&call->batch, assembly.chosen.items, assembly.chosen.count, &out->blob,
                           err));
-    TRY(s3_stage_change(call, call->name, out, err));
+    struct cursor lock = cursor_of(attribute_get(upload.attributes, ATTRIBUTE_LOCK));
+    call->lock = object_lock_decode(&lock);
+    TRY(s3_stage_object(call, out, err));
     return upload_end(&call->batch, &upload, err);
 }
 
 enum status s3_complete_upload(struct s3_call *call, struct error *err)
 {
-    struct named_blob object = {0};
-    enum status status = name_read(&call->batch, call->arena, call->name, &object, err);
+    struct object_version newest = {0};
+    enum status status =
+        version_read(&call->batch, call->arena, call->name, (struct view){0}, &newest, err);
     if (status != OK && status != ERR_NOT_FOUND)
         return status;
     /* A client that missed the answer asks again, and gets it again. */
-    struct view made_by =
-        status == OK ? attribute_get(object.attributes, ATTRIBUTE_UPLOAD) : (struct view){0};
-    if (made_by.data == NULL || !view_equal(made_by, http_query(call->request, "uploadId")))
+    struct named_blob object = newest.target;
+    struct view made_by = attribute_get(object.attributes, ATTRIBUTE_UPLOAD);
+    if (made_by.data != NULL && view_equal(made_by, http_query(call->request, "uploadId")))
+        s3_send_version(call, &newest);
+    else
         TRY(assemble(call, &object, err));
     struct buf *out = &call->request->reply;
     begin_reply(call, "CompleteMultipartUploadResult");

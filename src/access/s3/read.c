@@ -58,8 +58,9 @@ static void send_metadata(struct s3_call *call, struct view attributes)
 enum status s3_get_object(struct s3_call *call, struct error *err)
 {
     struct http_request *request = call->request;
-    struct named_blob object;
-    TRY(s3_read_object(call, call->name, &object, err));
+    struct object_version version;
+    TRY(s3_read_addressed(call, &version, err));
+    struct named_blob object = version.target;
     enum s3_verdict verdict = s3_judge(call, "", &object);
     if (verdict == S3_CHANGED)
         return s3_fail(call, err, S3_PRECONDITION_FAILED, "the object does not meet the condition");
@@ -74,6 +75,7 @@ enum status s3_get_object(struct s3_call *call, struct error *err)
     }
     http_set_header(request, "Accept-Ranges", "bytes");
     send_metadata(call, object.attributes);
+    s3_send_lock(call, version.lock);
     TRY(blob_open(call->service->blobs, object.blob, &request->blob, err));
     blob_pin(request->blob);
     TRY(apply_range(call, object.size, err));

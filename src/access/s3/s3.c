@@ -2,8 +2,6 @@
 #include "access/auth/objects.h"
 #include "access/s3/call.h"
 #include "base/clock.h"
-#include "format/text.h"
-#include "object/buckets.h"
 
 enum {
     ATTEMPTS_MAX = 100
@@ -17,10 +15,11 @@ enum scope {
 
 enum operation_flag {
     STORES_BODY = 1,
-    COPIES = 2,          /* it has x-amz-copy-source */
-    MAKES_KEY = 4,       /* so the key must be a valid one */
-    OWN_BUCKET = 8,      /* it sees for itself whether the bucket exists */
-    OBJECT_CHECKSUM = 16 /* x-amz-checksum-* is about the object, and not the body */
+    COPIES = 2,           /* it has x-amz-copy-source */
+    MAKES_KEY = 4,        /* so the key must be a valid one */
+    OWN_BUCKET = 8,       /* it sees for itself whether the bucket exists */
+    OBJECT_CHECKSUM = 16, /* x-amz-checksum-* is about the object, and not the body */
+    TAKES_VERSION = 32,   /* the parameter versionId */
 };
 
 struct s3_operation {
@@ -36,6 +35,7 @@ struct s3_operation {
     const char *parameters; /* the others that it takes, separated by spaces */
 };
 
+#define RENAME_SOURCE "x-amz-rename-source"
 #define RESPONSE_HEADERS                                                             \
     "response-cache-control response-content-disposition response-content-encoding " \
     "response-content-language response-content-type response-expires"
@@ -47,20 +47,31 @@ static const struct s3_operation operations[] = {
     {BUCKET, "HEAD", NULL, RIGHT_NONE, s3_head_bucket},
     {BUCKET, "GET", "location", RIGHT_NONE, s3_get_location},
     {BUCKET, "GET", "versioning", RIGHT_NONE, s3_get_versioning},
+    {BUCKET, "GET", "object-lock", RIGHT_NONE, s3_get_lock_rule},
+    {BUCKET, "GET", "versions", RIGHT_NONE, s3_list_versions,
+     .parameters = "prefix delimiter encoding-type max-keys key-marker version-id-marker"},
     {BUCKET, "GET", "uploads", RIGHT_NONE, s3_list_uploads,
      .parameters = "prefix delimiter encoding-type max-uploads key-marker upload-id-marker"},
     {BUCKET, "GET", NULL, RIGHT_NONE, s3_list_objects,
      .parameters = "prefix delimiter encoding-type max-keys list-type marker start-after "
                    "continuation-token fetch-owner"},
+    {BUCKET, "PUT", "versioning", RIGHT_ALTER, s3_put_versioning},
+    {BUCKET, "PUT", "object-lock", RIGHT_ALTER, s3_put_lock_rule},
     {BUCKET, "PUT", NULL, RIGHT_CREATE, s3_create_bucket, OWN_BUCKET},
     {BUCKET, "POST", "delete", RIGHT_NONE, s3_delete_objects},
     {BUCKET, "DELETE", NULL, RIGHT_DELETE, s3_delete_bucket, OWN_BUCKET},
-    {OBJECT, "HEAD", NULL, RIGHT_DESCRIBE, s3_get_object, .parameters = RESPONSE_HEADERS},
-    {OBJECT, "GET", "tagging", RIGHT_READ, s3_get_tags},
+    {OBJECT, "HEAD", NULL, RIGHT_DESCRIBE, s3_get_object, TAKES_VERSION,
+     .parameters = RESPONSE_HEADERS},
+    {OBJECT, "GET", "tagging", RIGHT_READ, s3_get_tags, TAKES_VERSION},
+    {OBJECT, "GET", "retention", RIGHT_DESCRIBE, s3_get_retention, TAKES_VERSION},
+    {OBJECT, "GET", "legal-hold", RIGHT_DESCRIBE, s3_get_legal_hold, TAKES_VERSION},
     {OBJECT, "GET", "uploadId", RIGHT_WRITE, s3_list_parts,
      .parameters = "max-parts part-number-marker"},
-    {OBJECT, "GET", NULL, RIGHT_READ, s3_get_object, .parameters = RESPONSE_HEADERS},
-    {OBJECT, "PUT", "tagging", RIGHT_WRITE, s3_put_tags},
+    {OBJECT, "GET", NULL, RIGHT_READ, s3_get_object, TAKES_VERSION, .parameters = RESPONSE_HEADERS},
+    {OBJECT, "PUT", "renameObject", RIGHT_WRITE, s3_rename_object, MAKES_KEY},
+    {OBJECT, "PUT", "tagging", RIGHT_WRITE, s3_put_tags, TAKES_VERSION},
+    {OBJECT, "PUT", "retention", RIGHT_ALTER, s3_put_retention, TAKES_VERSION},
+    {OBJECT, "PUT", "legal-hold", RIGHT_ALTER, s3_put_legal_hold, TAKES_VERSION},
     {OBJECT, "PUT", "uploadId", RIGHT_WRITE, s3_copy_part, COPIES, s3_prepare_part_copy,
      "partNumber"},
     {OBJECT, "PUT", "uploadId", RIGHT_WRITE, s3_put_part, STORES_BODY, s3_prepare_part,
@@ -69,9 +80,9 @@ static const struct s3_operation operations[] = {
     {OBJECT, "PUT", NULL, RIGHT_WRITE, s3_put_object, MAKES_KEY | STORES_BODY, s3_prepare_put},
     {OBJECT, "POST", "uploads", RIGHT_WRITE, s3_create_upload, MAKES_KEY},
     {OBJECT, "POST", "uploadId", RIGHT_WRITE, s3_complete_upload, OBJECT_CHECKSUM},
-    {OBJECT, "DELETE", "tagging", RIGHT_WRITE, s3_delete_tags},
+    {OBJECT, "DELETE", "tagging", RIGHT_WRITE, s3_delete_tags, TAKES_VERSION},
     {OBJECT, "DELETE", "uploadId", RIGHT_WRITE, s3_abort_upload},
-    {OBJECT, "DELETE", NULL, RIGHT_DELETE, s3_delete_object},
+    {OBJECT, "DELETE", NULL, RIGHT_DELETE, s3_delete_object, TAKES_VERSION},
 };
 
 static struct s3_call *call_of(struct http_receiver *receiver)
@@ -97,49 +108,59 @@ static enum status find_operation(struct s3_call *call, struct error *err)
 static enum status check_parameters(struct s3_call *call, struct error *err)
 {
     const struct s3_operation *operation = call->operation;
-    const char *known =
-        arena_printf(call->arena, "AWSAccessKeyId Signature Expires content-type content-md5 %s %s",
-                     operation->selector ? operation->selector : "",
-                     operation->parameters ? operation->parameters : "");
+    const char *known = arena_printf(
+        call->arena, "AWSAccessKeyId Signature Expires content-type content-md5 %s %s %s",
+        operation->flags & TAKES_VERSION ? "versionId" : "",
+        operation->selector ? operation->selector : "",
+        operation->parameters ? operation->parameters : "");
     const char *unknown = http_unknown_query(call->request, known);
     return unknown ? s3_fail(call, err, S3_NOT_IMPLEMENTED, "'%.40s' is not supported", unknown)
                    : OK;
 }
 
-/* To ignore one of these would be to promise what we do not do. */
-static void find_unsupported(void *found, const char *name, const char *value)
+struct header_search {
+    const struct s3_operation *operation;
+    const char *found;
+};
+
+static bool is_taken(const struct s3_operation *operation, const char *name, const char *value)
 {
+    if (strcasecmp(name, "x-amz-bucket-object-lock-enabled") == 0)
+        return operation->run == s3_create_bucket && strcasecmp(value, "true") == 0;
+    if (operation->run == s3_rename_object)
+        return strncasecmp(name, RENAME_SOURCE, strlen(RENAME_SOURCE)) == 0;
+    return operation->flags & MAKES_KEY && s3_is_lock_header(name);
+}
+
+/* To ignore one of these would be to promise what we do not do. */
+static void find_unsupported(void *context, const char *name, const char *value)
+{
+    struct header_search *search = context;
     static const char *const prefixes[] = {"x-amz-server-side-encryption",
                                            "x-amz-object-lock-",
-                                           "x-amz-bucket-object-lock-",
+                                           "x-amz-bucket-object-lock-enabled",
                                            "x-amz-write-offset-",
                                            "x-amz-if-match-",
-                                           "x-amz-rename-source",
+                                           RENAME_SOURCE,
                                            "content-range"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0 &&
-            strcasecmp(value, "false") != 0)
-            *(const char **)found = name;
+            strcasecmp(value, "false") != 0 && !is_taken(search->operation, name, value))
+            search->found = name;
 }
 
 static enum status check_request(struct s3_call *call, struct error *err)
 {
     TRY(check_parameters(call, err));
-    const char *unsupported = NULL;
-    http_each_header(call->request, find_unsupported, (void *)&unsupported);
-    if (unsupported != NULL)
-        return s3_fail(call, err, S3_NOT_IMPLEMENTED, "%.60s is not supported", unsupported);
+    struct header_search unsupported = {call->operation};
+    http_each_header(call->request, find_unsupported, &unsupported);
+    if (unsupported.found != NULL)
+        return s3_fail(call, err, S3_NOT_IMPLEMENTED, "%.60s is not supported", unsupported.found);
     /* Not even a page that was served from this port may POST without a signature. */
     if (call->request->caller == NULL && strcmp(call->request->method, "POST") == 0 &&
         s3_header(call, "Origin") != NULL)
         return s3_fail(call, err, S3_ACCESS_DENIED, "requests from web pages are not allowed");
-    if (!(call->operation->flags & MAKES_KEY))
-        return OK;
-    if (call->key.size > S3_KEY_MAX_BYTES)
-        return s3_fail(call, err, S3_KEY_TOO_LONG, "a key is limited to 1,024 bytes");
-    if (!utf8_is_valid(call->key) || memchr(call->key.data, 0, call->key.size) != NULL)
-        return s3_fail(call, err, S3_INVALID_ARGUMENT, "a key must be UTF-8, with no NUL");
-    return OK;
+    return call->operation->flags & MAKES_KEY ? s3_check_key(call, call->key, err) : OK;
 }
 
 static enum status check_right(struct s3_call *call, struct error *err)
@@ -156,6 +177,17 @@ static enum status check_right(struct s3_call *call, struct error *err)
     return OK;
 }
 
+static enum status enter_bucket(struct s3_call *call, struct error *err)
+{
+    TRY(s3_blame(call, bucket_read(&call->batch, call->bucket, &call->record, err), ERR_NOT_FOUND,
+                 S3_NO_SUCH_BUCKET));
+    const char *method = call->operation->method;
+    if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0)
+        return OK;
+    return s3_blame(call, bucket_admit_writer(&call->batch, &call->record, err), ERR_INVALID,
+                    S3_ACCESS_DENIED);
+}
+
 /* Runs a handler on a new batch. */
 static enum status enter(struct s3_call *call, s3_handler *handler, struct error *err)
 {
@@ -165,10 +197,10 @@ static enum status enter(struct s3_call *call, s3_handler *handler, struct error
     blob_close(&request->blob);
     http_set_header(request, "x-amz-bucket-region", S3_REGION);
     batch_free(&call->batch);
+    json_array_clear(call->events);
     call->now_ms = clock_now_ms(&system_clock);
     if (!(call->operation->flags & OWN_BUCKET))
-        TRY(s3_blame(call, bucket_enter(&call->batch, call->bucket, err), ERR_NOT_FOUND,
-                     S3_NO_SUCH_BUCKET));
+        TRY(enter_bucket(call, err));
     return handler(call, err);
 }
 
@@ -182,6 +214,7 @@ static void release(struct http_receiver *receiver)
     struct s3_call *call = call_of(receiver);
     s3_payload_free(call);
     buf_free(&call->attributes);
+    json_decref(call->events);
     batch_free(&call->batch);
 }
 
@@ -213,10 +246,27 @@ static enum status begin(struct http_request *request, struct error *err)
     return operation->prepare ? enter(call, operation->prepare, err) : OK;
 }
 
+static void audit_events(struct s3_call *call, bool is_certain)
+{
+    const struct caller *caller = call->request->caller;
+    if (caller == NULL || json_array_size(call->events) == 0)
+        return;
+    for (size_t i = 0; i < json_array_size(call->events); i++) {
+        json_t *event = json_array_get(call->events, i);
+        if (!is_certain)
+            json_set_text(event, "outcome", "unknown");
+        audit_add(caller->auth->audit, caller_sign_event(caller, json_deep_copy(event)), false);
+    }
+    audit_flush(caller->auth->audit);
+}
+
 static enum status attempt(struct s3_call *call, struct error *err)
 {
     TRY(enter(call, call->operation->run, err));
-    return batch_commit(&call->batch, err);
+    enum status status = batch_commit(&call->batch, err);
+    if (status == OK || status == ERR_UNKNOWN_OUTCOME)
+        audit_events(call, status == OK);
+    return status;
 }
 
 /* A blob that is gone means that its name changed after it was read. */

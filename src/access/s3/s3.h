@@ -9,6 +9,7 @@
 struct s3_service {
     struct meta *meta;
     struct blobs *blobs;
+    bool allows_bypass; /* of GOVERNANCE retention, by administrators */
     /* The rest starts zeroed. */
     _Atomic size_t bodies_in_flight;
     pthread_mutex_t contention; /* calls that lost a race take turns */

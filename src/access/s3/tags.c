@@ -63,12 +63,12 @@ enum status s3_take_tags(struct s3_call *call, struct error *err)
 
 enum status s3_get_tags(struct s3_call *call, struct error *err)
 {
-    struct named_blob object;
-    TRY(s3_read_object(call, call->name, &object, err));
+    struct object_version version;
+    TRY(s3_read_addressed(call, &version, err));
     struct buf *out = &call->request->reply;
     s3_begin_xml(call->request, "Tagging");
     buf_put_text(out, "<TagSet>");
-    struct cursor in = cursor_of(attribute_get(object.attributes, ATTRIBUTE_TAGS));
+    struct cursor in = cursor_of(attribute_get(version.target.attributes, ATTRIBUTE_TAGS));
     for (struct attribute tag; attribute_next(&in, &tag);) {
         buf_put_text(out, "<Tag>");
         xml_element(out, "Key", tag.name);
@@ -86,13 +86,13 @@ static bool is_not_tags(struct view attribute)
 
 static enum status replace_tags(struct s3_call *call, const struct tags *tags, struct error *err)
 {
-    struct named_blob object;
-    TRY(s3_read_object(call, call->name, &object, err));
+    struct object_version version;
+    TRY(s3_read_addressed(call, &version, err));
     call->attributes.size = 0;
-    s3_keep_attributes(call, object.attributes, is_not_tags);
+    s3_keep_attributes(call, version.target.attributes, is_not_tags);
     keep_tags(call, tags);
-    object.attributes = buf_view(&call->attributes);
-    return s3_stage_change(call, call->name, &object, err);
+    return version_set_attributes(&call->batch, call->name, view_text(version.id.text),
+                                  buf_view(&call->attributes), err);
 }
 
 enum status s3_put_tags(struct s3_call *call, struct error *err)

@@ -1,20 +1,25 @@
-/* PutObject, CopyObject, DeleteObject and DeleteObjects. A copy shares its source's blob. */
+/* PutObject and CopyObject. A copy shares its source's blob. */
 #include "access/s3/call.h"
+#include "table/usage.h"
 
 enum status s3_prepare_put(struct s3_call *call, struct error *err)
 {
     TRY(s3_take_metadata(call, err));
     TRY(s3_take_tags(call, err));
+    TRY(s3_take_lock(call, err));
     if (call->payload.checksum != DIGEST_NONE)
         attribute_put_text(&call->attributes, CHECKSUM_TYPE, "FULL_OBJECT");
-    return s3_check_write_conditions(call, err);
+    TRY(s3_check_write_conditions(call, err));
+    /* Before the body is sent, and so that a mount can refuse to open the file. */
+    return s3_blame(call, table_check_overwrite(&call->batch, call->name, err), ERR_FENCED,
+                    S3_ACCESS_DENIED);
 }
 
 enum status s3_put_object(struct s3_call *call, struct error *err)
 {
     TRY(s3_check_write_conditions(call, err));
     struct named_blob target = s3_payload_stage(call);
-    return s3_stage_change(call, call->name, &target, err);
+    return s3_stage_object(call, &target, err);
 }
 
 static enum status read_directive(struct s3_call *call, const char *header, bool *replace,
@@ -71,65 +76,12 @@ static enum status copy_attributes(struct s3_call *call, const struct named_blob
 enum status s3_copy_object(struct s3_call *call, struct error *err)
 {
     struct named_blob object;
+    TRY(s3_take_lock(call, err));
     TRY(s3_read_source(call, &object, err));
     TRY(s3_check_write_conditions(call, err));
     TRY(copy_attributes(call, &object, err));
     object.attributes = buf_view(&call->attributes);
     object.modified_ms = call->now_ms;
     s3_reply_copied(call, "CopyObjectResult", &object);
-    return s3_stage_change(call, call->name, &object, err);
-}
-
-enum status s3_delete_object(struct s3_call *call, struct error *err)
-{
-    TRY(s3_check_write_conditions(call, err));
-    call->request->status = 204;
-    return s3_stage_change(call, call->name, NULL, err);
-}
-
-static enum status delete_listed(struct s3_call *call, const struct xml_node *listed,
-                                 struct error *err)
-{
-    struct view name = s3_name_of(call, call->bucket, xml_text(listed, "Key"));
-    TRY(s3_require(call, RIGHT_DELETE, name, err));
-    struct view version = xml_text(listed, "VersionId");
-    if (version.size > 0 && !view_is(version, "null"))
-        return s3_fail(call, err, S3_NOT_IMPLEMENTED, "objects have no versions");
-    struct view etag = xml_text(listed, "ETag");
-    if (etag.data != NULL) {
-        struct named_blob object;
-        TRY(s3_read_object(call, name, &object, err));
-        if (!s3_etag_matches(etag, &object))
-            return s3_fail(call, err, S3_PRECONDITION_FAILED, "the object has another ETag");
-    }
-    return s3_stage_change(call, name, NULL, err);
-}
-
-/* One key's refusal is reported, and the others still go. */
-enum status s3_delete_objects(struct s3_call *call, struct error *err)
-{
-    const struct xml_node *body;
-    TRY(s3_xml_body(call, "Delete", &body, err));
-    bool quiet = view_is(xml_text(body, "Quiet"), "true");
-    struct buf *out = &call->request->reply;
-    s3_begin_xml(call->request, "DeleteResult");
-    size_t count = 0;
-    for (const struct xml_node *item = xml_child(body, "Object"); item; item = xml_next(item)) {
-        if (++count > S3_PAGE_MAX || xml_text(item, "Key").size == 0)
-            return s3_fail(call, err, S3_MALFORMED_XML, "list at most %d objects, each with a Key",
-                           S3_PAGE_MAX);
-        enum status status = delete_listed(call, item, err);
-        if (status != OK && call->fault == S3_NO_FAULT)
-            return status;
-        if (status == OK && quiet)
-            continue;
-        buf_put_text(out, status == OK ? "<Deleted>" : "<Error>");
-        xml_element(out, "Key", xml_text(item, "Key"));
-        if (status != OK)
-            s3_put_fault(out, call->fault, err);
-        buf_put_text(out, status == OK ? "</Deleted>" : "</Error>");
-        call->fault = S3_NO_FAULT;
-    }
-    buf_put_text(out, "</DeleteResult>");
-    return OK;
+    return s3_stage_object(call, &object, err);
 }
