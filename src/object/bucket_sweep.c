@@ -122,7 +122,7 @@ static enum status sweep_name(struct step *step, enum name_index index, struct v
     case INDEX_PASTS:
         return layers_trim_past(&step->batch, name, &step->living, err);
     case INDEX_CHANGED:
-        return index_set(&step->batch, index, name, (struct view){0}, err);
+        return name_index_set(&step->batch, index, name, (struct view){0}, err);
     case INDEX_CHAINS:
         for (bool more = true; more && !is_full(step);)
             TRY(version_drop(&step->batch, name, &more, err));

@@ -43,7 +43,7 @@ static enum status past_get(struct meta_batch *batch, struct view name, struct p
 {
     OWNED(arena_free) struct arena arena = {0};
     struct view value;
-    TRY(index_get(batch, INDEX_PASTS, name, &arena, &value, err));
+    TRY(name_index_get(batch, INDEX_PASTS, name, &arena, &value, err));
     return past_decode(value, out, err);
 }
 
@@ -54,8 +54,8 @@ static enum status past_stage(struct meta_batch *batch, struct view name, const 
     buf_put_view(&value, MAP_KEY(past->id));
     vec_each(era, &past->eras)
         buf_put_uvarint(&value, era->until << 1 | era->has_object);
-    return index_set(batch, INDEX_PASTS, name,
-                     past->eras.count > 0 ? buf_view(&value) : (struct view){0}, err);
+    return name_index_set(batch, INDEX_PASTS, name,
+                          past->eras.count > 0 ? buf_view(&value) : (struct view){0}, err);
 }
 
 /* NULL if the name has not changed since that snapshot. */
@@ -135,9 +135,9 @@ static enum status resolve(struct meta_batch *batch, const struct bucket *bucket
     struct view changed = {0};
     *out = (struct view){0};
     if (bucket->kind == BUCKET_CLONE)
-        TRY(index_get(batch, INDEX_CHANGED, name, arena, &changed, err));
+        TRY(name_index_get(batch, INDEX_CHANGED, name, arena, &changed, err));
     if (bucket->kind != BUCKET_SNAPSHOT)
-        TRY(index_get(batch, INDEX_OBJECTS, name, arena, out, err));
+        TRY(name_index_get(batch, INDEX_OBJECTS, name, arena, out, err));
     if (bucket->kind == BUCKET_ORDINARY || changed.data != NULL || out->data != NULL)
         return OK;
     return resolve_in_source(batch->meta, bucket, name, arena, out, err);
@@ -186,7 +186,8 @@ static enum status replace_own(struct meta_batch *batch, struct view name, struc
     }
     if (own.data != NULL)
         TRY(blob_release(batch, old.blob, err));
-    return index_set(batch, INDEX_OBJECTS, name, target ? buf_view(&value) : (struct view){0}, err);
+    return name_index_set(batch, INDEX_OBJECTS, name, target ? buf_view(&value) : (struct view){0},
+                          err);
 }
 
 enum status layers_write(struct meta_batch *batch, const struct bucket *bucket, struct view name,
@@ -194,7 +195,7 @@ enum status layers_write(struct meta_batch *batch, const struct bucket *bucket, 
 {
     OWNED(arena_free) struct arena arena = {0};
     struct view own;
-    TRY(index_get(batch, INDEX_OBJECTS, name, &arena, &own, err));
+    TRY(name_index_get(batch, INDEX_OBJECTS, name, &arena, &own, err));
     struct view shown = own;
     if (own.data == NULL && bucket->kind == BUCKET_CLONE)
         TRY(resolve(batch, bucket, name, &arena, &shown, err));
@@ -203,7 +204,7 @@ enum status layers_write(struct meta_batch *batch, const struct bucket *bucket, 
     if (bucket->newest_snapshot != 0)
         TRY(save_past(batch, bucket->newest_snapshot, name, shown, err));
     if (shown.data != NULL && own.data == NULL)
-        TRY(index_set(batch, INDEX_CHANGED, name, view_text(""), err));
+        TRY(name_index_set(batch, INDEX_CHANGED, name, view_text(""), err));
     return replace_own(batch, name, own, target, err);
 }
 

@@ -61,8 +61,8 @@ static enum status get_entries(struct meta_batch *batch, enum name_index index, 
     return status == ERR_NOT_FOUND ? OK : status;
 }
 
-enum status index_get(struct meta_batch *batch, enum name_index index, struct view name,
-                      struct arena *arena, struct view *out, struct error *err)
+enum status name_index_get(struct meta_batch *batch, enum name_index index, struct view name,
+                           struct arena *arena, struct view *out, struct error *err)
 {
     *out = (struct view){0};
     OWNED(buf_free) struct buf entries = {0};
@@ -74,8 +74,8 @@ enum status index_get(struct meta_batch *batch, enum name_index index, struct vi
     return in.failed ? meta_damaged(err, "a name") : OK;
 }
 
-enum status index_set(struct meta_batch *batch, enum name_index index, struct view name,
-                      struct view value, struct error *err)
+enum status name_index_set(struct meta_batch *batch, enum name_index index, struct view name,
+                           struct view value, struct error *err)
 {
     OWNED(buf_free) struct buf old = {0};
     OWNED(buf_free) struct buf before = {0};
@@ -104,7 +104,7 @@ struct scan {
     enum name_index index;
     struct view prefix;
     struct view from;
-    index_visit *visit;
+    name_index_visit *visit;
     void *context;
     bool damaged;
 };
@@ -127,8 +127,9 @@ static bool visit_key(void *context, struct view key, struct view value)
     return !in.failed;
 }
 
-enum status index_scan(struct meta *meta, enum name_index index, struct view prefix,
-                       struct view from, index_visit *visit, void *context, struct error *err)
+enum status name_index_scan(struct meta *meta, enum name_index index, struct view prefix,
+                            struct view from, name_index_visit *visit, void *context,
+                            struct error *err)
 {
     if (view_compare(from, prefix) < 0)
         from = prefix;
@@ -192,9 +193,9 @@ enum status window_read(struct key_window *window, enum name_index index, const 
                         struct key_rows *out, struct error *err)
 {
     *out = room_for(window, window->rows_max);
-    return index_scan(window->meta, index, name_join(&window->arena, bucket, window->prefix),
-                      name_join(&window->arena, bucket, window->from), collect_row,
-                      &(struct reading){window, out}, err);
+    return name_index_scan(window->meta, index, name_join(&window->arena, bucket, window->prefix),
+                           name_join(&window->arena, bucket, window->from), collect_row,
+                           &(struct reading){window, out}, err);
 }
 
 bool window_advance(struct key_window *window)

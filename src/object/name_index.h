@@ -21,18 +21,19 @@ static inline struct key key_of_tag(char space, char tag)
 }
 
 /* `out` is in `arena`, or null if the name has no value. */
-MUST_USE enum status index_get(struct meta_batch *batch, enum name_index index, struct view name,
-                               struct arena *arena, struct view *out, struct error *err);
+MUST_USE enum status name_index_get(struct meta_batch *batch, enum name_index index,
+                                    struct view name, struct arena *arena, struct view *out,
+                                    struct error *err);
 /* A null value removes the name. */
-MUST_USE enum status index_set(struct meta_batch *batch, enum name_index index, struct view name,
-                               struct view value, struct error *err);
+MUST_USE enum status name_index_set(struct meta_batch *batch, enum name_index index,
+                                    struct view name, struct view value, struct error *err);
 
-typedef bool index_visit(void *context, struct view name, struct view value);
+typedef bool name_index_visit(void *context, struct view name, struct view value);
 
 /* Visits, at one moment, the names from `from` on that start with `prefix`. */
-MUST_USE enum status index_scan(struct meta *meta, enum name_index index, struct view prefix,
-                                struct view from, index_visit *visit, void *context,
-                                struct error *err);
+MUST_USE enum status name_index_scan(struct meta *meta, enum name_index index, struct view prefix,
+                                     struct view from, name_index_visit *visit, void *context,
+                                     struct error *err);
 
 /* A stretch of keys, which are names without their bucket. Several indexes are read through one
  * window, and each may end it earlier, so what is left of it is covered by all of them. */

@@ -99,7 +99,7 @@ enum status names_scan(struct meta *meta, struct view prefix, struct view from, 
     if (bucket.is_dying || !view_starts_with(from, prefix))
         return OK;
     if (bucket.kind == BUCKET_ORDINARY)
-        return index_scan(meta, INDEX_OBJECTS, prefix, from, visit_name, &scan, err);
+        return name_index_scan(meta, INDEX_OBJECTS, prefix, from, visit_name, &scan, err);
     OWNED(window_close) struct key_window window = window_open(meta, prefix, from);
     return scan_layers(&window, &bucket, &scan, err);
 }

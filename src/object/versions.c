@@ -111,8 +111,8 @@ static enum status head_stage(struct chain *chain, struct error *err)
     buf_put_uvarint(&value, chain->head.last);
     buf_put_uvarint(&value, chain->head.newest);
     buf_put_uvarint(&value, chain->head.null);
-    return index_set(chain->batch, INDEX_CHAINS, chain->name,
-                     chain->head.newest != 0 ? buf_view(&value) : (struct view){0}, err);
+    return name_index_set(chain->batch, INDEX_CHAINS, chain->name,
+                          chain->head.newest != 0 ? buf_view(&value) : (struct view){0}, err);
 }
 
 static bool link_decode(const struct head *head, uint64_t number, struct view value,
@@ -169,7 +169,7 @@ static enum status chain_open(struct chain *chain, struct error *err)
     TRY(bucket_around(chain->batch, chain->name, &chain->bucket, err));
     struct view value = {0};
     if (chain->bucket.versioning != VERSIONING_OFF)
-        TRY(index_get(chain->batch, INDEX_CHAINS, chain->name, &chain->arena, &value, err));
+        TRY(name_index_get(chain->batch, INDEX_CHAINS, chain->name, &chain->arena, &value, err));
     return head_decode(value, &chain->head, err);
 }
 
@@ -310,7 +310,7 @@ static enum status check_unchained(struct chain *chain, struct error *err)
 {
     OWNED(batch_free) struct meta_batch reading = {.meta = chain->batch->meta};
     struct view head;
-    TRY(index_get(&reading, INDEX_CHAINS, chain->name, &chain->arena, &head, err));
+    TRY(name_index_get(&reading, INDEX_CHAINS, chain->name, &chain->arena, &head, err));
     return head.data ? overtaken(ERR_NOT_FOUND, err) : OK;
 }
 

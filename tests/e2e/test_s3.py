@@ -130,7 +130,7 @@ def test_errors(s3, big):
     assert failure(s3.list_objects_v2, Bucket="other") == (404, "NoSuchBucket")
     assert failure(s3.list_objects_v2, **BUCKET, MaxKeys=-1) == (400, "InvalidArgument")
     assert failure(s3.get_object_acl, **big) == (501, "NotImplemented")
-    assert failure(s3.list_object_versions, **BUCKET) == (501, "NotImplemented")
+    assert failure(s3.get_bucket_lifecycle_configuration, **BUCKET) == (501, "NotImplemented")
 
 
 def test_a_presigned_url(s3, big):

@@ -5,7 +5,6 @@ import json
 import os
 import random
 import re
-import subprocess
 from pathlib import Path
 
 import pyarrow
@@ -14,7 +13,7 @@ import pyarrow.fs
 from boto3.s3.transfer import TransferConfig
 
 from harness import wait_until
-from s3_tools import rclone_of, arrow_files, bytes_on_disk, keys_of
+from s3_tools import arrow_files, bytes_on_disk, keys_of, rclone_of
 
 MIB = 1 << 20
 NOISE = random.Random(2).randbytes(12 * MIB)

@@ -113,6 +113,7 @@ struct s3_call {
     json_t *events; /* for the audit log, once the batch is committed */
     int64_t now_ms;
     enum s3_fault fault;
+    struct object_version marker; /* that is the reason for the fault */
 };
 
 typedef enum status s3_handler(struct s3_call *call, struct error *err);
@@ -191,6 +192,8 @@ MUST_USE enum status s3_read_version(struct s3_call *call, struct view name, str
 MUST_USE enum status s3_read_addressed(struct s3_call *call, struct object_version *out,
                                        struct error *err);
 void s3_send_version(struct s3_call *call, const struct object_version *version);
+/* Adds the headers of a failure that a delete marker caused. */
+void s3_explain_marker(struct s3_call *call);
 MUST_USE enum status s3_parse_versioning(struct s3_call *call, bool *enabled, struct error *err);
 
 /* locks.c */

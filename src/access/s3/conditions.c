@@ -47,7 +47,8 @@ struct s3_text s3_http_date(int64_t time_ms)
 struct s3_text s3_exact_time(int64_t time_ms)
 {
     struct s3_text out = {0};
-    timestamp_print((uint8_t *)out.text, time_ms * 1000, (struct time_style){ZONE_Z, .digits = 3});
+    *timestamp_print((uint8_t *)out.text, time_ms * 1000,
+                     (struct time_style){ZONE_Z, .digits = 3}) = 0;
     return out;
 }
 

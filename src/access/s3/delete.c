@@ -35,8 +35,8 @@ static enum status remove_version(struct s3_call *call, struct view name, struct
 }
 
 /* `out` is the version that went, or with no `id` the marker that came. */
-static enum status delete(struct s3_call *call, struct view name, struct view id,
-                          struct object_version *out, struct error *err)
+static enum status delete_one(struct s3_call *call, struct view name, struct view id,
+                              struct object_version *out, struct error *err)
 {
     *out = (struct object_version){.is_marker = true, .target.modified_ms = call->now_ms};
     if (id.data != NULL)
@@ -68,7 +68,7 @@ enum status s3_delete_object(struct s3_call *call, struct error *err)
         TRY(s3_check_write_conditions(call, err));
     else
         TRY(check_etag(call, call->name, id, view_text(s3_header(call, "If-Match")), err));
-    TRY(delete(call, call->name, id, &version, err));
+    TRY(delete_one(call, call->name, id, &version, err));
     s3_send_version(call, &version);
     call->request->status = 204;
     return OK;
@@ -81,7 +81,7 @@ static enum status delete_listed(struct s3_call *call, struct view id,
     struct view name = s3_name_of(call, call->bucket, xml_text(listed, "Key"));
     TRY(s3_require(call, RIGHT_DELETE, name, err));
     TRY(check_etag(call, name, id, xml_text(listed, "ETag"), err));
-    return delete(call, name, id, out, err);
+    return delete_one(call, name, id, out, err);
 }
 
 /* One key's refusal is reported, and the others still go. */

@@ -292,7 +292,7 @@ static enum status handle(struct http_request *request, struct error *err)
 static void explain(struct http_request *request, const struct error *err)
 {
     /* A request that has no call was refused at the gate. */
-    const struct s3_call *call = request->receiver ? call_of(request->receiver) : NULL;
+    struct s3_call *call = request->receiver ? call_of(request->receiver) : NULL;
     enum s3_fault fault = request->status == 403 ? S3_ACCESS_DENIED : S3_NO_FAULT;
     fault = call ? call->fault : fault;
     if (fault == S3_NO_FAULT)
@@ -300,6 +300,8 @@ static void explain(struct http_request *request, const struct error *err)
                     ? S3_UNAVAILABLE
                     : S3_INTERNAL_ERROR;
     request->status = s3_fault_status(fault);
+    if (call != NULL)
+        s3_explain_marker(call);
     s3_begin_xml(request, "Error");
     s3_put_fault(&request->reply, fault, err);
     buf_put_text(&request->reply, "</Error>");

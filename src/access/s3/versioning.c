@@ -72,12 +72,23 @@ enum status s3_read_addressed(struct s3_call *call, struct object_version *out, 
 {
     enum status status =
         s3_read_version(call, call->name, http_query(call->request, "versionId"), out, err);
-    if (status == OK || out->is_marker)
-        s3_send_version(call, out);
-    if (status != OK || !out->is_marker)
-        return status;
-    http_set_header(call->request, "Last-Modified", "%s",
-                    s3_http_date(out->target.modified_ms).text);
-    http_set_header(call->request, "Allow", "DELETE");
+    if (out->is_marker)
+        call->marker = *out;
+    TRY(status);
+    s3_send_version(call, out);
+    if (!out->is_marker)
+        return OK;
     return s3_fail(call, err, S3_METHOD_NOT_ALLOWED, "the version is a delete marker");
+}
+
+void s3_explain_marker(struct s3_call *call)
+{
+    if (!call->marker.is_marker)
+        return;
+    s3_send_version(call, &call->marker);
+    if (call->fault != S3_METHOD_NOT_ALLOWED)
+        return;
+    http_set_header(call->request, "Last-Modified", "%s",
+                    s3_http_date(call->marker.target.modified_ms).text);
+    http_set_header(call->request, "Allow", "DELETE");
 }
