@@ -109,6 +109,24 @@ def try_to_destroy(server, s3, version):
     check_intact(s3, version)
 
 
+def purge_a_table_in(server, s3, bucket):
+    """The server's own writes get the default retention, and its own deletes only add markers."""
+    set_default(s3, bucket, Mode="COMPLIANCE", Years=1)
+    catalog, rows = server.catalog(), pyarrow.table({"n": [1]})
+    catalog.create_namespace("space")
+    catalog.create_table("space.t", rows.schema, location=f"s3://{bucket}/t").append(rows)
+    folder = {"Bucket": bucket, "Prefix": "t/"}
+    files = s3.list_object_versions(**folder)["Versions"]
+    assert {file["Key"].rpartition(".")[2] for file in files} == {"parquet", "avro", "json"}
+    catalog.drop_table("space.t")
+    server.admin("POST", "tables/space/t/purge", {})
+    wait_until(lambda: "Contents" not in s3.list_objects_v2(**folder), "the purge", 20)
+    for file in files:
+        version = {"Bucket": bucket, "Key": file["Key"], "VersionId": file["VersionId"]}
+        assert failure(s3.delete_object, **version) == DENIED
+        assert len(body_of(s3, **version)) == file["Size"]
+
+
 def test_nothing_destroys_a_locked_version_and_the_pool_is_kept_up(start_server, tmp_path):
     cold = [tmp_path / f"cold-{n}" for n in range(3)]
     settings = {"pool.cold.disks": ",".join(map(str, cold)), "pool.cold.redundancy": "ec:2+1"}
@@ -122,17 +140,9 @@ def test_nothing_destroys_a_locked_version_and_the_pool_is_kept_up(start_server,
     signed = s3.generate_presigned_url("delete_object", next(iter(versions)))
     assert signed.startswith(url) and requests.delete(signed, timeout=60).status_code == 403
 
-    # A table that is put around the objects takes them for strays of its own when it is purged.
-    put(s3, "vault", "t/locked", **LOCKS["compliance"])
-    catalog = server.catalog()
-    catalog.create_namespace("space")
-    catalog.create_table("space.t", pyarrow.schema([("n", "int64")]), location="s3://vault/t")
+    put(s3, "vault", "plain")
     server.admin("POST", "buckets/vault/snapshot", {"name": "before"})
-    catalog.drop_table("space.t")
-    server.admin("POST", "tables/space/t/purge", {})
-    wait_until(lambda: "Contents" not in s3.list_objects_v2(Bucket="vault", Prefix="t/"), "purge")
-    [stray] = s3.list_object_versions(Bucket="vault", Prefix="t/locked")["Versions"]
-    assert body_of(s3, Bucket="vault", Key="t/locked", VersionId=stray["VersionId"]) == DATA
+    purge_a_table_in(server, s3, "vault")
 
     assert pool(server, "repair")["pools"][1]["data_bytes"] > 3 * len(DATA)
     piece = max(cold[0].glob("plog*"), key=lambda path: path.stat().st_size)
@@ -144,7 +154,7 @@ def test_nothing_destroys_a_locked_version_and_the_pool_is_kept_up(start_server,
     back_up(server.start(), tmp_path / "backup")
     restore(restored := start_server(), tmp_path / "backup")
     for client in (s3, restored.s3()):
-        assert body_of(client, Bucket="before", Key="t/locked") == DATA
+        assert body_of(client, Bucket="before", Key="plain") == DATA
         for version in versions:
             check_intact(client, version)
     assert server.cli("restore", tmp_path / "empty", check=False).returncode == 1
