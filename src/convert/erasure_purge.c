@@ -4,7 +4,7 @@
 #include "convert/erasure.h"
 #include "convert/replay.h"
 #include "meta/embedded.h"
-#include "object/names.h"
+#include "object/bucket_tree.h"
 #include "stream/erase.h"
 #include "table/file_keys.h"
 #include "table/history.h"
@@ -179,6 +179,7 @@ enum status erasure_purge(const struct eraser *eraser, struct uuid table, int64_
     for (int attempt = 0; attempt < ATTEMPTS && status == ERR_CONFLICT; attempt++)
         status = purge_table(eraser, table, unreached, err);
     TRY(status);
+    TRY(buckets_list_keepers(options->meta, table, unreached, err));
     OWNED(topics_release) struct topics topics = {0};
     TRY(erasure_list_topics(eraser, table, &topics, err));
     for (size_t i = 0; i < MAX(topics.count, 1); i++)
