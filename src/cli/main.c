@@ -1,6 +1,7 @@
 #include "cli/access.h"
 #include "cli/backup.h"
 #include "cli/brain.h"
+#include "cli/bucket.h"
 #include "cli/commands.h"
 #include "cli/erase.h"
 #include "cli/group.h"
@@ -130,6 +131,16 @@ static const struct command commands[] = {
      run_erase},
     {"mount", "BUCKET[/PREFIX] DIR", 2, 2, "Show a bucket's objects as files, until Ctrl-C.",
      mount_flags, run_mount},
+    {"bucket list", "", 0, 0, "List the buckets, with their snapshots and clones.", NULL,
+     run_bucket_list},
+    {"bucket snapshot", "BUCKET NAME", 2, 2,
+     "Keep a bucket's objects as they are now, as the read-only bucket NAME. No data moves.", NULL,
+     run_bucket_snapshot},
+    {"bucket clone", "SNAPSHOT NAME", 2, 2,
+     "Make the writable bucket NAME from a snapshot. No data moves.", NULL, run_bucket_clone},
+    {"bucket delete", "NAME", 1, 1,
+     "Delete a snapshot or a clone with all its objects, or an empty bucket.", NULL,
+     run_bucket_delete},
     {"pool status", "", 0, 0, "Show the pools' space and health, their disks, and their jobs.",
      NULL, run_pool_status},
     {"pool scrub", "", 0, 0, "Read and check every stored byte, and repair what is damaged.",

@@ -41,6 +41,9 @@ static const struct setting settings[] = {
                            "default they are not."},
     {"nbd.max.connections", SETTING_RANGE(1, 10000), .initial = "128",
      .help = "Further NBD connections are closed. A busy one takes about 60 MiB."},
+    {"s3.governance.bypass", SETTING_BOOLEAN, "false",
+     .help = "Whether administrators may set S3's GOVERNANCE retention aside, with the header "
+             "`x-amz-bypass-governance-retention`."},
     {"http.allowed.hosts",
      .help = "While authentication is off: further names, separated by commas, under which clients "
              "may reach the HTTP and S3 ports."},

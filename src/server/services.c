@@ -3,6 +3,7 @@
 #include "access/admin/access.h"
 #include "access/admin/admin.h"
 #include "access/admin/backup.h"
+#include "access/admin/buckets.h"
 #include "access/admin/erase.h"
 #include "access/admin/nodes.h"
 #include "access/admin/optimize.h"
@@ -205,7 +206,8 @@ static enum status start_http(struct server *server, struct error *err)
     server->erase = (struct erase_service){
         {&lake->conversion, lake->streams, lake->compactor, &lake->pool, lake->replay},
         server->converter};
-    server->s3 = (struct s3_service){lake->meta, lake->blobs};
+    server->s3 = (struct s3_service){lake->meta, lake->blobs,
+                                     config_integer(server->config, "s3.governance.bypass") != 0};
     struct http_routes s3 = s3_routes(&server->s3);
     TRY(http_server_start(dup(server->site->s3.items[0].socket),
                           security_http_options(security, &s3, 1), &server->s3_server, err));
@@ -216,6 +218,7 @@ static enum status start_http(struct server *server, struct error *err)
     vec_push(&http, erase_routes(&server->erase));
     vec_push(&http, brain_routes(&server->brain));
     vec_push(&http, access_routes(security->auth));
+    vec_push(&http, bucket_routes(lake->meta));
     vec_push(&http, node_routes(lake->streams));
     vec_push(&http, backup_routes(&server->backup));
     vec_push(&http, retype_routes(&server->admin));

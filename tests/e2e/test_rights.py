@@ -82,7 +82,7 @@ def test_the_table_is_whole(world):
     assert offered == {wire.CALLS[call][0] for call in calls}
 
     table = (ROOT / "src/access/s3/s3.c").read_text()
-    operations = re.findall(r'\{(SERVICE|BUCKET|OBJECT), "(\w+)", "?(\w+)"?, \w+, (\w+)', table)
+    operations = re.findall(r'\{(SERVICE|BUCKET|OBJECT), "(\w+)", "?([\w-]+)"?, \w+, (\w+)', table)
     model = world.admin.s3().meta
     covered = set()
     for row in S3_CALLS:
