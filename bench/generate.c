@@ -1,5 +1,5 @@
 /* generate-logs RECORDS [SEED]: writes session logs to standard output, one a line. */
-#include "session_logs.h"
+#include "cli/session_logs.h"
 
 #include <stdio.h>
 
