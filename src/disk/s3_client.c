@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/random.h"
 #include "base/thread.h"
+#include "base/trust.h"
 #include "format/xml.h"
 
 #include <curl/curl.h>
@@ -170,6 +171,7 @@ static CURLcode transfer(struct s3_client *client, struct call *call, struct cur
     curl_easy_setopt(curl, CURLOPT_URL, buf_text(&call->url));
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, system_ca_file());
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, client->signing);
