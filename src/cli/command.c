@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const struct flag client_flags[] = {
+const struct flag client_flags[] = {
     {"server", "URL", "the server; by default STREAMLAKE_SERVER, or " DEFAULT_SERVER},
     {"format", "table|json|csv",
      "json is one object a line, and exact; csv puts ' before a formula-like cell"},
@@ -13,11 +13,6 @@ static const struct flag client_flags[] = {
      "the lines user=NAME and secret=SECRET; or STREAMLAKE_CREDENTIALS_FILE"},
     {"ca-file", "FILE", "the certificates to trust, in PEM; or STREAMLAKE_CA_FILE"},
     {0},
-};
-
-struct commands {
-    const struct command *items;
-    size_t count;
 };
 
 const char *flag_value(const struct invocation *call, const char *name)
@@ -210,13 +205,12 @@ int command_main(const struct command *commands, size_t count, int argc, char **
 {
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return puts("streamlake " STREAMLAKE_VERSION) < 0;
-    OWNED(invocation_free) struct invocation call = {0};
+    OWNED(invocation_free) struct invocation call = {.commands = {commands, count}};
     struct error err;
     bool wants_help = false;
-    enum status status =
-        parse(&call, (struct commands){commands, count}, argv + 1, &wants_help, &err);
+    enum status status = parse(&call, call.commands, argv + 1, &wants_help, &err);
     if (call.command == NULL && (status == OK || call.arguments.count > 0))
-        return explain_commands(&call, (struct commands){commands, count}, wants_help);
+        return explain_commands(&call, call.commands, wants_help);
     if (status == OK && wants_help && call.command->run != NULL)
         print_help(call.command);
     else if (status == OK)

@@ -25,12 +25,21 @@ struct command {
     bool is_server; /* the others connect to one first */
 };
 
+struct commands {
+    const struct command *items;
+    size_t count;
+};
+
+/* Those of every command that connects to a server. */
+extern const struct flag client_flags[];
+
 struct given_flag {
     const char *name;
     const char *value;
 };
 
 struct invocation {
+    struct commands commands; /* all that there are */
     const struct command *command;
     VEC(const char *) arguments;
     VEC(struct given_flag) flags;
