@@ -56,6 +56,9 @@ set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
 add_executable(streamlake src/cli/main.c)
 target_link_libraries(streamlake lake)
 
+add_executable(relocate packaging/relocate.c)
+target_link_libraries(relocate lake)
+
 add_subdirectory(bench)
 if(STREAMLAKE_SANITIZE)
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)

@@ -25,8 +25,8 @@ MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
 INTEROP_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(filter-out %/connect.xml,$(wildcard tools/jvm/*.xml)))
 CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
 OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready \
-	build/clients/block/.ready
-C_FILES = $(shell find src tests bench -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
+	build/clients/block/.ready build/clients/shells/.ready
+C_FILES = $(shell find src tests bench packaging -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
 .PHONY: all run cluster test unit e2e interop compatibility fuzz bench lint format clean sanitized
 .PRECIOUS: .env/%/.ready build/jars/%/.ready # or make would remove those that only a pattern rule needs
@@ -128,6 +128,13 @@ build/clients/rsyslog/.ready: tools/unpack_debian.sh
 build/clients/block/.ready: tools/unpack_debian.sh
 	$< $(@D) qemu-utils libnbd-bin nbdkit fio e2fsprogs
 	@touch $@
+
+# For the tests of the package and its completions.
+build/clients/shells/.ready: tools/unpack_debian.sh
+	$< $(@D) strace zsh fish
+	@touch $@
+
+include packaging/packaging.mk
 
 define create_environment
 	@test -n "$(CONDA)" || { echo "StreamLake needs micromamba, mamba or conda to fetch its compiler and" \

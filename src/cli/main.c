@@ -3,6 +3,8 @@
 #include "cli/brain.h"
 #include "cli/bucket.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/demo.h"
 #include "cli/erase.h"
 #include "cli/group.h"
 #include "cli/lock.h"
@@ -23,6 +25,8 @@ static const struct command commands[] = {
            {"config", "FILE", "a file of KEY=VALUE lines"},
            {"set", "KEY=VALUE", "a setting; may be repeated; see 'streamlake reference'"}),
      run_serve, .is_server = true},
+    {"demo", "", 0, 0, "Take a short tour, on a temporary server that loses two of its six disks.",
+     NULL, run_demo, .is_server = true},
     {"status", "", 0, 0, "Show the server's addresses and health; fail if it is degraded.", NULL,
      run_status},
     {"topic create", "NAME", 1, 1, "Create a topic.",
@@ -191,10 +195,11 @@ static const struct command commands[] = {
      FLAGS({"dry-run", NULL, "only check every byte of the backup"},
            {"cancel", NULL, "give up an interrupted restore, and leave the server empty"}),
      run_restore},
+    {"completion", "bash|zsh|fish", 1, 1, "Print a shell's completion script.", NULL,
+     run_completion, .is_server = true},
+    {"man", "", 0, 0, "Print the man page, in roff.", NULL, run_man, .is_server = true},
     {"reference", "", 0, 0, "Print every setting and Kafka call, in Markdown.", NULL, run_reference,
      .is_server = true},
-
-    {"demo"},
 };
 
 int main(int argc, char **argv)
