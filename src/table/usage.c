@@ -1,5 +1,6 @@
 #include "table/usage.h"
 
+#include "object/bucket_tree.h"
 #include "table/table_lock.h"
 
 enum {
@@ -101,6 +102,7 @@ enum status usage_change(struct meta_batch *batch, const struct table *table, st
         *unused = false;
     if (name.data == NULL)
         return OK;
+    TRY(bucket_note_table(batch, name, table->id, change.holds > 0, err));
     OWNED(vec_free) struct users users = {0};
     TRY(get_users(batch, name, &users, err));
     size_t own = 0;
