@@ -1,12 +1,17 @@
 /* The record of a blob, its references, and reading it. */
 #include "object/blob_internal.h"
 
+enum {
+    STREAM_STEP_CHUNKS = 16
+};
+
 struct blob_reader {
     struct blobs *blobs;
     struct uuid id;
     struct blob_record record;
     struct plog_reader plogs;
     bool pinned;
+    bool streams;
     size_t run; /* the one read last */
     uint64_t run_start;
     uint64_t chunk_start;
@@ -185,6 +190,11 @@ void blob_pin(struct blob_reader *reader)
     reader->pinned = true;
 }
 
+void blob_expect_long_read(struct blob_reader *reader)
+{
+    reader->streams = true;
+}
+
 uint64_t blob_size(const struct blob_reader *reader)
 {
     return reader->record.size;
@@ -199,6 +209,13 @@ struct extent blob_run_chunk(const struct blob_run *run, size_t index)
     };
 }
 
+static uint64_t end_of_step(const struct blob_run *run, size_t index)
+{
+    struct extent last =
+        blob_run_chunk(run, MIN(index + STREAM_STEP_CHUNKS, blob_run_chunks(run)) - 1);
+    return (uint64_t)last.position + PLOG_ENTRY_HEADER_BYTES + last.size;
+}
+
 static enum status load_chunk(struct blob_reader *reader, uint64_t position, struct error *err)
 {
     if (position < reader->run_start)
@@ -209,7 +226,9 @@ static enum status load_chunk(struct blob_reader *reader, uint64_t position, str
     reader->chunk_start = reader->run_start + index * BLOB_CHUNK_BYTES;
     reader->chunk = (struct view){0};
     for (uint64_t gone = 0;;) {
-        struct extent entry = blob_run_chunk(&reader->record.runs.items[reader->run], index);
+        const struct blob_run *run = &reader->record.runs.items[reader->run];
+        struct extent entry = blob_run_chunk(run, index);
+        reader->plogs.wanted_end = reader->streams ? end_of_step(run, index) : 0;
         enum status status = plog_read(&reader->plogs, entry, &reader->chunk, err);
         if (status != ERR_NOT_FOUND || entry.plog == gone)
             return status;

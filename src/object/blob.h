@@ -50,6 +50,8 @@ MUST_USE enum status blob_open(struct blobs *blobs, struct uuid blob, struct blo
                                struct error *err);
 /* Keeps the bytes readable until the reader is closed, even if the blob is released. */
 void blob_pin(struct blob_reader *reader);
+/* For a long read in order: it then takes large steps, past the page cache. */
+void blob_expect_long_read(struct blob_reader *reader);
 uint64_t blob_size(const struct blob_reader *reader);
 MUST_USE enum status blob_read(struct blob_reader *reader, uint64_t position, size_t size,
                                uint8_t *to, struct error *err);

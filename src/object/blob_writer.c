@@ -52,8 +52,11 @@ static void add_run(struct blob_writer *writer, struct blob_run run)
 
 static enum status write_own(struct blob_writer *writer, struct error *err)
 {
+    /* Fetching a short file from the disk takes longer than all the rest of a read. */
+    bool is_cached = writer->record.size < GROUP_BYTES && !writer->is_cold;
     if (!plog_is_open(&writer->own))
-        TRY(plog_create_whole(writer->blobs->pool, PLOG_BLOBS, &writer->own, err));
+        TRY((is_cached ? plog_create_cached : plog_create_whole)(writer->blobs->pool, PLOG_BLOBS,
+                                                                 &writer->own, err));
     writer->own.is_cold = writer->is_cold;
     struct blob_run run = {.plog = writer->own.info.id};
     TRY(plog_write(&writer->own, &writer->group, &run.position, err));
