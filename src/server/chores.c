@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "convert/archiver.h"
+#include "object/bucket_tree.h"
 #include "object/uploads.h"
 #include "store/status.h"
 
@@ -25,6 +26,11 @@ static enum status maintain_tables(struct lake *lake, struct error *err)
 static enum status expire_uploads(struct lake *lake, struct error *err)
 {
     return uploads_expire(lake->meta, &system_clock, err);
+}
+
+static enum status sweep_buckets(struct lake *lake, struct error *err)
+{
+    return buckets_sweep(lake->meta, err);
 }
 
 static enum status optimize_tables(struct lake *lake, struct error *err)
@@ -64,6 +70,7 @@ static const struct chore table[] = {
     {"maintenance", lake_maintain, SECOND_MS},
     {"MetaFresher", maintain_tables, SECOND_MS, .reads_much = true},
     {"upload expiry", expire_uploads, MINUTE_MS},
+    {"bucket sweep", sweep_buckets, SECOND_MS},
     {"LakeBrain", optimize_tables, BRAIN_ROUND_MS, .paces_itself = true},
     {"archiving", archive_topics, SECOND_MS, .paces_itself = true},
     {"volume reclaim", reclaim_volumes, SECOND_MS, .paces_itself = true},
