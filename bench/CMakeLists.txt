@@ -1,4 +1,4 @@
-add_executable(generate-logs generate.c session_logs.c)
+add_executable(generate-logs generate.c)
 target_link_libraries(generate-logs lake)
 
 add_executable(load load.c)
