@@ -287,9 +287,9 @@ static bool read_while(void (*interrupt)(struct rig *), size_t at, const char *n
     struct spy spy = {{&spy_ops}, rig, .interrupt_at = at, .interrupt = interrupt};
     struct named_blob found = {0};
     struct error err;
-    enum status status =
-        lists ? names_scan(&spy.meta, view_text(name), NEWEST, add_size, &found.size, &err)
-              : name_get(&spy.meta, view_text(name), &found, &err);
+    enum status status = lists ? names_scan(&spy.meta, view_text(name), (struct view){0}, add_size,
+                                            &found.size, &err)
+                               : name_get(&spy.meta, view_text(name), &found, &err);
     bool is_gone = status == ERR_CONFLICT || (at == 1 && found.size == 0);
     if (interrupt == overwrite || !is_gone)
         assert_int_equal(found.size, 1);
@@ -371,6 +371,23 @@ static void fill(struct rig *rig, const char *prefix, size_t count, bool one_nam
     assert_ok(batch_commit(&batch, &err));
 }
 
+static void delete_numbers(struct rig *rig, const char *prefix, size_t first, size_t end)
+{
+    OWNED(batch_free) struct meta_batch batch = {.meta = rig->lake.meta};
+    OWNED(arena_free) struct arena arena = {0};
+    for (size_t i = first; i < end; i++)
+        assert_ok(name_delete(&batch, arena_printf(&arena, "%s%zu", prefix, i), &err));
+    assert_ok(batch_commit(&batch, &err));
+}
+
+static uint64_t total_size(struct rig *rig, const char *prefix)
+{
+    uint64_t total = 0;
+    assert_ok(
+        names_scan(rig->lake.meta, view_text(prefix), (struct view){0}, add_size, &total, &err));
+    return total;
+}
+
 static size_t cost_of(struct rig *rig, struct step step)
 {
     struct spy spy = {{&spy_ops}, rig};
@@ -413,9 +430,11 @@ static void a_large_bucket_is_kept_in_one_small_commit_and_swept_in_many(void **
     DO(PUT, "live/seed", .size = 2);
     fill(rig, "live/", NAMES, false);
     fill(rig, "clone/1", NAMES, false);
-    uint64_t total = 0;
-    assert_ok(names_scan(rig->lake.meta, view_text("snap/"), NEWEST, add_size, &total, &err));
-    assert_int_equal(total, NAMES + 1);
+    delete_numbers(rig, "clone/", 0, 10);
+    delete_numbers(rig, "clone/", 2000, 3000);
+    assert_int_equal(total_size(rig, "snap/"), NAMES + 1);
+    /* A thousand of the clone's own names, such as 1 and 234, replace inherited ones. */
+    assert_int_equal(total_size(rig, "clone/"), 2 * NAMES + (NAMES + 1 - 1000) - 1010);
     struct spy spy = {{&spy_ops}, rig};
     assert_ok(bucket_discard(&spy.meta, view_text("clone"), &err));
     assert_status(take(rig, (struct step){CREATE, "clone"}, &err), ERR_UNAVAILABLE);
