@@ -1,5 +1,7 @@
 #include "brain/decisions.h"
 
+#include "base/metrics.h"
+
 enum {
     ATTEMPTS_MAX = 5
 };
@@ -25,9 +27,22 @@ static enum status attempt(struct meta *meta, struct key key, const json_t *deci
     return batch_commit(&batch, err);
 }
 
+static void count(const json_t *decisions)
+{
+    size_t i;
+    json_t *decision;
+    json_array_foreach(decisions, i, decision) {
+        const char *action = json_get_text(decision, "action");
+        metric_add(METRIC_DECISIONS, LABELS(action ? action : ""), 1);
+        metric_count(METRIC_REWRITTEN_FILES, (uint64_t)json_get_integer(decision, "files_removed"));
+        metric_count(METRIC_REWRITTEN_BYTES, (uint64_t)json_get_integer(decision, "bytes_added"));
+    }
+}
+
 enum status decisions_add(struct meta *meta, struct uuid table, const json_t *decisions,
                           struct error *err)
 {
+    count(decisions);
     enum status status = json_array_size(decisions) > 0 ? ERR_CONFLICT : OK;
     for (int left = ATTEMPTS_MAX; left > 0 && status == ERR_CONFLICT; left--)
         status = attempt(meta, key_of_uuid(KEY_DECISIONS, table), decisions, err);

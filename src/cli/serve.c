@@ -1,5 +1,6 @@
 /* The commands that need no server to talk to. */
 #include "access/kafka/server.h"
+#include "base/metrics.h"
 #include "cli/commands.h"
 #include "server/server.h"
 #include "stream/topic_settings.h"
@@ -44,6 +45,8 @@ enum status run_reference(struct invocation *call, struct error *err)
     buf_put_text(&page, "\n## Kafka calls\n\nProduce 0 to 2 are listed for librdkafka's sake, and "
                         "refused, as in Kafka 4.\n\n");
     kafka_describe_apis(&page);
+    buf_put_text(&page, "\n## Metrics\n\n[Monitoring](monitoring.md) says how to read them.\n");
+    metrics_describe(&page);
     fputs(buf_text(&page), stdout);
     return OK;
 }

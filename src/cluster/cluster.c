@@ -42,7 +42,7 @@ static enum status commit(struct meta *meta, const struct meta_batch *batch, str
     add_all(&conditions, &batch->conditions);
     add_all(&conditions, &cluster->lease.conditions);
     struct meta_batch fenced = {cluster->real, batch->writes, conditions};
-    return batch_commit(&fenced, err);
+    return cluster->real->ops->commit(cluster->real, &fenced, err);
 }
 
 static enum status maintain(struct meta *meta, bool rewrite, struct error *err)

@@ -1,5 +1,6 @@
 #include "convert/conversion.h"
 
+#include "base/metrics.h"
 #include "convert/binding.h"
 #include "convert/declarations.h"
 #include "convert/layout.h"
@@ -18,6 +19,7 @@ struct conversion {
     struct upsert upsert; /* it has no topic if the table only appends */
     struct table table;   /* as it was when the files were begun */
     int32_t catch_all_spec_id;
+    int64_t began_us;
     struct arena arena;
 };
 
@@ -94,6 +96,17 @@ static enum status stage_files(struct conversion *conversion, int64_t now_ms, st
     return table_stage_change(batch, &table, &change, now_ms, err);
 }
 
+static void count_converted(const struct conversion *conversion)
+{
+    vec_each(source, &conversion->step.sources)
+        metric_count(METRIC_CONVERTED_BYTES, source->log_bytes);
+    vec_each(written, &conversion->step.files) {
+        metric_count(METRIC_CONVERTED_RECORDS, (uint64_t)written->file.rows);
+        metric_count(METRIC_CONVERTED_FILE_BYTES, (uint64_t)written->file.size_bytes);
+    }
+    metric_time(METRIC_CONVERSION_TIME, NO_LABELS, conversion->began_us);
+}
+
 static enum status commit(struct conversion *conversion, struct error *err)
 {
     struct step *step = &conversion->step;
@@ -110,7 +123,9 @@ static enum status commit(struct conversion *conversion, struct error *err)
     if (step->files.count > 0)
         TRY(stage_files(conversion, now_ms, err));
     TRY(step_stage_holds(step, &conversion->batch, now_ms, err));
-    return batch_commit(&conversion->batch, err);
+    TRY(batch_commit(&conversion->batch, err));
+    count_converted(conversion);
+    return OK;
 }
 
 /* Commits only what the step has learnt. The next writes its records again, in their partitions. */
@@ -133,7 +148,8 @@ enum status convert_step(const struct conversion_options *options, struct topic 
     IO_CLASS(IO_CONVERSION);
     *more = false;
     TRY(binding_ensure(options->tables, topic, err));
-    OWNED(conversion_free) struct conversion conversion = {{options, topic}, {.meta = options->meta}};
+    OWNED(conversion_free) struct conversion conversion = {
+        {options, topic}, {.meta = options->meta}, .began_us = steady_us()};
     struct step *step = &conversion.step;
     step_find_sources(step);
     if (step->sources.count == 0)

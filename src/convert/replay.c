@@ -2,6 +2,7 @@
  * A hold's files are merged by offset, and are locked in the order of their ids. */
 #include "convert/replay.h"
 
+#include "base/metrics.h"
 #include "base/thread.h"
 #include "convert/block_index.h"
 #include "convert/rebuild.h"
@@ -343,6 +344,7 @@ static enum status replay_read(struct held_reader *reader, const struct hold *ho
                     out->size - serving.start + BATCH_HEADER_BYTES <= wanted.max_bytes;
     if (status == OK && !serving.full && has_room && serving.wanted.offset <= hold->last_offset)
         batch_put_gap(out, serving.wanted.offset, hold->last_offset, epoch);
+    metric_count(METRIC_REPLAYED_BYTES, out->size - serving.start);
     /* What was served before a failure is good, and the next read meets the failure first. */
     return out->size > serving.start ? OK : status;
 }

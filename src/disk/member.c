@@ -1,7 +1,9 @@
 #include "disk/member.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #define RESERVE_MAX_BYTES (256 * MIB)
@@ -46,13 +48,26 @@ void member_set_health(struct member *member, enum member_health health, const c
     if (before == MEMBER_UP && health != MEMBER_UP)
         member->down_since_ms = clock_now_ms(member->clock);
     if (before != health && why != NULL)
-        log_line(health == MEMBER_UP ? "INFO" : "WARN", "disk %s: %s", member->path, why);
+        log_line(health == MEMBER_UP ? LOG_INFO : LOG_WARN, "disk %s: %s", member->path, why);
+}
+
+struct disk_label {
+    char text[16];
+};
+
+static struct disk_label label_of(const struct member *member)
+{
+    struct disk_label label;
+    snprintf(label.text, sizeof label.text, "%08" PRIx32, member->id);
+    return label;
 }
 
 /* A read error condemns only the file, and a full disk is not a broken one. */
 static enum status note_write(struct member *member, enum status status, const struct error *err)
 {
     enum member_health up = MEMBER_UP;
+    if (status != OK)
+        metric_add(METRIC_DISK_ERRORS, LABELS(label_of(member).text, "write"), 1);
     if (status != OK && status != ERR_FULL &&
         atomic_compare_exchange_strong(&member->health, &up, MEMBER_FAILING)) {
         member->down_since_ms = clock_now_ms(member->clock);
@@ -157,6 +172,7 @@ static enum status append(struct disk_file *handle, struct view bytes, struct er
     OWNED(io_end) struct io_turn turn = io_begin(file->queue);
     TRY(note_write(file->member, disk_append(file->real, bytes, err), err));
     file->member->used_bytes += file->member->shared ? 0 : bytes.size;
+    metric_add(METRIC_DISK_WRITTEN, LABELS(label_of(file->member).text), (double)bytes.size);
     return OK;
 }
 
@@ -166,7 +182,9 @@ static enum status sync_file(struct disk_file *handle, struct error *err)
     if (file->attachment != file->member->attachments)
         return missing(file->member, err);
     OWNED(io_end) struct io_turn turn = io_begin(file->queue);
+    int64_t began_us = steady_us();
     TRY(note_write(file->member, disk_sync(file->real, err), err));
+    metric_time(METRIC_DISK_SYNC_TIME, LABELS(label_of(file->member).text), began_us);
     handle->size = file->real->size;
     return OK;
 }
@@ -176,7 +194,15 @@ static enum status read_file(struct disk_file *handle, uint64_t position, const 
 {
     struct member_file *file = file_of(handle);
     OWNED(io_end) struct io_turn turn = io_begin(file->queue);
-    return disk_read(file->real, position, parts, count, err);
+    enum status status = disk_read(file->real, position, parts, count, err);
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += parts[i].iov_len;
+    if (status == OK)
+        metric_add(METRIC_DISK_READ, LABELS(label_of(file->member).text), (double)bytes);
+    else if (status != ERR_NOT_FOUND) /* on S3, a file that was removed meanwhile */
+        metric_add(METRIC_DISK_ERRORS, LABELS(label_of(file->member).text, "read"), 1);
+    return status;
 }
 
 static void close_file(struct disk_file *handle)

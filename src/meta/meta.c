@@ -1,6 +1,8 @@
 #include "meta/meta.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "base/metrics.h"
 
 static enum status newer_value(struct error *err)
 {
@@ -24,6 +26,7 @@ static enum status parse_json(const struct buf *value, json_t **out, struct erro
 enum status meta_get(struct meta *meta, struct key key, struct buf *value, struct error *err)
 {
     value->size = 0;
+    metric_count(METRIC_META_READS, 1);
     TRY(meta->ops->get(meta, key_view(&key), value, err));
     return strip_version(value, err);
 }
@@ -52,6 +55,7 @@ enum status meta_scan_from(struct meta *meta, struct key prefix, struct key from
                            void *context, struct error *err)
 {
     struct versioned_scan scan = {visit, context, false};
+    metric_count(METRIC_META_READS, 1);
     TRY(meta->ops->scan(meta, key_view(&prefix), key_view(&from), visit_versioned, &scan, err));
     return scan.met_newer ? newer_value(err) : OK;
 }
@@ -189,7 +193,14 @@ enum status batch_take_ids(struct meta_batch *batch, const char *counter, uint64
 
 enum status batch_commit(struct meta_batch *batch, struct error *err)
 {
-    return batch->writes.count ? batch->meta->ops->commit(batch->meta, batch, err) : OK;
+    if (batch->writes.count == 0)
+        return OK;
+    int64_t began_us = steady_us();
+    enum status status = batch->meta->ops->commit(batch->meta, batch, err);
+    const char *outcome = status == OK ? "applied" : status == ERR_CONFLICT ? "conflict" : "failed";
+    metric_time(METRIC_META_COMMIT_TIME, NO_LABELS, began_us);
+    metric_add(METRIC_META_COMMITS, LABELS(outcome), 1);
+    return status;
 }
 
 void batch_free(struct meta_batch *batch)

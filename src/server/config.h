@@ -8,6 +8,7 @@ extern const struct setting_table server_settings;
 struct config {
     json_t *given;
     json_t *topic_defaults;
+    json_t *warnings; /* an array, kept until the log's format is known */
 };
 
 void config_init(struct config *config);

@@ -7,6 +7,7 @@
  *    recovery never meets two frames for one offset.
  */
 #include "base/log.h"
+#include "base/metrics.h"
 #include "stream/internal.h"
 
 #include <unistd.h>
@@ -123,6 +124,8 @@ static void finish_group(struct streams *streams, struct log_group *group, enum 
         fail_groups(streams, group, err);
     else if (group->entries.size > 0)
         log->last_failure.code = OK;
+    if (status == OK)
+        measure_appended(group);
     log->writing = NULL;
     log->groups_finished++;
     log->spoilt &= log->filling.writes.first != NULL;
@@ -174,8 +177,11 @@ static void *run_log(void *argument)
     for (bool roll; take_group(streams, &group, &roll); group.entries.size = 0) {
         if (roll && plog_seal(&plog, &err) != OK)
             log_warn("cannot seal the log: %s", err.message);
+        int64_t began_us = steady_us();
         enum status status = streams->shared.cluster ? shared_log_write(streams, &group, &err)
                                                      : write_own_log(streams, &group, &plog, &err);
+        if (group.entries.size > 0)
+            metric_time(METRIC_LOG_WRITE_TIME, NO_LABELS, began_us);
         finish_group(streams, &group, status, &err);
         for (struct task *task; (task = task_list_pop(&group.writes)) != NULL;)
             task->run(task);

@@ -106,8 +106,11 @@ struct topic {
     json_t *settings;
     struct topic_options options;
     bool deleted;
-    unsigned pauses;         /* under `lock`, like the next */
-    int64_t paused_until_ms; /* at any node's wish */
+    unsigned pauses;           /* under `lock`, like the next */
+    int64_t paused_until_ms;   /* at any node's wish */
+    uint64_t appended_records; /* by this node; under `lock`, like the next */
+    uint64_t appended_bytes;
+    _Atomic uint64_t fetched_bytes;
 };
 
 struct log_position {
@@ -294,6 +297,9 @@ MUST_USE enum status commit_log_apply(void *streams, struct extent entry, struct
 void commit_log_cache(struct streams *streams, const struct log_group *group, struct extent place);
 /* Has the open PLog sealed soon. */
 void commit_log_roll(struct streams *streams);
+
+/* measure.c. For a group that is durable. Needs `lock`. */
+void measure_appended(const struct log_group *group);
 
 /* stream.c. These need `lock`. */
 MUST_USE enum status stream_apply(struct stream *stream, const struct frame *frame,

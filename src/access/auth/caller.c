@@ -1,5 +1,7 @@
 #include "access/auth/caller.h"
 
+#include "base/metrics.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -66,6 +68,7 @@ enum status caller_refuse(const struct caller *caller, struct error *err, const 
     va_start(args, format);
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
+    metric_count(METRIC_DENIALS, 1);
     audit_add(caller->auth->audit, event_of(caller, "denied", what), true);
     return error_set(err, ERR_INVALID, "%s may not %s",
                      caller->user ? caller->user->name : "a stranger", what);
@@ -79,6 +82,7 @@ void caller_audit_allowed(const struct caller *caller, const char *what)
 
 void caller_audit_failed_login(const struct caller *caller, struct view name, const char *why)
 {
+    metric_count(METRIC_FAILED_LOGINS, 1);
     json_t *event = event_of(caller, "login-failed", why);
     if (directory_user(caller->directory, name) != NULL)
         json_object_set_new(event, "user", json_lossy_string(name));

@@ -4,9 +4,12 @@
 #include "access/auth/caller.h"
 #include "access/http/gate.h"
 #include "access/http/relay.h"
+#include "access/http/tally.h"
 #include "base/log.h"
+#include "base/metrics.h"
 
 #include <microhttpd.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -25,6 +28,8 @@ struct http_server {
     struct MHD_Daemon *daemon;
     VEC(struct http_routes) tables;
     struct http_options options;
+    atomic_bool draining;
+    atomic_size_t admitted; /* requests that have not ended */
 };
 
 struct blob_stream {
@@ -131,7 +136,10 @@ static size_t droppable_bytes(const struct http_request *request)
 static bool begin_route(struct http_request *request)
 {
     struct error err;
-    note_outcome(request, gate_admit(request, request->options, &err), &err);
+    if (request->is_admitted)
+        note_outcome(request, gate_admit(request, request->options, &err), &err);
+    else
+        error_set(&request->failure, ERR_UNAVAILABLE, "the server is stopping");
     if (request->failure.code == OK)
         note_outcome(request, relay_prepare(request, &err), &err);
     if (request->route->begin != NULL && request->failure.code == OK)
@@ -207,6 +215,16 @@ static enum MHD_Result send_reply(struct http_request *request)
     return result;
 }
 
+/* It is counted before the look, so a drain either refuses it or waits for it. */
+static bool admit(struct http_server *server)
+{
+    server->admitted++;
+    if (!server->draining)
+        return true;
+    server->admitted--;
+    return false;
+}
+
 static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *url,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **state)
@@ -215,7 +233,11 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     struct http_request *request = *state;
     if (request == NULL) {
         request = *state = mem_zeroed(sizeof *request);
-        *request = (struct http_request){.method = method, .path = url, .connection = connection};
+        *request = (struct http_request){.method = method,
+                                         .path = url,
+                                         .connection = connection,
+                                         .began_us = steady_us(),
+                                         .is_admitted = admit(server)};
         if (!find_route(server, url, request)) {
             request->status = MHD_HTTP_BAD_REQUEST;
             return send_reply(request);
@@ -234,10 +256,13 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
 static void on_completed(void *context, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode reason)
 {
-    (void)context, (void)connection, (void)reason;
+    (void)connection;
+    struct http_server *server = context;
     struct http_request *request = *state;
     if (request == NULL)
         return;
+    tally_request(request, server->options.port, reason == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    server->admitted -= request->is_admitted;
     if (request->receiver != NULL)
         request->receiver->release(request->receiver);
     if (request->file != NULL)
@@ -248,6 +273,15 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     arena_free(&request->arena);
     vec_free(&request->headers);
     free(request);
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode change)
+{
+    (void)connection, (void)state;
+    const struct http_server *server = context;
+    metric_add(METRIC_CONNECTIONS, LABELS(server->options.port),
+               change == MHD_CONNECTION_NOTIFY_STARTED ? 1 : -1);
 }
 
 static size_t leave_encoded(void *context, struct MHD_Connection *connection, char *text)
@@ -264,6 +298,7 @@ enum status http_server_start(int socket, struct http_options options, struct ht
         vec_push(&server->tables, *table);
     server->options = options;
     server->options.items = server->tables.items;
+    server->options.port = options.port ? options.port : "http";
     bool has_tls = options.tls_chain != NULL;
     struct MHD_OptionItem tls[] = {
         {has_tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options.tls_chain},
@@ -271,16 +306,26 @@ enum status http_server_start(int socket, struct http_options options, struct ht
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END},
     };
-    server->daemon = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
-                                          MHD_USE_ITC | (has_tls ? MHD_USE_TLS : 0),
-                                      0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET,
-                                      socket, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
-                                      MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
-                                      MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
-                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_MAX_SECONDS,
-                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BUFFER_BYTES,
-                                      MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+    server->daemon = MHD_start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
+            (has_tls ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, socket,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection, server, MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)IDLE_MAX_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BUFFER_BYTES,
+        MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
     return server->daemon ? OK : error_set(err, ERR_IO, "cannot start the HTTP server");
+}
+
+void http_server_drain(struct http_server *server)
+{
+    server->draining = true;
+}
+
+bool http_server_is_drained(const struct http_server *server)
+{
+    return server->admitted == 0;
 }
 
 void http_server_stop(struct http_server *server)

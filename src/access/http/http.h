@@ -44,6 +44,8 @@ struct http_request {
     const struct http_route *route;
     struct error failure;
     uint64_t dropped_bytes;
+    int64_t began_us;
+    bool is_admitted; /* it came before the server began to drain */
 };
 
 enum http_audience {
@@ -93,6 +95,7 @@ struct http_options {
     const char *tls_key;
     struct streams *streams; /* if set, requests may be passed on to other nodes: see relay.h */
     const char *tls_ca_file;
+    const char *port; /* its name in the metrics; by default "http" */
 };
 
 struct http_server;
@@ -100,6 +103,10 @@ struct http_server;
 /* Takes over a listening socket. A path that no route matches gets 400. */
 MUST_USE enum status http_server_start(int socket, struct http_options options,
                                        struct http_server **out, struct error *err);
+/* Refuses further requests with 503. */
+void http_server_drain(struct http_server *server);
+/* Whether those that came before have been answered. */
+bool http_server_is_drained(const struct http_server *server);
 void http_server_stop(struct http_server *server); /* Accepts NULL. */
 
 /* NULL if it is absent. */

@@ -164,6 +164,8 @@ static void encode_bytes(struct kafka_format format, enum kafka_kind kind, struc
 static void encode_item(const struct kafka_field *field, struct kafka_format format,
                         const void *from, struct kafka_output *out)
 {
+    if (field->is_error && out->first_error == 0)
+        out->first_error = *(const int16_t *)from;
     if (field->kind == KAFKA_int16)
         buf_put_u16(&out->bytes, *(const uint16_t *)from);
     else if (field->kind == KAFKA_int32)

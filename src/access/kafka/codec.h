@@ -42,6 +42,7 @@ struct kafka_field {
     int16_t first_version;
     int16_t last_version;
     bool repeated;
+    bool is_error;
     int64_t absent;
     const struct kafka_type *(*item)(void);
 };
@@ -66,6 +67,7 @@ struct kafka_splice {
 struct kafka_output {
     struct buf bytes;
     VEC(struct kafka_splice) splices;
+    int16_t first_error; /* of the codes that were written, at any depth */
 };
 
 void kafka_skip_tags(struct cursor *in);

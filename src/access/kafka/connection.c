@@ -11,6 +11,14 @@
 #include "access/auth/auth.h"
 #include "access/kafka/brokers.h"
 #include "base/log.h"
+#include "base/metrics.h"
+
+#include <stdio.h>
+
+enum {
+    /* Closing a socket with unread bytes resets it, and its client may then drop the answers. */
+    LINGER_MS = 50
+};
 
 static void on_handle_closed(uv_handle_t *handle)
 {
@@ -142,9 +150,21 @@ static void start(struct request *request)
     }
 }
 
-static void drop_first(struct connection *connection)
+static void count_request(const struct request *request, bool was_sent)
+{
+    char code[8];
+    const char *error = was_sent || (request->silent && !request->hang_up) ? NULL : "closed";
+    if (request->output.first_error != KAFKA_NONE) {
+        snprintf(code, sizeof code, "%d", request->output.first_error);
+        error = code;
+    }
+    metric_request("kafka", request->api->name, error, request->arrived_us);
+}
+
+static void drop_first(struct connection *connection, bool was_sent)
 {
     struct request *request = connection->first;
+    count_request(request, was_sent);
     connection->first = request->next;
     connection->queued--;
     connection->active_ms = connection->step_began_ms = steady_ms();
@@ -155,7 +175,7 @@ static void drop_first(struct connection *connection)
 static void on_written(uv_write_t *write, int status)
 {
     struct connection *connection = CONTAINER_OF(write, struct connection, write);
-    drop_first(connection);
+    drop_first(connection, status == 0);
     if (status != 0 || connection->login.stage == LOGIN_FAILED)
         connection_close(connection);
     connection_advance(connection);
@@ -191,6 +211,19 @@ static void on_unmute(uv_timer_t *timer)
     connection_advance(connection);
 }
 
+void connection_wind_up(struct connection *connection)
+{
+    if (connection->closed)
+        return;
+    if (connection->first == NULL && steady_ms() - connection->active_ms >= LINGER_MS) {
+        connection_close(connection);
+        return;
+    }
+    on_alarm(&connection->alarm);
+    connection->muted = false;
+    connection_advance(connection);
+}
+
 static void mute_if_asked(struct connection *connection, struct request *request)
 {
     if (request->mute_ms > 0 && !connection->closed) {
@@ -202,7 +235,8 @@ static void mute_if_asked(struct connection *connection, struct request *request
 
 static void answer_finished(struct connection *connection)
 {
-    for (struct request *request; (request = connection->first) != NULL; drop_first(connection)) {
+    for (struct request *request; (request = connection->first) != NULL;
+         drop_first(connection, false)) {
         if (request->stage == REQUEST_WAITING && !connection->muted)
             start(request);
         if (request->stage != REQUEST_FINISHED)
@@ -241,6 +275,7 @@ static void connection_free(struct connection *connection)
     struct kafka_server *server = connection->server;
     server->budget.request_bytes -= connection->incoming.size;
     count_host(connection, -1);
+    metric_add(METRIC_CONNECTIONS, LABELS("kafka"), -1);
     buf_free(&connection->incoming);
     tls_stream_free(connection->tls);
     scram_free(&connection->login.scram);
@@ -297,6 +332,7 @@ void connection_accept(struct listening *listening)
         uv_ip_name((struct sockaddr *)&peer, connection->host + 1, sizeof connection->host - 1);
         uv_tcp_nodelay(&connection->socket, 1);
     }
+    metric_add(METRIC_CONNECTIONS, LABELS("kafka"), 1);
     size_t from_host = count_host(connection, 1);
     if (!accepted)
         connection_close(connection);

@@ -1,5 +1,5 @@
 /* What the event loop and its connections share. All of it belongs to the loop's thread, except
- * the mailbox and the count of response bytes. */
+ * the mailbox and what is atomic. */
 #pragma once
 
 #include "access/kafka/sasl.h"
@@ -70,6 +70,9 @@ struct kafka_server {
     struct budget budget;
     struct map quotas;         /* by partition */
     char ciphertext[64 * KIB]; /* each read from a socket with TLS passes through here */
+    bool draining;             /* no more is read */
+    struct task drain;
+    atomic_bool is_drained;
     bool stopping;
     struct task stop;
 
@@ -93,6 +96,8 @@ void connection_advance(struct connection *connection);
 void connection_close(struct connection *connection);
 void connection_cut_off(struct connection *connection, const char *reason);
 void connection_close_if_idle(struct connection *connection);
+/* While draining: cuts its waits short, and closes it once all is answered. */
+void connection_wind_up(struct connection *connection);
 bool connection_awaits_login(const struct connection *connection);
 
 /* receive.c */

@@ -4,6 +4,7 @@
 #include "access/kafka/rights.h"
 #include "base/log.h"
 #include "stream/isolation.h"
+#include "stream/measure.h"
 
 #include <stdatomic.h>
 
@@ -182,6 +183,9 @@ static void run_read(struct task *task)
 {
     struct fetching *fetching = CONTAINER_OF(task, struct fetching, task);
     if (fetch_all(fetching) || fetching->last_try || steady_ms() >= fetching->deadline_ms) {
+        vec_each(wanted, &fetching->partitions)
+            if (wanted->result->records.size > 0)
+                stream_count_fetched(wanted->stream, wanted->result->records.size);
         request_finish(fetching->request);
         return;
     }

@@ -13,7 +13,8 @@
     {                                                  \
         typedef struct kafka_##name self;              \
         static const struct kafka_field fields[] = {
-#define FIELD(type, name, versions) {KAFKA_##type, offsetof(self, name), versions},
+#define FIELD(type, name, versions) \
+    {KAFKA_##type, offsetof(self, name), versions, .is_error = !__builtin_strcmp(#name, "error")},
 #define NUMBER(type, name, versions, value) \
     {KAFKA_##type, offsetof(self, name), versions, .absent = (value)},
 #define ARRAY(type, name, versions) \

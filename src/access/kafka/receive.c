@@ -20,6 +20,7 @@ static void enqueue(struct connection *connection)
         .coordinator = server->coordinator,
         .client_host = connection->host,
         .connection = connection,
+        .arrived_us = steady_us(),
         .frame = connection->incoming,
         .alone = connection_awaits_login(connection),
     };
@@ -159,7 +160,7 @@ static void set_reading(struct connection *connection, bool reading)
 
 static bool may_read(struct connection *connection)
 {
-    if (connection->closed || connection->muted)
+    if (connection->closed || connection->muted || connection->server->draining)
         return false;
     if (connection->first != NULL &&
         (connection->last->alone || connection->queued >= QUEUE_MAX_REQUESTS ||

@@ -56,6 +56,7 @@ struct request {
     const struct kafka_api *api;
     struct task task;
     struct request *next;
+    int64_t arrived_us;
     int32_t correlation_id;
     bool is_bare; /* a SASL token with no header, as its answer is */
     struct buf frame;

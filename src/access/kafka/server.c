@@ -3,6 +3,7 @@
 enum {
     POOL_THREADS = 16,
     TICK_MS = 50,
+    DRAIN_TICK_MS = 10,
     TICKS_PER_STALL_CHECK = 4,
     TICKS_PER_IDLE_CHECK = 20,
 };
@@ -26,6 +27,22 @@ static void empty_mailbox(uv_async_t *doorbell)
     }
     for (struct task *task; (task = task_list_pop(&tasks)) != NULL;)
         task->run(task);
+}
+
+/* It repeats, as a request that was queued may start to wait. No member can be heard now, so none
+ * times out. */
+static void wind_up(uv_timer_t *tick)
+{
+    struct kafka_server *server = CONTAINER_OF(tick, struct kafka_server, tick);
+    coordinator_dismiss_waiters(server->coordinator);
+    bool has_open = false;
+    for (struct map_walk walk = {0}; map_next(&server->connections, &walk);) {
+        struct connection *connection = walk.value;
+        connection_wind_up(connection);
+        has_open |= !connection->closed;
+    }
+    if (!has_open)
+        server->is_drained = true;
 }
 
 static void on_tick(uv_timer_t *tick)
@@ -107,6 +124,26 @@ void kafka_server_end_if_idle(struct kafka_server *server)
         return;
     uv_close((uv_handle_t *)&server->doorbell, NULL);
     uv_close((uv_handle_t *)&server->before_waiting, NULL);
+}
+
+static void begin_drain(struct task *task)
+{
+    struct kafka_server *server = CONTAINER_OF(task, struct kafka_server, drain);
+    server->draining = true;
+    for (struct map_walk walk = {0}; map_next(&server->connections, &walk);)
+        connection_pace_reading(walk.value);
+    uv_timer_start(&server->tick, wind_up, 0, DRAIN_TICK_MS);
+}
+
+void kafka_server_drain(struct kafka_server *server)
+{
+    server->drain.run = begin_drain;
+    kafka_server_post(server, &server->drain);
+}
+
+bool kafka_server_is_drained(const struct kafka_server *server)
+{
+    return server->is_drained;
 }
 
 static void begin_stop(struct task *task)

@@ -39,6 +39,9 @@ struct kafka_options {
 struct kafka_server;
 
 struct kafka_server *kafka_server_start(const struct kafka_options *options);
+/* Reads no more requests, and answers those that it has without waiting for records or members. */
+void kafka_server_drain(struct kafka_server *server);
+bool kafka_server_is_drained(const struct kafka_server *server);
 /* Closes the connections, and waits for the requests under way. Accepts NULL. */
 void kafka_server_stop(struct kafka_server *server);
 /* Writes the supported calls and their versions in Markdown. */
