@@ -8,11 +8,7 @@ from program import Program, ProgramError
 
 # These runs are too short to repay more compiling.
 FRUGAL_FLAGS = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms64m"]
-# spark-submit passes these itself.
-OPENED = ["java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch"]
-OPENED += ["java.util.concurrent", "jdk.internal.misc", "sun.util.calendar", "sun.security.action"]
-SPARK_FLAGS = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
-SPARK_FLAGS += ["-Dio.netty.tryReflectionSetAccessible=true"]
+SPARK_FLAGS = [f"@{ROOT}/tools/jvm/spark.flags"]
 
 
 class JavaError(ProgramError):

@@ -19,6 +19,7 @@ class Program:
     """A program that answers each line of JSON with another, which has `result` or `error`."""
 
     Error = ProgramError
+    patience_seconds = PATIENCE_SECONDS
 
     def __init__(self, command, log, environment=None):
         self.log = log
@@ -42,7 +43,7 @@ class Program:
     def ask(self, request):
         self.process.stdin.write(json.dumps(request).encode() + b"\n")
         self.process.stdin.flush()
-        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
+        if not select.select([self.process.stdout], [], [], self.patience_seconds)[0]:
             self.process.kill()  # a late answer would be taken for the next request's
         line = self.process.stdout.readline()
         assert line, f"no answer to {request}:\n{self.log.read_text()[-4000:]}"
