@@ -22,7 +22,7 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)
 JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
 # An installed Maven comes first, as it knows the site's mirrors and certificates.
 MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
-INTEROP_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(filter-out %/connect.xml,$(wildcard tools/jvm/*.xml)))
+INTEROP_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(filter-out %/connect.xml %/hdfs.xml,$(wildcard tools/jvm/*.xml)))
 CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
 OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready \
 	build/clients/block/.ready build/clients/shells/.ready
@@ -75,6 +75,7 @@ bench-%: bench/%.py all .env/test/.ready .env/jvm/.ready build/jars/kafka/.ready
 bench-tpch bench-layout: .env/tpch/.ready
 bench-volumes: build/clients/block/.ready
 bench-connect: build/jars/connect/.ready
+bench-pipeline: $(foreach name,hdfs spark spark-kafka,build/jars/$(name)/.ready)
 bench-planning: build/jars/iceberg/.ready
 
 lint: build/sanitized/build.ninja .env/lint/.ready
