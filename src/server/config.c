@@ -1,6 +1,5 @@
 #include "server/config.h"
 
-#include "base/log.h"
 #include "base/memory.h"
 #include "base/settings_file.h"
 #include "disk/redundancy.h"
@@ -32,7 +31,8 @@ static const struct setting settings[] = {
      .help =
          "What clients are told to connect to, one for each listener; by default the listener."},
     {"http.listen", .initial = "127.0.0.1:8181",
-     .help = "The Iceberg catalog at `/v1`, the admin API at `/admin/v1`, and `/health`."},
+     .help =
+         "The Iceberg catalog at `/v1`, the admin API at `/admin/v1`, `/metrics` and `/health`."},
     {"http.advertise", .help = "As for Kafka."},
     {"s3.listen", .initial = "127.0.0.1:9000",
      .help = "S3, path style. Tables live in the bucket `warehouse`."},
@@ -56,6 +56,10 @@ static const struct setting settings[] = {
     {"auth.token.lifetime.ms", SETTING_RANGE(1000, 604800000), .initial = "3600000",
      .help = "How long OAuth2 tokens and vended S3 credentials last."},
     {"audit.log.file", .help = "By default `audit.log` in the data dir."},
+    {"log.format", SETTING_CHOICE, "text", .choices = "text|json",
+     .help = "Of the log on standard error. `json` is one object a line."},
+    {"log.level", SETTING_CHOICE, "info", .choices = "info|warn",
+     .help = "The least that is logged."},
     {"tls.cert.file",
      .help = "A certificate and its chain, in PEM. With it, every port needs TLS."},
     {"tls.key.file", .help = "Its key, in PEM."},
@@ -139,13 +143,14 @@ const struct setting_table server_settings = {"setting", settings, COUNT_OF(sett
 
 void config_init(struct config *config)
 {
-    *config = (struct config){json_object(), json_object()};
+    *config = (struct config){json_object(), json_object(), json_array()};
 }
 
 void config_free(struct config *config)
 {
     json_decref(config->given);
     json_decref(config->topic_defaults);
+    json_decref(config->warnings);
 }
 
 /* Takes the prefix off the name of a topic default. */
@@ -190,6 +195,12 @@ enum status config_read_file(struct config *config, const char *path, struct err
     return settings_file_read(path, set_from_line, config, err);
 }
 
+static void ignore(struct config *config, struct view variable, struct error *why)
+{
+    error_prefix(why, "%.*s is ignored", VIEW_ARGS(variable));
+    json_array_append_new(config->warnings, json_lossy_string(view_text(why->message)));
+}
+
 enum status config_read_environment(struct config *config, struct error *err)
 {
     for (char **entry = environ; *entry != NULL; entry++) {
@@ -206,7 +217,7 @@ enum status config_read_environment(struct config *config, struct error *err)
         /* Only a warning, because Kubernetes adds variables named for each service. */
         const struct setting_table *table = table_for(&name);
         if (settings_find(table, name, &(const struct setting *){0}, err) != OK)
-            log_warn("%.*s is ignored: %s", VIEW_ARGS(variable), err->message);
+            ignore(config, variable, err);
         else if (config_set(config, view_text(assignment), err) != OK)
             return error_prefix(err, "%.*s", VIEW_ARGS(variable));
     }

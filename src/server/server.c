@@ -2,7 +2,9 @@
  * around a restore. */
 #include "server/server.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "server/services.h"
 
 #include <malloc.h>
@@ -27,6 +29,16 @@ static void prepare_process(sigset_t *stop_signals)
     sigaddset(stop_signals, SIGINT);
     sigaddset(stop_signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+}
+
+static void open_log(const struct config *config)
+{
+    log_configure((enum log_format)config_integer(config, "log.format"),
+                  (enum log_level)config_integer(config, "log.level"));
+    size_t i;
+    json_t *warning;
+    json_array_foreach(config->warnings, i, warning)
+        log_warn("%s", json_string_value(warning));
 }
 
 static bool is_told_to_stop(const sigset_t *stop_signals, long within_ms)
@@ -66,6 +78,8 @@ enum status server_run(const char *data_dir, const struct config *config, struct
 {
     sigset_t stop_signals;
     prepare_process(&stop_signals);
+    open_log(config);
+    metric_set(METRIC_START_TIME, NO_LABELS, (double)clock_now_ms(&system_clock) / SECOND_MS);
     OWNED(site_close) struct site site = {.data_dir_lock = -1};
     OWNED(services_stop) struct server *server = NULL;
     TRY(site_open(&site, data_dir, config, err));
@@ -75,7 +89,10 @@ enum status server_run(const char *data_dir, const struct config *config, struct
         if (services_check(server, err) == OK)
             continue;
         log_warn("%s; starting again", err->message);
+        metric_count(METRIC_RESTARTS, 1);
         TRY(start_again(&site, &stop_signals, &server, err));
     }
+    if (server != NULL)
+        services_drain(server);
     return OK;
 }

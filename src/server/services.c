@@ -5,6 +5,7 @@
 #include "access/admin/backup.h"
 #include "access/admin/buckets.h"
 #include "access/admin/erase.h"
+#include "access/admin/metrics.h"
 #include "access/admin/nodes.h"
 #include "access/admin/optimize.h"
 #include "access/admin/pool.h"
@@ -30,6 +31,7 @@
 /* A node keeps a PLog in memory until it is written as one object. */
 #define SHARED_PLOG_MAX_BYTES (32 * MIB)
 #define JOURNAL_CHECKPOINT_BYTES MIB
+#define DRAIN_MS (5 * SECOND_MS)
 
 struct server {
     const struct config *config;
@@ -49,6 +51,7 @@ struct server {
     struct erase_service erase;
     struct brain_service brain;
     struct backup_service backup;
+    struct metrics_service metrics;
     struct s3_service s3;
     struct kafka_server *kafka_server;
     struct http_server *http_server;
@@ -209,8 +212,12 @@ static enum status start_http(struct server *server, struct error *err)
     server->s3 = (struct s3_service){lake->meta, lake->blobs,
                                      config_integer(server->config, "s3.governance.bypass") != 0};
     struct http_routes s3 = s3_routes(&server->s3);
-    TRY(http_server_start(dup(server->site->s3.items[0].socket),
-                          security_http_options(security, &s3, 1), &server->s3_server, err));
+    struct http_options s3_options = security_http_options(security, &s3, 1);
+    s3_options.port = "s3";
+    TRY(http_server_start(dup(server->site->s3.items[0].socket), s3_options, &server->s3_server,
+                          err));
+    server->metrics = (struct metrics_service){&lake->pool, lake->keeper, lake->streams,
+                                               server->converter, lake->volumes};
     OWNED(vec_free) VEC(struct http_routes) http = {0};
     vec_push(&http, registry_routes(lake->meta));
     vec_push(&http, rest_routes(&server->rest));
@@ -221,6 +228,7 @@ static enum status start_http(struct server *server, struct error *err)
     vec_push(&http, bucket_routes(lake->meta));
     vec_push(&http, node_routes(lake->streams));
     vec_push(&http, backup_routes(&server->backup));
+    vec_push(&http, metrics_routes(&server->metrics));
     vec_push(&http, retype_routes(&server->admin));
     vec_push(&http, volume_routes(lake->volumes));
     vec_push(&http, admin_routes(&server->admin)); /* last, as it answers every path */
@@ -303,6 +311,28 @@ enum status services_check(struct server *server, struct error *err)
     return lake_check(&server->lake, err);
 }
 
+static bool is_drained(const struct server *server)
+{
+    return kafka_server_is_drained(server->kafka_server) &&
+           http_server_is_drained(server->http_server) && http_server_is_drained(server->s3_server);
+}
+
+void services_drain(struct server *server)
+{
+    if (server->lake.is_restoring)
+        return;
+    int64_t deadline_ms = steady_ms() + DRAIN_MS;
+    cluster_stand_aside(server->lake.cluster);
+    compactor_stop(server->lake.compactor);
+    kafka_server_drain(server->kafka_server);
+    http_server_drain(server->http_server);
+    http_server_drain(server->s3_server);
+    while (!is_drained(server) && steady_ms() < deadline_ms)
+        usleep(2000);
+    if (!is_drained(server))
+        log_warn("closing connections whose requests are still under way");
+}
+
 void services_stop(struct server **reference)
 {
     struct server *server = *reference;
@@ -315,6 +345,7 @@ void services_stop(struct server **reference)
     http_server_stop(server->http_server);
     http_server_stop(server->s3_server);
     nbd_server_stop(server->nbd_server);
+    metrics_service_free(&server->metrics);
     converter_stop(server->converter);
     chores_stop(server->chores);
     security_close(&server->security);
