@@ -34,6 +34,7 @@ struct target {
     X(kafka) \
     X(layout) \
     X(logins) \
+    X(mount) \
     X(nbd) \
     X(s3) \
     X(schemas) \
