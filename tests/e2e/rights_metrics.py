@@ -1,0 +1,3 @@
+from rights import Route
+
+ROWS = [Route("GET /metrics", "/metrics", ["describe cluster"])]
