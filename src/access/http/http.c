@@ -18,6 +18,8 @@
 #define CONNECTION_BUFFER_BYTES (128 * KIB)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-SHA1"
 #define STREAM_STEP_BYTES (256 * KIB)
+/* Longer than an engine's usual read of a column, which gains from the page cache. */
+#define UNCACHED_REPLY_BYTES (16 * MIB)
 
 enum {
     CONNECTIONS_MAX = 1024,
@@ -195,6 +197,8 @@ static enum MHD_Result send_reply(struct http_request *request)
     if (request->blob != NULL) {
         struct blob_stream *stream = mem_zeroed(sizeof *stream);
         *stream = (struct blob_stream){request->blob, request->blob_start, request->blob_size};
+        if (stream->size >= UNCACHED_REPLY_BYTES)
+            blob_expect_long_read(stream->blob);
         request->blob = NULL;
         response = MHD_create_response_from_callback(stream->size, STREAM_STEP_BYTES, stream_blob,
                                                      stream, end_stream);
