@@ -30,7 +30,7 @@ enum status run_mount(struct invocation *call, struct error *err)
                              seconds > PATIENCE_MAX_SECONDS))
         return usage_error(call, err, "--patience must be from 0 to %d", PATIENCE_MAX_SECONDS);
     const char *place = call->arguments.items[0];
-    if (view_starts_with(view_text(place), view_text("s3://")))
+    if (strncmp(place, "s3://", strlen("s3://")) == 0)
         place += strlen("s3://");
     if (strcspn(place, "/") == 0)
         return usage_error(call, err, "'mount' needs a bucket's name");

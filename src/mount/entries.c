@@ -131,9 +131,10 @@ static int keep_parent(const struct claim *claim, struct stand_in *out)
         arena_text(&out->arena, view_of(claim->key, strlen(claim->key) - strlen(claim->name)));
     struct glimpse glimpse;
     int failure = glimpse_folder(out->remote, prefix, &glimpse);
-    if (failure == 0 && !glimpse.has_marker && glimpse.entries == 1 &&
-        (failure = put_marker(out->remote, prefix)) == 0)
-        out->key = prefix;
+    if (failure == 0 && !glimpse.has_marker && glimpse.entries == 1) {
+        failure = put_marker(out->remote, prefix);
+        out->key = failure == 0 ? prefix : NULL;
+    }
     /* The right to delete, or a full pool, is enough to delete. */
     return failure == EACCES || failure == ENOSPC ? 0 : failure;
 }

@@ -128,7 +128,8 @@ static int await_piece(struct piece_cache *cache, const struct object_version *v
         *out = find(cache, version->id, index);
         if (*out != NULL && (*out)->state == PIECE_READY)
             return 0;
-        if (*out == NULL && (*out = reserve(cache, version, index)) != NULL) {
+        *out = *out == NULL ? reserve(cache, version, index) : NULL;
+        if (*out != NULL) {
             pthread_mutex_unlock(&cache->lock);
             return fetch_then_lock(*out);
         }

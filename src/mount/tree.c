@@ -58,7 +58,10 @@ static void detach(struct tree *tree, struct inode *inode, enum standing standin
 
 static void forget(struct tree *tree, struct inode *inode, uint64_t references)
 {
-    if (inode == NULL || inode == tree->root || (inode->references -= references) > 0)
+    if (inode == NULL || inode == tree->root)
+        return;
+    inode->references -= references;
+    if (inode->references > 0)
         return;
     detach(tree, inode, INODE_STALE);
     map_remove(&tree->all, MAP_KEY(inode->number));
