@@ -54,6 +54,7 @@ void device_close(struct device **device)
         return;
     if (device_is_writable(ended))
         stop_writing(ended);
+    volume_ahead_free(ended->ahead);
     for (size_t i = 0; i < OPEN_SEGMENTS; i++)
         segment_reader_free(&ended->segments[i].reader);
     for (size_t i = 0; i < CACHED_LEAVES; i++)

@@ -8,6 +8,8 @@
 #include "cluster/cluster.h"
 #include "volume/internal.h"
 
+#define STREAK_MIN_BYTES MIB
+
 enum {
     STRETCH_STEPS = 128, /* regions with data, or gaps between them, that one stretch may cover */
     READ_ATTEMPTS = 100,
@@ -144,6 +146,7 @@ struct fetch {
 struct fetches {
     struct fetch items[REGION_BLOCKS];
     size_t count;
+    struct volume_ahead *ahead; /* or NULL */
 };
 
 static void add_fetch(struct fetches *fetches, struct fetch fetch)
@@ -164,6 +167,7 @@ static enum status plan_read(struct device *device, uint64_t offset, size_t size
     LOCKED(&device->lock);
     TRY(device_look(device, offset / REGION_BYTES, &region, err));
     out->count = 0;
+    out->ahead = device->ahead;
     for (size_t done = 0, step; done < size; done += step) {
         size_t at = (offset + done) % REGION_BYTES;
         size_t skip = at % VOLUME_BLOCK_BYTES;
@@ -194,7 +198,11 @@ static enum status try_read(struct device *device, uint64_t offset, size_t size,
     TRY(plan_read(device, offset, size, to, &fetches, err));
     for (size_t i = 0; i < fetches.count; i++) {
         const struct fetch *fetch = &fetches.items[i];
-        TRY(device_read_segment(device, fetch->first, fetch->skip, fetch->size, fetch->to, err));
+        if (fetches.ahead == NULL ||
+            !volume_ahead_read(fetches.ahead, offset / REGION_BYTES, fetch->first, fetch->skip,
+                               fetch->size, fetch->to))
+            TRY(device_read_segment(device, fetch->first, fetch->skip, fetch->size, fetch->to,
+                                    err));
     }
     return OK;
 }
@@ -212,12 +220,35 @@ enum status device_read_region(struct device *device, uint64_t offset, size_t si
     return err->code = ERR_CORRUPT;
 }
 
+static void follow_streak(struct device *device, uint64_t offset, size_t size)
+{
+    LOCKED(&device->lock);
+    if (offset != device->streak_end) {
+        device->streak_start = offset;
+        device->ahead_end = 0;
+    }
+    device->streak_end = offset + size;
+    if (offset - device->streak_start < STREAK_MIN_BYTES)
+        return;
+    if (device->ahead == NULL)
+        device->ahead = volume_ahead_new(device->volumes->meta, device->volumes->blobs);
+    uint64_t next = offset / REGION_BYTES + 1;
+    uint64_t end = MIN(next + AHEAD_REGIONS, (device->volume.size - 1) / REGION_BYTES + 1);
+    for (uint64_t number = MAX(next, device->ahead_end); number < end; number++) {
+        struct region region;
+        if (device_look(device, number, &region, &(struct error){0}) == OK && region.leaf != NULL)
+            volume_ahead_request(device->ahead, number, region.leaf);
+    }
+    device->ahead_end = end;
+}
+
 enum status device_read(struct device *device, uint64_t offset, size_t size, uint8_t *to,
                         struct error *err)
 {
     TRY(device_check(device, offset, size, err));
     for (size_t done = 0, step; done < size; done += step) {
         step = MIN(size - done, REGION_BYTES - (offset + done) % REGION_BYTES);
+        follow_streak(device, offset + done, step);
         TRY(device_read_region(device, offset + done, step, to + done, err));
     }
     return OK;

@@ -3,7 +3,7 @@
 
 #include "volume/device.h"
 #include "volume/keys.h"
-#include "volume/segment.h"
+#include "volume/read_ahead.h"
 #include "volume/tree.h"
 
 enum {
@@ -49,6 +49,10 @@ struct device {
     uint64_t gap_first; /* the regions that were last found to have no leaf */
     uint64_t gap_end;
     uint64_t seen_version; /* a reader's */
+    uint64_t streak_start; /* the reads that have followed one another */
+    uint64_t streak_end;
+    uint64_t ahead_end;         /* the first region that has not been asked for */
+    struct volume_ahead *ahead; /* made at the first long streak */
 
     struct draft open;
     struct draft sealed; /* it is being stored, so it does not change */

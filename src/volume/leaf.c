@@ -1,14 +1,21 @@
 #include "volume/leaf.h"
 
+size_t leaf_run_at(const struct leaf *leaf, size_t at)
+{
+    size_t count = 1;
+    while (at + count < REGION_BLOCKS &&
+           place_follows(leaf->places[at + count], leaf->places[at], count))
+        count++;
+    return count;
+}
+
 void leaf_encode(const struct leaf *leaf, struct buf *out)
 {
     for (size_t at = 0, last_end = 0, count; at < REGION_BLOCKS; at += count) {
         struct place first = leaf->places[at];
-        count = 1;
+        count = leaf_run_at(leaf, at);
         if (first.segment == 0)
             continue;
-        while (at + count < REGION_BLOCKS && place_follows(leaf->places[at + count], first, count))
-            count++;
         buf_put_uvarint(out, at - last_end);
         buf_put_uvarint(out, count);
         buf_put_u64(out, first.segment);

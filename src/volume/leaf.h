@@ -26,6 +26,8 @@ static inline bool place_follows(struct place place, struct place first, size_t 
     return place.segment == first.segment && place.block == first.block + distance;
 }
 
+/* How many blocks lie in a row in one segment, from this one on; 1 for a hole. */
+size_t leaf_run_at(const struct leaf *leaf, size_t at);
 /* One that is all holes gives no bytes. */
 void leaf_encode(const struct leaf *leaf, struct buf *out);
 MUST_USE bool leaf_decode(struct view bytes, struct leaf *out);

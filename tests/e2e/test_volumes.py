@@ -159,12 +159,13 @@ def test_a_volume_outlasts_a_kill_lost_disks_and_a_restore(start_server, tmp_pat
     disks = [tmp_path / f"disk-{number}" for number in range(3)]
     pool = {"pool.hot.disks": ",".join(map(str, disks)), "pool.hot.redundancy": "ec:2+1"}
     server = start_server(nbd.LISTEN | pool)
-    data = random.Random(2).randbytes(2 * MIB)
+    data = random.Random(2).randbytes(7 * MIB)
     volume(server, "create", "v", "1G")
     with nbd.connect(server, "v") as client:
         client.write(0, data)
         volume(server, "snapshot", "v@s")
         client.write(1, b"forced", nbd.FUA)
+        assert client.read(7, len(data) - 7) == data[7:]
         server.cli("backup", tmp_path / "backup")
         server.kill()
     shutil.rmtree(disks[1])

@@ -420,6 +420,26 @@ static void rot_gives_an_error(void **state)
     assert_ok(device_read(device, MIB / 2, sizeof bytes, bytes, &err));
 }
 
+static void reading_ahead_hides_neither_a_write_nor_rot(void **state)
+{
+    struct rig *rig = *state;
+    OWNED(device_close) struct device *device = open_new(&rig->lake, "v");
+    OWNED(buf_free) struct buf expected = {0};
+    OWNED(mem_release) uint8_t *found = mem_zeroed(MIB);
+    put_noise(&expected, 7 * MIB, 1);
+    assert_ok(device_write(device, 0, buf_view(&expected), &err));
+    assert_ok(device_flush(device, &err));
+    sim_disk_flip_bit(rig->disk, rig_newest_file(rig, PLOG_FILES).text, 6 * MIB + 512 * KIB);
+    for (size_t at = 0; at < 6 * MIB; at += MIB) {
+        assert_ok(device_read(device, at, MIB, found, &err));
+        assert_true(view_equal(view_of(found, MIB), view_of(expected.data + at, MIB)));
+        memset(expected.data + at + MIB + 8 * KIB, 0, 8 * KIB);
+        assert_ok(device_zero(device, at + MIB + 8 * KIB, 8 * KIB, &err));
+        assert_ok(device_flush(device, &err));
+    }
+    assert_status(device_read(device, 6 * MIB, MIB, found, &err), ERR_CORRUPT);
+}
+
 static void a_node_that_lost_its_lease_commits_nothing(void **state)
 {
     struct fleet *fleet = *state;
@@ -468,6 +488,7 @@ int main(void)
         RIG_TEST(small_flushes_are_gathered),
         RIG_TEST(no_flush_succeeds_while_a_write_is_not_stored),
         RIG_TEST(rot_gives_an_error),
+        RIG_TEST(reading_ahead_hides_neither_a_write_nor_rot),
         FLEET_TEST(a_node_that_lost_its_lease_commits_nothing),
         FLEET_TEST(a_commit_whose_answer_is_lost_is_made_again),
     };

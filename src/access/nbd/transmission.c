@@ -1,7 +1,7 @@
 /* Serves a session's requests. Its threads take turns to receive.
  *
  * 1. Changes are applied within the turn, so in the order that they were sent. A thread gives its
- *    turn up before it waits for a disk to read or to flush.
+ *    turn up before it waits for a flush or for a random read.
  * 2. Payloads pass in pieces, so a thread's memory does not depend on a request's size.
  */
 #include "access/nbd/login.h"
@@ -19,6 +19,7 @@ struct traffic {
     struct nbd_session *session;
     pthread_mutex_t turn;
     pthread_mutex_t sending;
+    uint64_t read_end; /* of the last read; it goes with the turn */
     atomic_bool is_over;
     atomic_bool has_logged;
 };
@@ -157,9 +158,13 @@ static enum status read_in_chunks(struct server_thread *self, struct error *err)
     return OK;
 }
 
+/* A read that follows the last has been fetched ahead, and passing the turn would cost more. */
 static enum status serve_read(struct server_thread *self, struct error *err)
 {
-    give_up_turn(self);
+    bool follows = self->offset == self->traffic->read_end;
+    self->traffic->read_end = self->offset + self->size;
+    if (!follows)
+        give_up_turn(self);
     return self->traffic->session->is_structured ? read_in_chunks(self, err)
                                                  : read_simply(self, err);
 }
