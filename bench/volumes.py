@@ -113,7 +113,7 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=5, help="medians are of so many (%(default)s)"
     )
-    parser.add_argument("--mib", type=int, default=1024, help="to write and read (%(default)s)")
+    parser.add_argument("--mib", type=int, default=512, help="to write and read (%(default)s)")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that servers and data go too
     with tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "build") as scratch:
