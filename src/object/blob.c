@@ -1,4 +1,5 @@
 /* The record of a blob, its references, and reading it. */
+#include "base/metrics.h"
 #include "object/blob_internal.h"
 
 enum {
@@ -242,6 +243,7 @@ enum status blob_read(struct blob_reader *reader, uint64_t position, size_t size
 {
     if (position > reader->record.size || size > reader->record.size - position)
         return error_set(err, ERR_OUT_OF_RANGE, "a read goes past the end of a blob");
+    metric_count(METRIC_BLOB_READ, size);
     while (size > 0) {
         if (position < reader->chunk_start || position >= reader->chunk_start + reader->chunk.size)
             TRY(load_chunk(reader, position, err));

@@ -1,5 +1,6 @@
 /* Writes a blob in bounded memory. A small blob shares a PLog with others; a larger one has
  * PLogs of its own, so that its space returns as soon as it is released. */
+#include "base/metrics.h"
 #include "object/blob_internal.h"
 
 #define GROUP_BYTES (4 * MIB)
@@ -140,6 +141,7 @@ static enum status outcome(const struct blob_writer *writer, struct error *err)
 
 enum status blob_write(struct blob_writer *writer, struct view bytes, struct error *err)
 {
+    metric_count(METRIC_BLOB_WRITTEN, bytes.size);
     if (writer->failure.code == OK && add_bytes(writer, bytes, err) != OK)
         writer->failure = *err;
     return outcome(writer, err);

@@ -1,6 +1,7 @@
 #include "server/chores.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "convert/archiver.h"
 #include "object/bucket_tree.h"
 #include "object/uploads.h"
@@ -107,7 +108,10 @@ static void run_chore(void *context)
     IO_CLASS(IO_CONVERSION);
     struct error err;
     bool failed = chore->run(lake, &err) != OK && err.code != ERR_CONFLICT;
-    int64_t rest_ms = chore->paces_itself ? 0 : (thread_cpu_ms() - began_cpu_ms) * 9;
+    int64_t cpu_ms = thread_cpu_ms() - began_cpu_ms;
+    metric_set(METRIC_TASK_FAILING, LABELS(chore->name), failed);
+    metric_set(METRIC_TASK_CPU, LABELS(chore->name), (double)thread_cpu_ms() / SECOND_MS);
+    int64_t rest_ms = chore->paces_itself ? 0 : cpu_ms * 9;
     if (lake->cluster != NULL && chore->reads_much && !failed)
         rest_ms = MAX(rest_ms, (steady_ms() - began_ms) * 3);
     running->not_before_ms = steady_ms() + rest_ms;

@@ -3,6 +3,7 @@
 #include "access/nbd/server.h"
 
 #include "access/nbd/login.h"
+#include "base/metrics.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -14,6 +15,7 @@
 
 enum {
     WATCH_MS = 250,
+    DRAIN_MS = 2000,
     HANDSHAKE_MS = 30000,
     PROBE_SECONDS = 5,
     SILENCE_MS = 30000, /* after which a client that answers no probe or data is dead */
@@ -39,7 +41,9 @@ struct nbd_server {
 static void *run_client(void *argument)
 {
     struct client *client = argument;
+    metric_add(METRIC_CONNECTIONS, LABELS("nbd"), 1);
     nbd_session_run(&client->session);
+    metric_add(METRIC_CONNECTIONS, LABELS("nbd"), -1);
     client->has_ended = true;
     return NULL;
 }
@@ -111,6 +115,17 @@ static void watch_clients(struct nbd_server *server)
     }
 }
 
+/* Each session ends once it has answered the requests that have arrived. */
+static void drain_clients(struct nbd_server *server)
+{
+    int64_t deadline_ms = steady_ms() + DRAIN_MS;
+    vec_each(client, &server->clients)
+        shutdown((*client)->session.link.socket, SHUT_RD);
+    vec_each(client, &server->clients)
+        while (!(*client)->has_ended && steady_ms() < deadline_ms)
+            usleep(2000);
+}
+
 static void *serve(void *argument)
 {
     struct nbd_server *server = argument;
@@ -121,6 +136,7 @@ static void *serve(void *argument)
         if (ready > 0 && events[0].revents != 0)
             accept_client(server);
     }
+    drain_clients(server);
     vec_each(client, &server->clients)
         link_cut(&(*client)->session.link);
     vec_each(client, &server->clients)

@@ -15,5 +15,6 @@ struct nbd_server;
 
 /* It only borrows the listening socket. */
 struct nbd_server *nbd_server_start(int socket, const struct nbd_options *options);
-/* Cuts the clients off, and stores what they have written. Accepts NULL. */
+/* Answers what the clients have sent, cuts them off, and stores what they have written. Accepts
+ * NULL. */
 void nbd_server_stop(struct nbd_server *server);

@@ -6,6 +6,9 @@
  */
 #include "access/nbd/login.h"
 #include "base/log.h"
+#include "base/metrics.h"
+
+#include <stdio.h>
 
 #define PIECE_BYTES (512 * KIB)
 
@@ -37,6 +40,7 @@ struct server_thread {
     uint64_t cookie;
     uint64_t offset;
     uint32_t size;
+    enum nbd_error error; /* that it was answered with, or 0 */
 };
 
 static void give_up_turn(struct server_thread *self)
@@ -85,6 +89,7 @@ static void put_chunk_head(struct server_thread *self, enum nbd_chunk type, bool
 
 static void send_error(struct server_thread *self, enum nbd_error error, const char *why)
 {
+    self->error = error;
     if (!self->traffic->session->is_structured) {
         put_simple_head(self, error);
         send_reply(self, (struct view){0});
@@ -228,18 +233,20 @@ static enum status serve_zeroes(struct server_thread *self, struct error *err)
 }
 
 static const struct command {
+    const char *name;
     /* After a failure, the reply's last chunk has not been sent. */
     enum status (*serve)(struct server_thread *self, struct error *err);
     unsigned flags; /* besides NBD_FUA, which any may have */
     bool changes;
     enum nbd_error past_end;
 } commands[] = {
-    [NBD_CMD_READ] = {serve_read, 0, false, NBD_EINVAL},
-    [NBD_CMD_WRITE] = {serve_write, 0, true, NBD_ENOSPC},
-    [NBD_CMD_FLUSH] = {acknowledge, 0, false, NBD_EINVAL},
-    [NBD_CMD_TRIM] = {serve_zeroes, 0, true, NBD_EINVAL},
-    [NBD_CMD_WRITE_ZEROES] = {serve_zeroes, NBD_NO_HOLE | NBD_FAST_ZERO, true, NBD_ENOSPC},
-    [NBD_CMD_BLOCK_STATUS] = {serve_block_status, NBD_REQ_ONE, false, NBD_EINVAL},
+    [NBD_CMD_READ] = {"read", serve_read, 0, false, NBD_EINVAL},
+    [NBD_CMD_WRITE] = {"write", serve_write, 0, true, NBD_ENOSPC},
+    [NBD_CMD_FLUSH] = {"flush", acknowledge, 0, false, NBD_EINVAL},
+    [NBD_CMD_TRIM] = {"trim", serve_zeroes, 0, true, NBD_EINVAL},
+    [NBD_CMD_WRITE_ZEROES] = {"write_zeroes", serve_zeroes, NBD_NO_HOLE | NBD_FAST_ZERO, true,
+                              NBD_ENOSPC},
+    [NBD_CMD_BLOCK_STATUS] = {"block_status", serve_block_status, NBD_REQ_ONE, false, NBD_EINVAL},
 };
 
 struct fault {
@@ -267,8 +274,21 @@ static struct fault find_fault(const struct server_thread *self)
     return (struct fault){0};
 }
 
+static void count_request(const struct server_thread *self, int64_t began_us)
+{
+    const char *name = self->command < COUNT_OF(commands) ? commands[self->command].name : NULL;
+    char code[16];
+    snprintf(code, sizeof code, "%d", (int)self->error);
+    if (self->error == 0 && (self->command == NBD_CMD_READ || self->command == NBD_CMD_WRITE))
+        metric_count(self->command == NBD_CMD_READ ? METRIC_VOLUME_READ : METRIC_VOLUME_WRITTEN,
+                     self->size);
+    metric_request("nbd", name ? name : "other", self->error ? code : NULL, began_us);
+}
+
 static void serve_request(struct server_thread *self)
 {
+    int64_t began_us = steady_us();
+    self->error = 0;
     struct error err;
     struct fault fault = find_fault(self);
     if (fault.why == NULL) {
@@ -277,6 +297,7 @@ static void serve_request(struct server_thread *self)
     } else if (self->command != NBD_CMD_WRITE || receive_payload(self, false, &err) == OK) {
         send_error(self, fault.error, fault.why);
     }
+    count_request(self, began_us);
 }
 
 /* False if there will be no more. */
