@@ -8,7 +8,9 @@
 struct client_login {
     const char *user;
     const char *secret;
+    const char *token; /* in place of those two */
     const char *ca_file;
+    bool is_own_server; /* the parent process, at its bound address, which no certificate names */
     const struct client_option *kafka; /* what librdkafka needs for the server's Kafka port */
     struct arena arena;
 };

@@ -39,8 +39,9 @@ enum status sql_insert(struct job *job, struct error *err)
     parser_accept(parser, "TABLE");
     TRY(lookup_existing(job, &table, err));
     TRY(parse_mapping(parser, &mapping, err));
+    bool is_default = parser_sees(parser, PHRASES("DEFAULT VALUES"));
     /* A long list of values is not worth searching for tables. */
-    bool is_literal = parser_sees(parser, PHRASES("VALUES", "DEFAULT VALUES")) &&
+    bool is_literal = (is_default || parser_sees(parser, PHRASES("VALUES"))) &&
                       !parser_finds(parser, "FROM") && job->sources.count == 0 && !*job->with;
     TRY(parser_expression(parser, PHRASES("ON CONFLICT", "RETURNING"), &query, err));
     if (parser_accept(parser, "ON CONFLICT"))
@@ -49,6 +50,8 @@ enum status sql_insert(struct job *job, struct error *err)
     const char *whole = arena_printf(&job->arena, "%s FROM (%s)", job->with, query);
     if (!is_literal)
         TRY(sources_bind(job, whole, err));
+    else if (job->session->is_confined && !is_default)
+        TRY(sources_parse(job, whole, &(const json_t *){NULL}, err));
     if (job->explains)
         return sources_explain(job, whole, err);
     return stage_and_append(

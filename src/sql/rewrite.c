@@ -64,12 +64,13 @@ static struct travel accept_travel(struct parser *parser)
 static enum status evaluate(struct job *job, struct travel travel, json_t **when, struct error *err)
 {
     OWNED(buf_free) struct buf value = {0};
-    TRY(duckdb_get_text(job->session->db,
-                        arena_printf(&job->arena,
+    const char *query = arena_printf(&job->arena,
                                      travel.by_time ? "SELECT epoch_ms((%s)::TIMESTAMPTZ)::VARCHAR"
                                                     : "SELECT (%s)::VARCHAR",
-                                     travel.expression),
-                        &value, err));
+                                     travel.expression);
+    const json_t *tree;
+    TRY(sources_parse(job, query, &tree, err));
+    TRY(duckdb_get_text(job->session->db, query, &value, err));
     if (value.size == 0)
         return error_set(err, ERR_INVALID, "%s names no snapshot", travel.expression);
     int64_t number;

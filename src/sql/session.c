@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "format/table_name.h"
 #include "format/text.h"
+#include "sql/confine.h"
 #include "sql/rewrite.h"
 #include "sql/sources.h"
 #include "sql/statements.h"
@@ -28,13 +29,15 @@ enum status session_open(struct session *session, struct error *err)
     view_split(&endpoint, '/');
     OWNED(buf_free) struct buf sql = {0};
     buf_printf(&sql,
+               "SET allow_persistent_secrets = %s; "
                "CREATE SECRET (TYPE s3, URL_STYLE 'path', URL_COMPATIBILITY_MODE true, USE_SSL %s, "
                "ENDPOINT ",
-               secure ? "true" : "false");
+               session->api->login.is_own_server ? "false" : "true", secure ? "true" : "false");
     sql_put_string(&sql, endpoint);
     const char *const options[][2] = {{"REGION", "s3.region"},
                                       {"KEY_ID", "s3.access-key-id"},
-                                      {"SECRET", "s3.secret-access-key"}};
+                                      {"SECRET", "s3.secret-access-key"},
+                                      {"SESSION_TOKEN", "s3.session-token"}};
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         buf_printf(&sql, ", %s ", options[i][0]);
         sql_put_string(&sql, view_text(json_get_text(s3, options[i][1])));
@@ -46,7 +49,11 @@ enum status session_open(struct session *session, struct error *err)
     buf_printf(&spill, "%s/streamlake-sql-%s", scratch_folder(), uuid_format(uuid_random()).text);
     sql_put_string(&sql, buf_view(&spill));
     /* httpfs would otherwise take any certificate. */
-    buf_put_text(&sql, "; SET enable_server_cert_verification = true");
+    const char *verifies = session->api->login.is_own_server ? "false" : "true";
+    buf_printf(&sql,
+               "; SET enable_server_cert_verification = %s; "
+               "SET enable_curl_server_cert_verification = %s",
+               verifies, verifies);
     if (session->api->login.ca_file != NULL) {
         buf_put_text(&sql, "; SET ca_cert_file = ");
         sql_put_string(&sql, view_text(session->api->login.ca_file));
@@ -270,8 +277,10 @@ enum status session_run(struct session *session, struct view statement,
         return OK;
     OWNED(spooled_files_close) spooled_files files = {0};
     OWNED(buf_free) struct buf text = {0};
-    TRY(rewrite_pipes(statement, &text, &files, err));
-    enum status status = run_until_committed(session, buf_view(&text), output, err);
+    TRY(session->is_confined ? confine_check_text(statement, err)
+                             : rewrite_pipes(statement, &text, &files, err));
+    enum status status = run_until_committed(
+        session, session->is_confined ? statement : buf_view(&text), output, err);
     if (status != OK && status != ERR_UNKNOWN_OUTCOME)
         TRY(duckdb_check_cancelled(session->db, err));
     return status;

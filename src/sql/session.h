@@ -10,6 +10,7 @@ struct session {
     struct duckdb *db;
     char *space;           /* of names that have none */
     bool has_memory_limit; /* the user has set one */
+    bool is_confined;      /* see confine.h */
 };
 
 /* Where a statement's result goes. Each callback gets the context of `rows`. */

@@ -1,5 +1,6 @@
 #include "sql/sources.h"
 
+#include "sql/confine.h"
 #include "sql/types.h"
 
 void sources_free(struct job *job)
@@ -117,8 +118,7 @@ static enum status declare_named(struct job *job, const json_t *node, struct err
     return add(job, (struct source){table, space, name}, err);
 }
 
-enum status sources_declare(struct job *job, const char *query, const json_t **tree,
-                            struct error *err)
+enum status sources_parse(struct job *job, const char *query, const json_t **out, struct error *err)
 {
     json_t *parsed = NULL;
     TRY(serialize(job, "json_serialize_sql", query, "skip_empty := true", &parsed, err));
@@ -129,6 +129,15 @@ enum status sources_declare(struct job *job, const char *query, const json_t **t
     if (json_is_true(json_object_get(parsed, "error")))
         return error_set(err, ERR_UNSUPPORTED, "this kind of %.*s statement is not supported",
                          VIEW_ARGS(parser_peek(&(struct parser){view_text(query)})));
+    *out = parsed;
+    return job->session->is_confined ? confine_check_tree(parsed, err) : OK;
+}
+
+enum status sources_declare(struct job *job, const char *query, const json_t **tree,
+                            struct error *err)
+{
+    const json_t *parsed = NULL;
+    TRY(sources_parse(job, query, &parsed, err));
     json_auto_t *tables = json_array();
     json_each_object(parsed, note_table, tables);
     size_t i;

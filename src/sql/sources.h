@@ -28,6 +28,9 @@ void sources_free(struct job *job);
  * other uses. `when` picks a snapshot, or is NULL. */
 MUST_USE enum status sources_add(struct job *job, struct table_ref table, json_t *when,
                                  bool is_target, struct source **out, struct error *err);
+/* Gives DuckDB's syntax tree, and refuses what is no query, or none that the session may run. */
+MUST_USE enum status sources_parse(struct job *job, const char *query, const json_t **out,
+                                   struct error *err);
 /* Declares the tables that a query names. `tree` gets its syntax tree, and may be NULL. */
 MUST_USE enum status sources_declare(struct job *job, const char *query, const json_t **tree,
                                      struct error *err);

@@ -291,7 +291,7 @@ enum status plan_run(struct plan *plan, const json_t *filter, bool ignore_case, 
     struct noting noting = {visit, context};
     enum status status = find_files(plan, filter, ignore_case, visit_and_note, &noting, err);
     /* A reader of increments would not gain from any layout. */
-    if (status == OK && plan->after_snapshot_id == NO_SNAPSHOT)
+    if (status == OK && plan->after_snapshot_id == NO_SNAPSHOT && !plan->is_listing)
         query_log_record(plan->tables->queries, plan->table.id, filter,
                          plan->position.size > 0 ? -1 : plan->state.size_bytes, &noting.note);
     scan_note_free(&noting.note);

@@ -19,6 +19,7 @@ struct plan {
     struct specs specs;
     struct view position;      /* where the last page ended; may be null */
     int64_t after_snapshot_id; /* if it is not NO_SNAPSHOT, only what was appended since */
+    bool is_listing;           /* no file will be read, so the query log is not told */
     struct meta_batch reading; /* is never committed */
     struct arena arena;
 };

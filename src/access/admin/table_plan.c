@@ -182,6 +182,7 @@ enum status admin_plan_scan(struct http_request *request, struct error *err)
     };
     TRY(token ? plan_resume(&page.plan, service->tables, &table, bookmark, err)
               : plan_open(&page.plan, service->tables, &table, body, err));
+    page.plan.is_listing = json_is_true(json_object_get(body, "listing"));
     buf_put_text(page.out, "{\"files\":[");
     TRY(plan_run(&page.plan, json_object_get(body, "filter"), false, put_task, &page, err));
     if (page.has_more && size <= 0)

@@ -63,7 +63,7 @@ enum status token_read(const struct caller *caller, struct view text, struct are
 
 enum status token_log_in(struct caller *caller, const struct token *token, struct error *err)
 {
-    if (token->kind != TOKEN_BEARER && token->kind != TOKEN_S3)
+    if (token->kind != TOKEN_BEARER && token->kind != TOKEN_S3 && token->kind != TOKEN_CHILD)
         return error_set(err, ERR_INVALID, "that token is not for logging in");
     const struct user *user = directory_user(caller->directory, token->user);
     if (user == NULL || user->stamp != token->stamp)
@@ -72,6 +72,9 @@ enum status token_log_in(struct caller *caller, const struct token *token, struc
     if (token->kind == TOKEN_S3) {
         caller->folder = token->detail;
         caller->table = token->table;
+    } else if (token->kind == TOKEN_CHILD) {
+        OWNED(mem_release) char *host = view_to_text(token->detail);
+        caller_set_host(caller, host);
     }
     return OK;
 }

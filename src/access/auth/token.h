@@ -9,6 +9,7 @@ enum token_kind {
     TOKEN_BEARER = 'b',
     TOKEN_S3 = 's',    /* the session token of vended credentials */
     TOKEN_RELAY = 'r', /* a node's word for the host of a client; it logs nobody in */
+    TOKEN_CHILD = 'c', /* for the SQL box's process: it works on both ports, as from `detail` */
 };
 
 struct token {
@@ -18,7 +19,7 @@ struct token {
     struct view user;
     int64_t stamp; /* the user's; from a node, the revision of its directory */
     struct uuid table;
-    struct view detail; /* for S3 the table's folder; from a node, the host that it speaks for */
+    struct view detail; /* for S3 the table's folder; otherwise the host that it speaks for */
 };
 
 /* For the caller, from now on. */
