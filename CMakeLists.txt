@@ -52,6 +52,7 @@ target_link_libraries(lake PUBLIC PkgConfig::LIBS Parquet::parquet_shared Arrow:
     Snappy::snappy ${PROTOBUF_LINK_LIBRARIES} ${ICONV} ${LMDB} ${UNISTRING} Threads::Threads m)
 set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
     "DUCKDB_LIBRARY=\"${DUCKDB}\";DUCKDB_HTTPFS=\"${DUCKDB_HTTPFS}\"")
+include(src/access/console/embed.cmake)
 
 add_executable(streamlake src/cli/main.c)
 target_link_libraries(streamlake lake)

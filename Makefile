@@ -24,7 +24,8 @@ JVM := JAVA_HOME="$(ENV)/jvm/lib/jvm"
 MVN ?= $(if $(call installed,mvn),mvn,$(JVM) .env/jvm/bin/mvn)
 INTEROP_JARS := $(patsubst tools/jvm/%.xml,build/jars/%/.ready,$(filter-out %/connect.xml %/hdfs.xml,$(wildcard tools/jvm/*.xml)))
 CLIENT_TOOLS := PATH="$(ENV)/clients/bin:$$PATH"
-OTHER_CLIENTS := build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready \
+PAGE_TOOLS := build/clients/console
+OTHER_CLIENTS := build/clients/chromium/.ready build/clients/go build/clients/js/.ready build/clients/rsyslog/.ready \
 	build/clients/block/.ready build/clients/shells/.ready
 C_FILES = $(shell find src tests bench packaging -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
@@ -78,12 +79,15 @@ bench-connect: build/jars/connect/.ready
 bench-pipeline: $(foreach name,hdfs spark spark-kafka,build/jars/$(name)/.ready)
 bench-planning: build/jars/iceberg/.ready
 
-lint: build/sanitized/build.ninja .env/lint/.ready
+lint: build/sanitized/build.ninja .env/lint/.ready $(PAGE_TOOLS)/.ready
 	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)
 	.env/lint/bin/python tools/check_layers.py
 	.env/lint/bin/ruff check .
 	.env/lint/bin/ruff format --check .
 	.env/lint/bin/mypy
+	$(CLIENT_TOOLS) $(PAGE_TOOLS)/node_modules/.bin/eslint --config $(PAGE_TOOLS)/eslint.config.mjs src/access/console/page
+	$(CLIENT_TOOLS) $(PAGE_TOOLS)/node_modules/.bin/tsc --checkJs --strict --noEmit --target es2023 --module es2022 \
+		src/access/console/page/*.js
 	printf '%s\n' $(filter %.c %.cc,$(C_FILES)) | \
 		xargs -P 2 -n 4 .env/lint/bin/clang-tidy --quiet -p build/sanitized
 
@@ -119,6 +123,15 @@ build/clients/go: $(wildcard tests/interop/go/*) .env/clients/.ready
 build/clients/js/.ready: tests/interop/js/package.json .env/clients/.ready
 	@mkdir -p $(@D) && cp $< $(@D)
 	$(CLIENT_TOOLS) npm install --prefix $(@D) --silent --no-audit --no-fund --no-update-notifier
+	@touch $@
+
+$(PAGE_TOOLS)/.ready: $(wildcard tools/console/*) .env/clients/.ready
+	@mkdir -p $(@D) && cp tools/console/* $(@D)
+	$(CLIENT_TOOLS) npm install --prefix $(@D) --silent --no-audit --no-fund --no-update-notifier --no-package-lock
+	@touch $@
+
+build/clients/chromium/.ready: tools/unpack_debian.sh
+	$< $(@D) chromium chromium-driver fonts-dejavu-core
 	@touch $@
 
 # conda-forge has no log shipper with a Kafka output.

@@ -4,6 +4,7 @@
 #include "cli/bucket.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/console_sql.h"
 #include "cli/demo.h"
 #include "cli/erase.h"
 #include "cli/group.h"
@@ -198,6 +199,8 @@ static const struct command commands[] = {
     {"completion", "bash|zsh|fish", 1, 1, "Print a shell's completion script.", NULL,
      run_completion, .is_server = true},
     {"man", "", 0, 0, "Print the man page, in roff.", NULL, run_man, .is_server = true},
+    {"console sql", "", 0, 0, "Run a request of the console's SQL box. Only the server uses it.",
+     NULL, run_console_sql, .is_server = true},
     {"reference", "", 0, 0, "Print every setting and Kafka call, in Markdown.", NULL, run_reference,
      .is_server = true},
 };

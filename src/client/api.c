@@ -87,6 +87,10 @@ void api_prepare(const struct api *api, CURL *curl, const char *method, const ch
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     if (api->login.ca_file != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, api->login.ca_file);
+    if (api->login.is_own_server) {
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -160,6 +164,10 @@ enum status api_send(struct api *api, const struct api_request *request, json_t 
     curl_easy_setopt(api->curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(api->curl, CURLOPT_USERNAME, api->login.user);
     curl_easy_setopt(api->curl, CURLOPT_PASSWORD, api->login.secret);
+    if (api->login.token != NULL) {
+        curl_easy_setopt(api->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl_easy_setopt(api->curl, CURLOPT_XOAUTH2_BEARER, api->login.token);
+    }
     /* curl repeats a request whose reused connection dies, and a commit must not come twice. */
     if (strcmp(request->method, "GET") != 0)
         curl_easy_setopt(api->curl, CURLOPT_FRESH_CONNECT, 1L);

@@ -119,6 +119,12 @@ static const struct setting settings[] = {
      .help = "The share of one core that this may take."},
     {"brain.io.bytes.per.second", SETTING_RANGE(1, INT64_MAX / 1024), .initial = "33554432",
      .help = "What its rewrites may read and write together."},
+    {"console.sql.concurrency", SETTING_RANGE(0, 256), .initial = "4",
+     .help = "How many requests the console's SQL box runs at once. 0 turns it off."},
+    {"console.sql.timeout.ms", SETTING_RANGE(100, 3600000), .initial = "60000",
+     .help = "How long each may run."},
+    {"console.sql.memory.bytes", SETTING_RANGE(134217728, INT64_MAX / 1024),
+     .initial = "1073741824", .help = "How much memory each may take."},
     {"cache.bytes", SETTING_RANGE(0, INT64_MAX), .initial = "33554432",
      .help = "Memory for the tails of streams that are being read. Half as much again, and 16 MiB "
              "at least, is used to read ahead."},

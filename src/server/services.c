@@ -11,6 +11,7 @@
 #include "access/admin/pool.h"
 #include "access/admin/retype.h"
 #include "access/admin/volumes.h"
+#include "access/console/console.h"
 #include "access/iceberg/rest.h"
 #include "access/nbd/server.h"
 #include "access/registry/routes.h"
@@ -52,6 +53,7 @@ struct server {
     struct brain_service brain;
     struct backup_service backup;
     struct metrics_service metrics;
+    struct console_service console;
     struct s3_service s3;
     struct kafka_server *kafka_server;
     struct http_server *http_server;
@@ -187,6 +189,19 @@ static enum status start_restoring(struct server *server, struct error *err)
     return serve_http(server, http, COUNT_OF(http), err);
 }
 
+static struct http_routes open_console(struct server *server)
+{
+    const struct config *config = server->config;
+    server->console = (struct console_service){&server->admin,
+                                               server->lake.blobs,
+                                               {config_integer(config, "console.sql.timeout.ms"),
+                                                config_integer(config, "console.sql.memory.bytes"),
+                                                config_integer(config, "console.sql.concurrency"),
+                                                server->site->http.items[0].socket,
+                                                server->site->s3.items[0].socket}};
+    return console_routes(&server->console);
+}
+
 static enum status start_http(struct server *server, struct error *err)
 {
     struct lake *lake = &server->lake;
@@ -231,6 +246,7 @@ static enum status start_http(struct server *server, struct error *err)
     vec_push(&http, metrics_routes(&server->metrics));
     vec_push(&http, retype_routes(&server->admin));
     vec_push(&http, volume_routes(lake->volumes));
+    vec_push(&http, open_console(server));
     vec_push(&http, admin_routes(&server->admin)); /* last, as it answers every path */
     return serve_http(server, http.items, http.count, err);
 }
