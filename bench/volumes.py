@@ -22,7 +22,7 @@ from measures import expect
 
 BAR = 0.7
 MIB = 2**20
-WRITE, COLD, WARM = "sequential write, then a flush", "sequential read, cold", "the same, cached"
+WRITE, COLD, WARM = "sequential write, then a flush", "sequential read, cold", "the same again"
 RANDOM = "random 4 KiB writes, each flushed"
 RANDOM_WRITES = 2000
 

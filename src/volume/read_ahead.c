@@ -42,8 +42,10 @@ struct volume_ahead *volume_ahead_new(struct meta *meta, struct blobs *blobs)
     struct volume_ahead *ahead = mem_zeroed(sizeof *ahead);
     ahead->loaders = executor_start("volume-ahead", AHEAD_REGIONS);
     for (size_t i = 0; i < SLOTS; i++)
-        ahead->slots[i] = (struct slot){
-            {load}, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .reader = {meta, blobs}};
+        ahead->slots[i] = (struct slot){{load},
+                                        PTHREAD_MUTEX_INITIALIZER,
+                                        PTHREAD_COND_INITIALIZER,
+                                        .reader = {meta, blobs, true}};
     return ahead;
 }
 

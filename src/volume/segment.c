@@ -106,6 +106,8 @@ static enum status read_blocks(struct segment_reader *reader, struct place first
         OWNED(batch_free) struct meta_batch unused = {.meta = reader->meta};
         TRY(segment_get(&unused, first.segment, &reader->segment, err));
         TRY(blob_open(reader->blobs, reader->segment.blob, &reader->blob, err));
+        if (reader->reads_long)
+            blob_expect_long_read(reader->blob);
     }
     const struct block_set *kept = &reader->segment.kept;
     for (size_t i = 0; i * VOLUME_BLOCK_BYTES < skip + size; i++)

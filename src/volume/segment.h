@@ -31,6 +31,7 @@ MUST_USE enum status segment_find_live(struct meta *meta, uint64_t id, struct bl
 struct segment_reader {
     struct meta *meta;
     struct blobs *blobs;
+    bool reads_long; /* and so past the page cache */
     struct segment segment;
     struct blob_reader *blob;
 };
