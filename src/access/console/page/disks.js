@@ -41,7 +41,7 @@ function poolCard(pool) {
     ["Redundancy", pool.redundancy],
     ["Disks that may still fail", pool.failures_tolerated],
     ["Data", bytes(pool.data_bytes)],
-    ["With redundancy", bytes(pool.used_bytes)],
+    ["Used on the disks", bytes(pool.used_bytes)],
     ["Free", pool.free_bytes !== undefined && bytes(pool.free_bytes)],
   ]);
   return card(`The ${pool.pool} pool`, about);

@@ -2,7 +2,7 @@
 import { reload, remember } from "./address.js";
 import { Api, ApiError, hasStatus } from "./api.js";
 import { el, fill, form } from "./dom.js";
-import { bytes, clip, count } from "./format.js";
+import { clip, count } from "./format.js";
 import { grid } from "./grid.js";
 import { card, empty, failure, muted, notice } from "./widgets.js";
 
@@ -84,7 +84,7 @@ export async function sqlPage({ api, parameters }) {
 
   const advice = muted(
     `Ctrl+Enter runs it, with your rights. At most ${limits.timeout_ms / 1000} s, `,
-    `${bytes(limits.memory_bytes)} of memory and ${count(limits.rows)} rows.`,
+    `${count(limits.memory_bytes / 2 ** 20)} MiB of memory and ${count(limits.rows)} rows.`,
   );
   const box = form("stack", submit, text, el("div", { class: "row" }, start, stop, advice));
   text.addEventListener("keydown", (event) => {
