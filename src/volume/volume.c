@@ -27,7 +27,8 @@ static enum status check_name(struct view name, struct error *err)
 {
     bool is_valid = name.size > 0 && name.size <= VOLUME_NAME_MAX_BYTES && isalnum(name.data[0]);
     for (size_t i = 0; is_valid && i < name.size; i++)
-        is_valid = isalnum(name.data[i]) || memchr("._-", name.data[i], 3) != NULL;
+        is_valid =
+            isalnum(name.data[i]) || (name.data[i] != 0 && strchr("._-", name.data[i]) != NULL);
     if (!is_valid)
         return error_set(err, ERR_INVALID,
                          "a name has 1 to %d letters, digits, '.', '_' and '-', and starts with a "

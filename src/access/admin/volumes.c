@@ -15,12 +15,13 @@ static enum status describe(struct volumes *volumes, const struct volume *volume
 {
     struct volume_writer writer;
     TRY(volume_find_writer(volumes, volume, &writer, err));
+    uint64_t written_bytes = volume->blocks * VOLUME_BLOCK_BYTES;
     uint8_t time[TIMESTAMP_MAX_BYTES + 1];
     *timestamp_print(time, volume->created_ms * 1000, (struct time_style){ZONE_Z, .digits = 3}) = 0;
     *out = json_pack("{ss ss sI sI ss}", "name", volume->name.text, "kind",
                      volume_is_snapshot(volume) ? "snapshot" : "volume", "size_bytes",
-                     (json_int_t)volume->size, "written_bytes",
-                     (json_int_t)(volume->blocks * VOLUME_BLOCK_BYTES), "created", time);
+                     (json_int_t)volume->size, "written_bytes", (json_int_t)written_bytes,
+                     "created", time);
     if (!volume_is_snapshot(volume))
         json_set_integer(*out, "snapshots", (int64_t)volume->snapshots);
     if (volume->origin.text[0] != 0)

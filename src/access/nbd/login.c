@@ -121,9 +121,8 @@ static bool follow_directory(struct caller *caller)
                                   "its user is gone, or has a new secret");
         return false;
     }
-    struct directory *newer = other;
-    other = caller->directory;
-    caller->directory = newer;
+    directory_release(&caller->directory);
+    caller->directory = directory_retain(other);
     caller->user = user;
     return true;
 }
