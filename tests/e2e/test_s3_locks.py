@@ -3,6 +3,7 @@ unless a test says otherwise."""
 
 import datetime
 import json
+import struct
 
 import pyarrow
 import pytest
@@ -293,3 +294,28 @@ def test_a_snapshot_needs_the_right_to_read_every_object_and_table(server, s3):
     listed = eve.admin("GET", "buckets")["buckets"]
     assert [(it["name"], it["source"]) for it in listed] == [("bobs", None), ("warehouse", None)]
     assert failure(server.add_user("joe").s3().get_object, Bucket="bobs", Key=file["Key"]) == DENIED
+
+
+def test_placing_a_table_gives_no_right_to_the_locks_there(server, s3):
+    s3.create_bucket(Bucket="evidence", ObjectLockEnabledForBucket=True)
+    held = put(s3, "evidence", "held", **LOCKS["held"])
+    server.catalog().create_namespace("own")
+    rights = [f"{right} object evidence/*" for right in ("read", "write", "delete")]
+    pia = server.add_user("pia", *rights, "all table own.*")
+    pia.catalog().create_table("own.t", pyarrow.schema([("n", "int64")]), location="s3://evidence")
+    client, release = pia.s3(), held | {"LegalHold": {"Status": "OFF"}}
+    assert failure(client.put_object_legal_hold, **release) == DENIED
+    assert failure(set_default, s3=client, bucket="evidence") == DENIED
+    check_intact(s3, held)
+    server.admin("POST", "acls", {"add": [acl_of("pia", "alter object evidence/*")]})
+    client.put_object_legal_hold(**release)
+
+
+def test_a_backups_keys_are_of_a_version_that_builds_without_locks_refuse(server, tmp_path):
+    back_up(server, tmp_path / "backup")
+    image, versions = (tmp_path / "backup/image").read_bytes(), set()
+    while image:
+        version, kind, size = struct.unpack_from(">BBI", image, 8)
+        versions |= {version} if kind == 2 else set()
+        image = image[14 + size :]
+    assert min(versions) > 1

@@ -32,6 +32,14 @@ struct verdict {
     bool allowed;
 };
 
+/* Placing a table takes no `alter` on the objects there, so it must not bring their locks, or the
+ * bucket's settings, within reach. */
+static bool may_alter_in_folder(const struct caller *caller, struct view name, struct view table)
+{
+    return may_on_table(caller, RIGHT_ALTER, table) &&
+           caller_may(caller, (struct acl_question){RIGHT_ALTER, RESOURCE_OBJECT, name});
+}
+
 /* A writer has to read the manifests that it goes on from. */
 static bool judge_by_table(void *context, struct view folder, const struct folder_owner *owner)
 {
@@ -45,7 +53,7 @@ static bool judge_by_table(void *context, struct view folder, const struct folde
     if (verdict->right == RIGHT_WRITE || verdict->right == RIGHT_DELETE)
         verdict->allowed = writes;
     else if (verdict->right == RIGHT_ALTER)
-        verdict->allowed = may_on_table(caller, RIGHT_ALTER, owner->resource);
+        verdict->allowed = may_alter_in_folder(caller, verdict->name, owner->resource);
     else
         verdict->allowed = may_on_table(caller, RIGHT_READ, owner->resource) ||
                            (writes && (is_metadata || verdict->right == RIGHT_DESCRIBE));

@@ -1,7 +1,7 @@
 /* Rights on objects, which are named BUCKET/KEY. These calls may read metadata.
  *
  * 1. An object in a table's folder goes by the rights on that table, and ACLs on objects do not
- *    reach it. Nor do they reach anything else in the warehouse bucket.
+ *    reach it. Nor do they reach anything else in the warehouse bucket. Locks need both.
  * 2. Whoever may read a table may read the files that it holds, wherever they are.
  * 3. So a table may take in only what its writer could both read and change already.
  * 4. Vended credentials have their user's rights, but only on one table's folder and files.
