@@ -94,6 +94,11 @@ enum status usage_is_held(struct meta_batch *batch, struct view name, bool *out,
     return batch_find(batch, usage_key(name), NULL, out, err);
 }
 
+enum status usage_holds_any(struct meta *meta, struct view root, bool *out, struct error *err)
+{
+    return meta_has_prefix(meta, usage_key(root), out, err);
+}
+
 enum status usage_change(struct meta_batch *batch, const struct table *table, struct view path,
                          struct usage change, bool *unused, struct error *err)
 {

@@ -38,6 +38,9 @@ MUST_USE enum status usage_transfer(struct meta_batch *batch, const struct table
                                     struct error *err);
 MUST_USE enum status usage_is_held(struct meta_batch *batch, struct view name, bool *out,
                                    struct error *err);
+/* Whether a table holds any name in a bucket. `root` is its name and a slash. */
+MUST_USE enum status usage_holds_any(struct meta *meta, struct view root, bool *out,
+                                     struct error *err);
 
 struct retired {
     int64_t since_version;

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow
+import pyarrow.parquet
 import pytest
 from botocore.exceptions import ClientError
 
@@ -266,3 +267,23 @@ def test_tables_in_a_bucket_keep_their_files_and_erase_tells_of_what_is_kept(ser
         assert failure(s3.delete_object, **file, **more) == (403, "AccessDenied")
     assert "in old versions" in unreached()
     assert server.sql("SELECT sum(n) AS n FROM kept.rows") == [{"n": 4}]
+
+
+def test_a_clone_does_not_take_the_place_of_a_tables_former_bucket(server, s3, bucket):
+    catalog = server.catalog()
+    catalog.create_namespace("former")
+    for name in ("former-home", "former-files"):
+        s3.create_bucket(Bucket=name)
+    table = catalog.create_table("former.rows", ROWS.schema, location="s3://former-home/rows")
+    with table.io.new_output("s3://former-files/rows.parquet").create() as file:
+        pyarrow.parquet.write_table(ROWS, file)
+    table.add_files(["s3://former-files/rows.parquet"])
+    catalog.drop_table("former.rows")
+    server.cli("bucket", "snapshot", bucket, "newcomer")
+    for name in ("former-home", "former-files"):
+        for key in keys_of(s3.list_objects_v2(Bucket=name)):
+            s3.delete_object(Bucket=name, Key=key)
+        s3.delete_bucket(Bucket=name)
+        for words in (("snapshot", bucket), ("clone", "newcomer")):
+            assert "former bucket" in problem_of(server.cli("bucket", *words, name, check=False))
+    server.cli("bucket", "clone", "newcomer", "former")

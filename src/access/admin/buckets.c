@@ -4,6 +4,7 @@
 #include "access/http/guard.h"
 #include "object/bucket_tree.h"
 #include "object/uploads.h"
+#include "table/usage.h"
 
 enum {
     ATTEMPTS_MAX = 100
@@ -49,6 +50,26 @@ static struct view root_of(struct http_request *request, struct view bucket)
     return view_text(arena_printf(&request->arena, "%.*s/", VIEW_ARGS(bucket)));
 }
 
+/* A table can outlive its bucket. It trusts the names that it has there, and its purge would take
+ * whatever is in its folder, so a bucket that starts with objects must not take that place. */
+static enum status check_no_table_in(struct http_request *request, const char *bucket,
+                                     struct error *err)
+{
+    struct view root = root_of(request, view_text(bucket));
+    OWNED(vec_free) struct table_list tables = {0};
+    bool is_used;
+    TRY(usage_holds_any(request->service, root, &is_used, err));
+    TRY(catalog_all_tables(request->service, &tables, err));
+    vec_each(table, &tables)
+        is_used |= view_starts_with(root_of(request, view_text(table->prefix)), root);
+    if (!is_used)
+        return OK;
+    return error_set(err, ERR_EXISTS,
+                     "a table still has its folder or files in a former bucket %s; purge the "
+                     "table, or choose another name",
+                     bucket);
+}
+
 static enum status branch_once(struct http_request *request, enum bucket_kind kind,
                                struct view name, struct error *err)
 {
@@ -61,6 +82,7 @@ static enum status branch_once(struct http_request *request, enum bucket_kind ki
                                                    root_of(request, request->parts[0]), err)));
     TRY(found);
     TRY(bucket_branch(&batch, &source, kind, name, clock_now_ms(&system_clock), &made, err));
+    TRY(check_no_table_in(request, made.name, err));
     TRY(batch_commit(&batch, err));
     return http_reply_json(request, describe(&made));
 }
