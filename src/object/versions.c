@@ -305,13 +305,19 @@ enum status version_add(struct meta_batch *batch, struct view name, struct objec
     return add_to_chain(&chain, version, err);
 }
 
-/* The object that was read may be a version that came after the name was found to have none. */
-static enum status check_unchained(struct chain *chain, struct error *err)
+/* A read commits nothing, so no condition tells it that the null version is now another: the name
+ * may have got its chain, or a write under suspended versioning may have replaced that version. */
+static enum status check_null_stands(struct chain *chain, struct error *err)
 {
     OWNED(batch_free) struct meta_batch reading = {.meta = chain->batch->meta};
-    struct view head;
-    TRY(name_index_get(&reading, INDEX_CHAINS, chain->name, &chain->arena, &head, err));
-    return head.data ? overtaken(ERR_NOT_FOUND, err) : OK;
+    struct view value;
+    struct head now;
+    TRY(name_index_get(&reading, INDEX_CHAINS, chain->name, &chain->arena, &value, err));
+    TRY(head_decode(value, &now, err));
+    bool has_moved = chain->head.last == 0
+                         ? now.last != 0
+                         : stamp_of(&now) == stamp_of(&chain->head) && now.null > chain->head.null;
+    return has_moved ? overtaken(ERR_NOT_FOUND, err) : OK;
 }
 
 enum status version_read(struct meta_batch *batch, struct arena *arena, struct view name,
@@ -320,9 +326,12 @@ enum status version_read(struct meta_batch *batch, struct arena *arena, struct v
     OWNED(chain_close) struct chain chain = {batch, name};
     struct link link;
     TRY(chain_open(&chain, err));
-    TRY(find(&chain, id, &link, err));
-    if (link.number == 0 && chain.bucket.versioning != VERSIONING_OFF)
-        TRY(check_unchained(&chain, err));
+    enum status status = find(&chain, id, &link, err);
+    bool is_unchained = status == OK && link.number == 0;
+    bool lacks_null = status == ERR_NOT_FOUND && chain.head.null != 0 && view_is(id, NULL_VERSION);
+    if (chain.bucket.versioning != VERSIONING_OFF && (is_unchained || lacks_null))
+        TRY(check_null_stands(&chain, err));
+    TRY(status);
     *out = link.version;
     out->target.attributes = arena_copy(arena, out->target.attributes);
     return OK;

@@ -308,6 +308,34 @@ static void a_reader_never_sees_past_its_snapshot_whenever_others_come_in(void *
     }
 }
 
+static void replace_null(struct rig *rig)
+{
+    DO(PUT, "live/a", .size = 2);
+}
+
+static void a_null_version_that_is_being_replaced_is_never_missing(void **state)
+{
+    struct rig *rig = *state;
+    OWNED(batch_free) struct meta_batch batch = {.meta = rig->lake.meta};
+    OWNED(arena_free) struct arena arena = {0};
+    DO(CREATE, "live");
+    assert_ok(bucket_set_versioning(&batch, view_text("live"), false, &err));
+    assert_ok(batch_commit(&batch, &err));
+    replace_null(rig);
+    size_t conflicts = 0;
+    struct error err;
+    for (size_t at = 1; at <= 3; at++) {
+        struct spy spy = {{&spy_ops}, rig, .interrupt_at = at, .interrupt = replace_null};
+        OWNED(batch_free) struct meta_batch reading = {.meta = &spy.meta};
+        enum status status =
+            version_read(&reading, &arena, view_text("live/a"), view_text(NULL_VERSION),
+                         &(struct object_version){0}, &err);
+        assert_true(status == OK || status == ERR_CONFLICT);
+        conflicts += status == ERR_CONFLICT;
+    }
+    assert_int_equal(conflicts, 1);
+}
+
 static void make_locked_bucket(struct rig *rig)
 {
     DO(CREATE, "vault");
@@ -469,6 +497,7 @@ int main(void)
         RIG_TEST(each_step_is_whole_or_absent_after_a_fault),
         RIG_TEST(a_write_that_began_before_a_snapshot_does_not_commit_after_it),
         cmocka_unit_test(a_reader_never_sees_past_its_snapshot_whenever_others_come_in),
+        RIG_TEST(a_null_version_that_is_being_replaced_is_never_missing),
         RIG_TEST(a_removal_that_races_with_a_lock_loses),
         RIG_TEST(retention_outlasts_the_servers_own_deletes_and_ends_on_time),
         RIG_TEST(costs_do_not_grow_with_a_names_versions),
