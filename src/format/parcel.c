@@ -1,6 +1,7 @@
 #include "format/parcel.h"
 
 #include "base/checksum.h"
+#include "base/version.h"
 
 #include <errno.h>
 
@@ -15,12 +16,18 @@ enum {
     FLAG_HOLE = 2
 };
 
+/* Keys are of the data's version, so that no earlier build restores what it would misread. */
+static uint8_t version_of(unsigned type)
+{
+    return type == PARCEL_KEYS ? STREAMLAKE_DATA_VERSION : FORMAT_VERSION;
+}
+
 void parcel_write(FILE *file, enum parcel_type type, struct view head, struct view body)
 {
     OWNED(buf_free) struct buf start = {0};
     buf_put_text(&start, MAGIC);
     buf_put_u32(&start, 0);
-    buf_put_u8(&start, FORMAT_VERSION);
+    buf_put_u8(&start, version_of(type));
     buf_put_u8(&start, type);
     buf_put_u32(&start, (uint32_t)(head.size + body.size));
     buf_put_view(&start, head);
@@ -68,7 +75,8 @@ enum status parcel_read(FILE *file, struct parcel *out, struct error *err)
     }
     if (crc != expected)
         return error_set(err, ERR_CORRUPT, "it fails its checksum");
-    if (version != FORMAT_VERSION || type == PARCEL_NONE || type > PARCEL_END)
+    if (version < FORMAT_VERSION || version > version_of(type) || type == PARCEL_NONE ||
+        type > PARCEL_END)
         return error_set(err, ERR_UNSUPPORTED, "it was written by a newer version of StreamLake");
     out->type = type;
     return OK;

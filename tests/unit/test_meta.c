@@ -1,5 +1,7 @@
 /* What every metadata store must do. The one suite runs on each. */
 #include "base/thread.h"
+#include "base/version.h"
+#include "meta/data_version.h"
 #include "meta/postgres.h"
 #include "meta_tools.h"
 #include "rig.h"
@@ -135,11 +137,45 @@ static void a_newer_value_is_refused(void **state)
     OWNED(batch_free) struct meta_batch batch = {.meta = store->meta};
     batch_put(&batch, key, view_text("value"));
     struct meta_change *change = map_get(&batch.writes, key_view(&key));
-    *(uint8_t *)change->value.data = VALUE_VERSION + 1;
+    *(uint8_t *)change->value.data = STREAMLAKE_DATA_VERSION + 1;
     assert_ok(batch_commit(&batch, &err));
     OWNED(buf_free) struct buf value = {0};
     assert_status(meta_get(store->meta, key, &value, &err), ERR_UNSUPPORTED);
     assert_status(meta_scan(store->meta, key, list_until_stop, &value, &err), ERR_UNSUPPORTED);
+}
+
+static void store_cluster_id(struct meta *meta, struct uuid id, uint8_t version)
+{
+    struct key key = key_of(KEY_CLUSTER);
+    OWNED(batch_free) struct meta_batch batch = {.meta = meta};
+    batch_put(&batch, key, MAP_KEY(id));
+    struct meta_change *change = map_get(&batch.writes, key_view(&key));
+    *(uint8_t *)change->value.data = version;
+    assert_ok(batch_commit(&batch, &err));
+}
+
+static void expect_adopted(struct meta *meta, struct uuid *id)
+{
+    OWNED(buf_free) struct buf value = {0};
+    assert_ok(meta_adopt(meta, id, &err));
+    assert_ok(meta->ops->get(meta, view_text("@"), &value, &err));
+    assert_int_equal(value.data[0], STREAMLAKE_DATA_VERSION);
+    assert_views_equal(view_from(buf_view(&value), 1), MAP_KEY(*id));
+}
+
+static void data_is_marked_against_earlier_builds_and_refused_if_later(void **state)
+{
+    struct subject *store = *state;
+    struct uuid made;
+    struct uuid found;
+    expect_adopted(store->meta, &made);
+    for (uint8_t version = VALUE_VERSION; version <= STREAMLAKE_DATA_VERSION; version++) {
+        store_cluster_id(store->meta, made, version);
+        expect_adopted(store->meta, &found);
+        assert_views_equal(MAP_KEY(found), MAP_KEY(made));
+    }
+    store_cluster_id(store->meta, made, STREAMLAKE_DATA_VERSION + 1);
+    assert_status(meta_adopt(store->meta, &found, &err), ERR_UNSUPPORTED);
 }
 
 static void a_prefix_may_end_in_the_greatest_byte(void **state)
@@ -309,6 +345,7 @@ int main(void)
         STORE_TEST(an_id_is_given_once),
         STORE_TEST(a_scan_is_ordered_and_bounded),
         STORE_TEST(a_newer_value_is_refused),
+        STORE_TEST(data_is_marked_against_earlier_builds_and_refused_if_later),
         STORE_TEST(a_prefix_may_end_in_the_greatest_byte),
         STORE_TEST(the_longest_key_holds_a_large_value),
         STORE_TEST(a_long_scan_is_of_one_moment_and_may_read_the_store),
