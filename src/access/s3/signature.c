@@ -71,7 +71,8 @@ static enum status find_secret(struct s3_call *call, struct view name, struct vi
     if (session.size > 0) {
         struct token token;
         enum status status = token_read(caller, session, call->arena, &token, err);
-        if (status == OK && (token.kind != TOKEN_S3 || !view_equal(token.user, name)))
+        bool is_for_s3 = token.kind == TOKEN_S3 || token.kind == TOKEN_CHILD;
+        if (status == OK && (!is_for_s3 || !view_equal(token.user, name)))
             status = error_set(err, ERR_INVALID, "the token is not this key's");
         if (status == OK)
             status = token_log_in(caller, &token, err);
