@@ -61,7 +61,7 @@ static bool only_computes(const char *function)
 /* Others read files, change settings such as where to write a profile, or take SQL as a string. */
 static void note_forbidden(void *context, const json_t *node)
 {
-    const char **forbidden = context;
+    const char **forbidden = (const char **)context;
     const char *name = json_get_text(node, "function_name");
     if (name != NULL && strcasecmp(name, "json_serialize_plan") == 0)
         *forbidden = name;

@@ -157,7 +157,7 @@ def start_endless(server):
     headers = {"Content-Type": "application/json"}
     connection.request("POST", "/admin/v1/sql", json.dumps({"sql": ENDLESS}), headers)
     [child] = wait_until(lambda: children(server), "the child")
-    wait_until(lambda: b"console" in (child / "cmdline").read_bytes(), "its program")
+    wait_until(lambda: (child / "cmdline").read_bytes().startswith(b"streamlake\0"), "its program")
     return connection, child
 
 

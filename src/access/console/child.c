@@ -23,7 +23,7 @@
 enum {
     SYSCALL_CLOSE_RANGE = 436, /* the C library that we build with is older than the call */
     LOOK_INTERVAL_MS = 20,
-    NICENESS = 10,
+    NICENESS = 3, /* it yields to the server, and is not starved by it */
 };
 
 struct child {

@@ -55,10 +55,10 @@ static enum status add_topic(struct blobs *blobs, struct topic *topic, json_t *l
         TRY(stream_scan_holds(stream, add_freed, &freed, err));
     }
     TRY(add_sizes(blobs, &files, &parquet_bytes, err));
-    json_array_append_new(list, json_pack("{ss sI sI sI}", "name", topic_name(topic),
-                                          "produced_bytes", (json_int_t)(freed.bytes + log_bytes),
-                                          "log_bytes", (json_int_t)log_bytes, "parquet_bytes",
-                                          (json_int_t)parquet_bytes));
+    json_array_append_new(
+        list, json_pack("{ss sI sI sI}", "name", topic_name(topic), "produced_bytes",
+                        (json_int_t)freed.bytes + (json_int_t)log_bytes, "log_bytes",
+                        (json_int_t)log_bytes, "parquet_bytes", (json_int_t)parquet_bytes));
     return OK;
 }
 
@@ -66,7 +66,7 @@ static json_t *describe_table(const struct table *table)
 {
     return json_pack("{ss ss sb sI sI}", "namespace", table->name.space, "name", table->name.name,
                      "dropped", table->dropped_ms != 0, "bytes",
-                     (json_int_t)(table->size_bytes + table->delete_bytes), "history_bytes",
+                     (json_int_t)table->size_bytes + table->delete_bytes, "history_bytes",
                      (json_int_t)table->history_bytes);
 }
 

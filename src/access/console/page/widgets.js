@@ -86,7 +86,7 @@ export function code(text) {
  * @param {Tone} tone
  */
 export function meter(share, label, tone = "") {
-  const percent = Math.round(100 * Math.min(Math.max(share, 0), 1));
+  const percent = Math.floor(100 * Math.min(Math.max(share, 0), 1));
   const bar = el("span");
   bar.style.width = `${percent}%`;
   const spoken = { role: "meter", "aria-label": label, "aria-valuenow": percent };
