@@ -4,6 +4,7 @@
 #include "convert/layout.h"
 #include "convert/locks.h"
 #include "stream/stream.h"
+#include "stream/topic_tables.h"
 #include "table/updates.h"
 
 #include <ctype.h>
@@ -64,27 +65,11 @@ enum status binding_get(struct meta_batch *batch, const struct topic *topic, str
     return table_get(batch, decode(&value).table, out, err);
 }
 
-enum status binding_is(struct meta *meta, const struct topic *topic, struct uuid table, bool *out,
-                       struct error *err)
-{
-    OWNED(buf_free) struct buf value = {0};
-    enum status status = meta_get(meta, binding_key(topic), &value, err);
-    *out = status == OK && view_starts_with(buf_view(&value), MAP_KEY(table));
-    return status == ERR_NOT_FOUND ? OK : status;
-}
-
 enum status binding_list_topics(struct meta *meta, struct streams *streams, struct uuid table,
                                 struct topics *out, struct error *err)
 {
-    OWNED(topics_release) struct topics all = {0};
-    topics_list(streams, &all);
-    vec_each(topic, &all) {
-        bool is_bound;
-        TRY(binding_is(meta, *topic, table, &is_bound, err));
-        if (is_bound)
-            vec_push(out, topic_retain(*topic));
-    }
-    return OK;
+    (void)meta;
+    return topics_bound_to(streams, table, out, err);
 }
 
 static enum status stage_new_table(struct table_edit *edit, struct topic *topic, struct error *err)
@@ -101,6 +86,20 @@ static enum status stage_new_table(struct table_edit *edit, struct topic *topic,
         edit, json_pack("{ss so}", "action", "set-properties", "updates", topic_table_properties()),
         err));
     return declarations_apply(edit, topic, &inference, err);
+}
+
+/* The topic may have been bound to a table that was since purged. */
+static enum status stage_keys(struct meta_batch *batch, const struct topic *topic,
+                              struct uuid table, struct view binding, struct error *err)
+{
+    OWNED(buf_free) struct buf old = {0};
+    bool was_bound;
+    TRY(batch_find(batch, binding_key(topic), &old, &was_bound, err));
+    if (was_bound)
+        batch_delete(batch, bound_topic_key(decode(&old).table, topic_id(topic)));
+    batch_put(batch, bound_topic_key(table, topic_id(topic)), view_text(""));
+    batch_put(batch, binding_key(topic), binding);
+    return OK;
 }
 
 /* A table's own properties stand until the topic's setting changes. */
@@ -126,7 +125,7 @@ static enum status stage_binding(struct table_edit *edit, struct topic *topic,
         TRY(binding_load_inference(edit->batch->meta, &edit->table, SIZE_MAX, &inference, err));
         TRY(declarations_apply(edit, topic, &inference, err));
     }
-    batch_put(edit->batch, binding_key(topic), buf_view(&value));
+    TRY(stage_keys(edit->batch, topic, binding.table, buf_view(&value), err));
     TRY(topic_require(topic, edit->batch, err));
     TRY(edit_finish(edit, err));
     return batch_commit(edit->batch, err);

@@ -8,8 +8,6 @@
 /* The table, which may be a dropped one. ERR_NOT_FOUND if there is none yet, or it was purged. */
 MUST_USE enum status binding_get(struct meta_batch *batch, const struct topic *topic,
                                  struct table *out, struct error *err);
-MUST_USE enum status binding_is(struct meta *meta, const struct topic *topic, struct uuid table,
-                                bool *out, struct error *err);
 /* Appends the topics that are bound to it, retained. */
 MUST_USE enum status binding_list_topics(struct meta *meta, struct streams *streams,
                                          struct uuid table, struct topics *out, struct error *err);

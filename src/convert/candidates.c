@@ -3,6 +3,7 @@
 #include "convert/binding.h"
 #include "object/names.h"
 #include "stream/hold.h"
+#include "stream/topic_tables.h"
 
 static struct data_file copy_without_stats(const struct data_file *file, struct arena *arena)
 {
@@ -65,7 +66,7 @@ enum status candidates_find_holders(struct candidates *found, struct meta *meta,
         input->blob = named.blob;
         map_put(&search.inputs, MAP_KEY(input->blob), input);
     }
-    TRY(binding_list_topics(meta, streams, table, &found->topics, err));
+    TRY(topics_bound_to(streams, table, &found->topics, err));
     vec_each(topic, &found->topics) {
         search.topic = *topic;
         for (int32_t i = 0; i < topic_partitions(*topic); i++)

@@ -8,6 +8,7 @@
 #include "stream/owners.h"
 #include "stream/stream.h"
 #include "stream/topic_lock.h"
+#include "stream/topic_tables.h"
 
 #include <inttypes.h>
 
@@ -16,6 +17,7 @@
 
 enum {
     TICK_MS = 100,
+    TICKS_PER_SWEEP = 10,
     CONFLICT_PAUSE_MS = 20,
     BIND_ATTEMPTS = 4,
 };
@@ -41,6 +43,7 @@ struct converter {
     pthread_mutex_t lock; /* guards the jobs, and is taken before the streams' own */
     pthread_cond_t progress;
     struct map jobs; /* by topic id */
+    uint64_t ticks;
     _Atomic bool stopping;
 };
 
@@ -125,39 +128,55 @@ static void queue_if_due(struct job *job, const struct topic_options *options)
         queue(job);
 }
 
+/* The rest take the lock themselves. */
+
+static void note_bound(struct converter *converter, struct topic *topic,
+                       const struct topic_options *options, uint64_t version)
+{
+    LOCKED(&converter->lock);
+    if (topic_settings_version(topic) != version)
+        return;
+    struct job *job = job_for(converter, topic);
+    job->has_settings = true;
+    job->settings = *options;
+    topic_reach_stage(topic, TABLE_BOUND, version);
+}
+
 static enum status bind_now(struct converter *converter, struct topic *topic, struct error *err)
 {
+    uint64_t version = topic_settings_version(topic);
+    struct topic_options options = topic_options(topic);
     enum status status = ERR_CONFLICT;
     for (int i = 0; i < BIND_ATTEMPTS && status == ERR_CONFLICT; i++)
         status = binding_ensure(converter->options.tables, topic, err);
+    if (status == OK)
+        note_bound(converter, topic, &options, version);
     return status;
 }
 
 /* A quiet topic's table must learn of a new retention too. */
 static void pass_on_settings(struct converter *converter, struct topic *topic)
 {
+    uint64_t version = topic_settings_version(topic);
     struct topic_options options = topic_options(topic);
     if (!options.table_enable || !topic_is_tended_here(topic))
         return;
     {
         LOCKED(&converter->lock);
         struct job *job = job_for(converter, topic);
-        if (!binding_settings_differ(job->has_settings ? &job->settings : NULL, &options))
+        if (!binding_settings_differ(job->has_settings ? &job->settings : NULL, &options)) {
+            topic_reach_stage(topic, TABLE_SETTINGS_SEEN, version);
             return;
+        }
     }
-    if (bind_now(converter, topic, &(struct error){0}) != OK)
-        return;
-    LOCKED(&converter->lock);
-    struct job *job = job_for(converter, topic);
-    job->has_settings = true;
-    job->settings = options;
+    (void)!bind_now(converter, topic, &(struct error){0});
 }
 
 static void tick(void *context)
 {
     struct converter *converter = context;
     OWNED(topics_release) struct topics topics = {0};
-    topics_list(converter->streams, &topics);
+    topics_with_table_work(converter->streams, TABLE_SETTINGS_SEEN, &topics);
     vec_each(topic, &topics)
         pass_on_settings(converter, *topic);
     LOCKED(&converter->lock);
@@ -166,6 +185,8 @@ static void tick(void *context)
         if (options.table_enable && topic_is_tended_here(*topic))
             queue_if_due(job_for(converter, *topic), &options);
     }
+    if (++converter->ticks % TICKS_PER_SWEEP != 0)
+        return;
     for (struct map_walk walk = {0}; map_next(&converter->jobs, &walk);) {
         struct job *job = walk.value;
         if (!job->queued && !is_converting(job->topic))
@@ -218,15 +239,11 @@ enum status converter_find_topic(struct converter *converter, const struct table
                                  struct topic **out, struct error *err)
 {
     OWNED(topics_release) struct topics topics = {0};
-    topics_list(converter->streams, &topics);
     *out = NULL;
-    vec_each(topic, &topics) {
-        bool is_bound = false;
+    TRY(topics_bound_to(converter->streams, table->id, &topics, err));
+    vec_each(topic, &topics)
         if (*out == NULL && topic_options(*topic).table_enable)
-            TRY(binding_is(converter->options.meta, *topic, table->id, &is_bound, err));
-        if (is_bound)
             *out = topic_retain(*topic);
-    }
     return OK;
 }
 
@@ -241,18 +258,6 @@ enum status converter_review(void *converter, struct table_edit *edit, struct er
     OWNED(topic_release) struct topic *topic = NULL;
     TRY(converter_find_topic(converter, &edit->table, &topic, err));
     return topic ? binding_review(edit, err) : OK;
-}
-
-static struct topic *topic_asking_for(struct converter *converter, const struct table_name *name)
-{
-    OWNED(topics_release) struct topics topics = {0};
-    topics_list(converter->streams, &topics);
-    vec_each(topic, &topics) {
-        struct topic_options options = topic_options(*topic);
-        if (options.table_enable && table_name_equal(&options.table_name, name))
-            return topic_retain(*topic);
-    }
-    return NULL;
 }
 
 static int64_t waiting_before(struct topic *topic, const int64_t *ends, size_t count)
@@ -332,7 +337,7 @@ enum status converter_load_table(struct converter *converter, const struct table
                                  struct error *err)
 {
     struct meta *meta = converter->options.meta;
-    OWNED(topic_release) struct topic *asking = topic_asking_for(converter, name);
+    OWNED(topic_release) struct topic *asking = topic_asking_for(converter->streams, name);
     /* Another's table or view may have the name, as the topic's health then says. */
     if (asking != NULL && bind_now(converter, asking, err) != OK && err->code != ERR_INVALID &&
         err->code != ERR_EXISTS)
@@ -359,11 +364,10 @@ enum status converter_load_table(struct converter *converter, const struct table
 void converter_create_tables(struct converter *converter)
 {
     OWNED(topics_release) struct topics topics = {0};
-    topics_list(converter->streams, &topics);
+    topics_with_table_work(converter->streams, TABLE_BOUND, &topics);
     /* A failure shows in the topic's health, once its own job meets it too. */
     vec_each(topic, &topics)
-        if (topic_options(*topic).table_enable)
-            (void)!bind_now(converter, *topic, &(struct error){0});
+        (void)!bind_now(converter, *topic, &(struct error){0});
 }
 
 enum status converter_table_of(struct converter *converter, struct topic *topic, struct table *out,
@@ -390,7 +394,8 @@ enum status converter_health(struct converter *converter, const struct topic *to
     struct uuid id = topic_id(topic);
     LOCKED(&converter->lock);
     const struct job *job = map_get(&converter->jobs, MAP_KEY(id));
-    *err = job ? job->failure : (struct error){0};
+    *err = job && job->failure.code != OK && is_converting(job->topic) ? job->failure
+                                                                       : (struct error){0};
     return err->code;
 }
 

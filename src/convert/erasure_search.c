@@ -7,6 +7,7 @@
 #include "object/names.h"
 #include "stream/erase.h"
 #include "stream/hold.h"
+#include "stream/topic_tables.h"
 #include "table/history.h"
 #include "table/keys.h"
 #include "table/scan.h"
@@ -22,7 +23,7 @@ enum {
 enum status erasure_list_topics(const struct eraser *eraser, struct uuid table, struct topics *out,
                                 struct error *err)
 {
-    return binding_list_topics(eraser->options->meta, eraser->streams, table, out, err);
+    return topics_bound_to(eraser->streams, table, out, err);
 }
 
 struct catalogue {

@@ -115,15 +115,19 @@ static void withdraw(struct streams *streams, struct topic *topic)
         stream_notify(topic_stream(topic, i));
     }
     group_offsets_forget_deleted(streams);
+    topic_tables_leave(topic);
+    map_remove(&streams->topics_by_id, MAP_KEY(topic->id));
     release_value(map_remove(&streams->topics, view_text(topic->name)));
 }
 
+/* Needs `lock`. */
 static void set_settings(struct topic *topic, json_t *settings, const struct topic_options *options)
 {
-    LOCKED(&topic->owner->lock);
     json_decref(topic->settings);
     topic->settings = json_incref(settings);
+    topic_tables_leave(topic);
     topic->options = *options;
+    topic_tables_enter(topic);
     for (int32_t i = 0; i < topic->partitions && !options->cache_enable; i++)
         topic_stream(topic, i)->cached_until_ms = 0;
 }
@@ -148,7 +152,6 @@ static enum status update_topic(struct streams *streams, struct topic *known, st
     OWNED(topic_release) struct topic *topic = known ? topic_retain(known) : topic_new(streams, name, id);
     struct topic_options options;
     TRY(topic_options_parse(topic->name, settings, &options, err));
-    set_settings(topic, settings, &options);
     uint64_t skipped = (uint64_t)topic->partitions;
     vec_each(run, &runs) {
         uint64_t had = MIN(skipped, run->count);
@@ -157,6 +160,8 @@ static enum status update_topic(struct streams *streams, struct topic *known, st
             add_streams(topic, (struct run){run->first_stream + had, run->count - had});
     }
     LOCKED(&streams->lock);
+    set_settings(topic, settings, &options);
+    map_put(&streams->topics_by_id, MAP_KEY(topic->id), topic);
     if (known == NULL)
         map_put(&streams->topics, name, topic_retain(topic));
     return OK;
@@ -196,6 +201,8 @@ enum status dispatcher_load(struct streams *streams, struct error *err)
 void dispatcher_free(struct streams *streams)
 {
     map_free_with(&streams->topics, release_value);
+    map_free(&streams->topics_by_id);
+    map_free(&streams->topics_by_table);
     map_free(&streams->by_id);
 }
 
@@ -219,15 +226,12 @@ static enum status check_table_is_free(const struct topic *topic,
 {
     if (!options->table_enable)
         return OK;
-    for (struct map_walk walk = {0}; map_next(&topic->owner->topics, &walk);) {
-        const struct topic *other = walk.value;
-        if (other != topic && other->options.table_enable &&
-            table_name_equal(&other->options.table_name, &options->table_name))
-            return error_set(err, ERR_INVALID,
-                             "topic %s already writes to table %s.%s; set another table.name",
-                             other->name, options->table_name.space, options->table_name.name);
-    }
-    return OK;
+    OWNED(topic_release) struct topic *other = topic_asking_for(topic->owner, &options->table_name);
+    if (other == NULL || other == topic)
+        return OK;
+    return error_set(err, ERR_INVALID,
+                     "topic %s already writes to table %s.%s; set another table.name", other->name,
+                     options->table_name.space, options->table_name.name);
 }
 
 static json_t *with_defaults(const struct streams *streams, const struct topic_plan *plan)
@@ -389,7 +393,7 @@ enum status topic_delete(struct topic *topic, struct error *err)
     TRY(topic_require_unlocked(&batch, topic, "it cannot be deleted", err));
     batch_delete(&batch, key_of_uuid(KEY_RECORD_LOCK, topic->id));
     batch_delete(&batch, topic_key(topic->name));
-    batch_delete(&batch, key_of_uuid(KEY_BINDING, topic->id));
+    TRY(topic_tables_stage_unbinding(topic, &batch, err));
     for (int32_t i = 0; i < topic->partitions; i++)
         batch_put(&batch, key_of_u64(KEY_DEAD_STREAM, topic_stream(topic, i)->id), view_text(""));
     return admin_commit_if(streams, &batch, check_converted, topic, err);

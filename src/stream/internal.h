@@ -16,6 +16,7 @@
 #include "stream/slice.h"
 #include "stream/stream.h"
 #include "stream/tail_cache.h"
+#include "stream/topic_tables.h"
 #include "stream/transaction_state.h"
 #include "stream/workers.h"
 
@@ -106,9 +107,11 @@ struct topic {
     json_t *settings;
     struct topic_options options;
     bool deleted;
-    unsigned pauses;           /* under `lock`, like the next */
-    int64_t paused_until_ms;   /* at any node's wish */
-    uint64_t appended_records; /* by this node; under `lock`, like the next */
+    uint64_t settings_version;
+    enum table_progress table_progress; /* under `lock` */
+    unsigned pauses;                    /* under `lock`, like the next */
+    int64_t paused_until_ms;            /* at any node's wish */
+    uint64_t appended_records;          /* by this node; under `lock`, like the next */
     uint64_t appended_bytes;
     _Atomic uint64_t fetched_bytes;
 };
@@ -179,8 +182,10 @@ struct streams {
     struct map sparse_since; /* PLog id to when it was first seen mostly dead */
 
     pthread_mutex_t lock;
-    struct map topics; /* by name; these two change under both locks */
-    struct map by_id;  /* of streams */
+    struct map topics; /* by name; these four change under both locks */
+    struct map topics_by_id;
+    struct map topics_by_table; /* those whose table is on, by the name that they ask for */
+    struct map by_id;           /* of streams */
     struct map group_offsets;
     struct map deleted_offsets; /* by their key, until a checkpoint has removed it */
     size_t group_offsets_bytes;
@@ -280,6 +285,14 @@ MUST_USE enum status dispatcher_apply(struct streams *streams, struct view name,
                                       struct error *err);
 MUST_USE enum status dispatcher_load(struct streams *streams, struct error *err);
 void dispatcher_free(struct streams *streams);
+
+/* topic_tables.c. The first two need `lock`, and go around each change of a topic's options. */
+void topic_tables_leave(struct topic *topic);
+void topic_tables_enter(struct topic *topic);
+MUST_USE enum status topic_tables_stage_unbinding(const struct topic *topic,
+                                                  struct meta_batch *batch, struct error *err);
+/* Gives the bindings of an earlier release their keys. */
+MUST_USE enum status topic_tables_upgrade(struct streams *streams, struct error *err);
 
 /* commit_log.c. Waiting and adding need `lock`. */
 MUST_USE enum status commit_log_replay(struct streams *streams, struct error *err);

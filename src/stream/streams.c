@@ -34,6 +34,7 @@ static enum status recover(struct streams *streams, struct error *err)
     TRY(admin_begin(streams, &held, err));
     TRY(load_epoch(streams, err));
     TRY(dispatcher_load(streams, err));
+    TRY(topic_tables_upgrade(streams, err));
     TRY(checkpoint_load(streams, err));
     for (struct map_walk walk = {0}; map_next(&streams->by_id, &walk);) {
         struct stream *stream = walk.value;

@@ -10,10 +10,7 @@ struct topic *topic_find(struct streams *streams, struct view name)
 struct topic *topic_find_by_id(struct streams *streams, struct uuid id)
 {
     LOCKED(&streams->lock);
-    for (struct map_walk walk = {0}; map_next(&streams->topics, &walk);)
-        if (view_equal(MAP_KEY(((struct topic *)walk.value)->id), MAP_KEY(id)))
-            return topic_retain(walk.value);
-    return NULL;
+    return topic_retain(map_get(&streams->topics_by_id, MAP_KEY(id)));
 }
 
 static int compare_names(const void *a, const void *b)

@@ -130,10 +130,60 @@ static bool collect_table(void *context, struct view key, struct view value)
     return vec_last(list)->prefix[0] != 0;
 }
 
+static enum status check_collected(const struct table_list *list, struct error *err)
+{
+    return list->count > 0 && vec_last(list)->prefix[0] == 0 ? meta_damaged(err, "a table") : OK;
+}
+
 enum status catalog_all_tables(struct meta *meta, struct table_list *out, struct error *err)
 {
     TRY(meta_scan(meta, key_of(KEY_TABLE), collect_table, out, err));
-    return out->count > 0 && vec_last(out)->prefix[0] == 0 ? meta_damaged(err, "a table") : OK;
+    return check_collected(out, err);
+}
+
+/* A sweep of each table asks this of all, and parsing their records would be most of its time. */
+static bool may_be_near(struct view record, const char *prefix)
+{
+    static const char member[] = "\"prefix\":\"";
+    const char *at = memmem(record.data, record.size, member, strlen(member));
+    const char *end = (const char *)record.data + record.size;
+    if (at == NULL)
+        return true;
+    for (at += strlen(member); at < end && *at != '"' && *at != '\\' && *prefix != 0; at++)
+        if (*at != *prefix++)
+            return false;
+    return true;
+}
+
+static bool is_within(const char *inner, const char *outer)
+{
+    size_t size = strlen(outer);
+    return strncmp(inner, outer, size) == 0 && (inner[size] == 0 || inner[size] == '/');
+}
+
+struct nearing {
+    const char *prefix;
+    struct table_list *list;
+};
+
+static bool collect_if_near(void *context, struct view key, struct view value)
+{
+    struct nearing *nearing = context;
+    if (!may_be_near(value, nearing->prefix))
+        return true;
+    if (!collect_table(nearing->list, key, value))
+        return false;
+    const char *found = vec_last(nearing->list)->prefix;
+    if (!is_within(found, nearing->prefix) && !is_within(nearing->prefix, found))
+        nearing->list->count--;
+    return true;
+}
+
+enum status catalog_tables_near(struct meta *meta, const char *prefix, struct table_list *out,
+                                struct error *err)
+{
+    TRY(meta_scan(meta, key_of(KEY_TABLE), collect_if_near, &(struct nearing){prefix, out}, err));
+    return check_collected(out, err);
 }
 
 void default_prefix(const struct table_name *name, struct uuid uuid, struct buf *out)

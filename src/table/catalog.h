@@ -72,6 +72,9 @@ MUST_USE enum status table_find(struct meta *meta, const struct table_name *name
 /* Dropped ones too. */
 MUST_USE enum status catalog_all_tables(struct meta *meta, struct table_list *out,
                                         struct error *err);
+/* Only those whose folder is `prefix`, or is inside or around it. */
+MUST_USE enum status catalog_tables_near(struct meta *meta, const char *prefix,
+                                         struct table_list *out, struct error *err);
 void table_stage(struct meta_batch *batch, const struct table *table);
 /* Like table_stage, for a change that engines can see. */
 void table_stage_revision(struct meta_batch *batch, struct table *table, int64_t now_ms);

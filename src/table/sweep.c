@@ -121,20 +121,13 @@ static enum status spare_table(struct sweep *sweep, const struct table *table, s
     return OK;
 }
 
-static bool is_within(const char *inner, const char *outer)
-{
-    size_t size = strlen(outer);
-    return strncmp(inner, outer, size) == 0 && (inner[size] == 0 || inner[size] == '/');
-}
-
 static enum status spare_what_is_listed(struct sweep *sweep, struct error *err)
 {
-    OWNED(vec_free) struct table_list all = {0};
-    TRY(catalog_all_tables(sweep->tables->meta, &all, err));
+    OWNED(vec_free) struct table_list near = {0};
+    TRY(catalog_tables_near(sweep->tables->meta, sweep->table.prefix, &near, err));
     map_free(&sweep->read);
-    vec_each(table, &all) {
-        if (table->purging || !(is_within(table->prefix, sweep->table.prefix) ||
-                                is_within(sweep->table.prefix, table->prefix)))
+    vec_each(table, &near) {
+        if (table->purging)
             continue;
         sweep->shares_folder |= !view_equal(MAP_KEY(table->id), MAP_KEY(sweep->table.id));
         TRY(spare_table(sweep, table, err));
