@@ -3,15 +3,22 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/metrics.h"
+#include "base/version.h"
 
 static enum status newer_value(struct error *err)
 {
     return error_set(err, ERR_UNSUPPORTED, "metadata was written by a newer version of StreamLake");
 }
 
+static bool is_readable(struct view value)
+{
+    return value.size > 0 && value.data[0] >= VALUE_VERSION &&
+           value.data[0] <= STREAMLAKE_DATA_VERSION;
+}
+
 static enum status strip_version(struct buf *value, struct error *err)
 {
-    if (value->size == 0 || value->data[0] != VALUE_VERSION)
+    if (!is_readable(buf_view(value)))
         return newer_value(err);
     memmove(value->data, value->data + 1, --value->size);
     return OK;
@@ -47,7 +54,7 @@ struct versioned_scan {
 static bool visit_versioned(void *context, struct view key, struct view value)
 {
     struct versioned_scan *scan = context;
-    scan->met_newer = value.size == 0 || value.data[0] != VALUE_VERSION;
+    scan->met_newer = !is_readable(value);
     return !scan->met_newer && scan->visit(scan->context, key, view_from(value, 1));
 }
 
