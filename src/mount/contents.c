@@ -52,11 +52,31 @@ static int start_draft(struct claim *claim)
     return failure;
 }
 
+int contents_resolve_doubt(struct claim *claim)
+{
+    struct inode *inode = claim->inode;
+    if (!inode->doubt.is_open || inode->standing != INODE_NAMED)
+        return 0;
+    OWNED(facts_free) struct facts found = {0};
+    int failure = remote_head(claim->tree->remote, claim->key, S_IFREG, &found);
+    if (failure != 0 && failure != ENOENT && failure != EACCES)
+        return failure;
+    inode->doubt.is_open = false;
+    if (failure == 0 && found.size == inode->doubt.size &&
+        time_equal(found.modified, inode->doubt.modified)) {
+        inode->facts.etag = found.etag;
+        claim_mark_stored(claim);
+    }
+    return 0;
+}
+
 /* Fetches the bytes that the draft lacks. */
 static int fill_draft(struct claim *claim)
 {
     struct inode *inode = claim->inode;
     OWNED(buf_free) struct buf bytes = {0};
+    if (inode->kept_bytes > 0)
+        PASS(contents_resolve_doubt(claim));
     for (uint64_t at = 0; at < inode->kept_bytes; at += bytes.size) {
         PASS(remote_read(claim->tree->remote, claim->key, &inode->facts.etag, at,
                          MIN(inode->kept_bytes - at, FILL_STEP_BYTES), &bytes));
@@ -107,10 +127,13 @@ int contents_resize(struct claim *claim, uint64_t size)
 static int upload(struct claim *claim)
 {
     struct inode *inode = claim->inode;
+    PASS(contents_resolve_doubt(claim));
     if (inode->kept_bytes < REMOTE_KEPT_MIN_BYTES)
         PASS(fill_draft(claim));
-    PASS(remote_upload(claim->tree->remote, claim->key, inode->draft, inode->kept_bytes,
-                       &inode->facts));
+    int failure = remote_upload(claim->tree->remote, claim->key, inode->draft, inode->kept_bytes,
+                                &inode->facts);
+    inode->doubt = (struct doubt){failure == EIO, inode->facts.size, inode->facts.modified};
+    PASS(failure);
     inode->is_dirty = false;
     inode->version_id = ++claim->tree->last_id;
     claim_mark_stored(claim);

@@ -21,6 +21,8 @@ MUST_USE int contents_read(struct tree *tree, struct inode *inode, uint64_t star
 MUST_USE int contents_write(struct claim *claim, uint64_t start, struct view bytes);
 MUST_USE int contents_resize(struct claim *claim, uint64_t size);
 MUST_USE int contents_save(struct claim *claim);
+/* If a save that got no answer was made, the file goes on from that version. It stays dirty. */
+MUST_USE int contents_resolve_doubt(struct claim *claim);
 /* Saves, and lets go of the draft if the file is not open. If that fails and no writer is left to
  * try again, the writes are given up. */
 int contents_settle(struct claim *claim);

@@ -150,6 +150,8 @@ static int remove_object(struct claim *claim, const char *key)
 
 int entry_unlink(struct claim *claim)
 {
+    if (claim->inode != NULL)
+        PASS(contents_resolve_doubt(claim));
     if (claim->inode == NULL || !claim->inode->is_new) {
         PASS(contents_preserve(claim));
         PASS(remove_object(claim, claim->key));
@@ -181,8 +183,8 @@ int entry_remove_folder(struct claim *claim)
 static int rename_file(struct claim *from, struct claim *to, bool replaces)
 {
     struct remote *remote = from->tree->remote;
-    if (from->inode->is_new)
-        PASS(contents_save(from));
+    /* Or what it replaces would give way to bytes that the file no longer has. */
+    PASS(contents_save(from));
     PASS(contents_preserve(to));
     int failure = remote_rename(remote, from->key, to->key, replaces);
     OWNED(facts_free) struct facts found = {0};
@@ -275,8 +277,7 @@ int entry_describe(struct claim *claim, const struct facts *wanted)
 {
     struct facts *facts = &claim->inode->facts;
     if (wanted->mode == facts->mode && wanted->uid == facts->uid && wanted->gid == facts->gid &&
-        wanted->modified.tv_sec == facts->modified.tv_sec &&
-        wanted->modified.tv_nsec == facts->modified.tv_nsec)
+        time_equal(wanted->modified, facts->modified))
         return 0;
     PASS(store_description(claim, *wanted));
     *facts = *wanted;

@@ -45,3 +45,8 @@ static inline bool etag_equal(const struct etag *a, const struct etag *b)
 {
     return strcmp(a->text, b->text) == 0;
 }
+
+static inline bool time_equal(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}

@@ -1,5 +1,6 @@
 #include "mount/mount.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "mount/contents.h"
 #include "mount/operations.h"
@@ -12,9 +13,10 @@ enum {
     THREADS_MAX = 32
 };
 
-static bool is_ending(void *mounted)
+static bool is_ending(void *context)
 {
-    return fuse_session_exited(((struct mounted *)mounted)->session);
+    struct mounted *mounted = context;
+    return fuse_session_exited(mounted->session) && steady_ms() >= mounted->saving_until_ms;
 }
 
 /* It is opened before the mount, which may come to cover it. */
@@ -86,6 +88,7 @@ static enum status serve(const struct mount_options *options, struct mounted *mo
     fuse_loop_cfg_destroy(config);
     fuse_session_exit(mounted->session);
     fuse_session_unmount(mounted->session);
+    mounted->saving_until_ms = steady_ms() + options->patience_ms;
     TRY(save_open_files(&mounted->tree, err));
     return outcome < 0 ? error_from_errno(err, -outcome, "cannot serve %s", options->folder) : OK;
 }

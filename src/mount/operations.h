@@ -12,6 +12,7 @@ struct mounted {
     struct tree tree;
     struct space_gauge space;
     struct fuse_session *session;
+    _Atomic int64_t saving_until_ms; /* the last saves share one patience */
 };
 
 extern const struct fuse_lowlevel_ops mount_operations;

@@ -18,6 +18,13 @@ enum standing {
     INODE_STALE,    /* the object changed elsewhere, or would not take our writes */
 };
 
+/* A save that got no answer, and so may have been made. */
+struct doubt {
+    bool is_open;
+    uint64_t size;
+    struct timespec modified;
+};
+
 struct inode {
     char *key; /* a folder's has no slash at its end, and the root's is empty */
     uint64_t number;
@@ -32,6 +39,7 @@ struct inode {
     int draft;           /* a scratch file with its bytes, or -1 */
     uint64_t kept_bytes; /* so many at the draft's start are still only in the object */
     bool is_dirty;
+    struct doubt doubt;
     int refusal; /* the errno that made it stale */
 };
 

@@ -86,7 +86,8 @@ static int put_once(struct transfer *transfer, struct file_span whole)
     return 0;
 }
 
-/* If the answer to a write is lost, the repeat finds its own bytes in the way. */
+/* If the answer to a write is lost, the repeat finds its own bytes in the way. The time tells them
+ * from those of another writer who made the same change, such as adding one to a counter. */
 static int put_whole(struct transfer *transfer)
 {
     struct file_span whole = {transfer->fd, 0, transfer->facts->size};
@@ -96,12 +97,14 @@ static int put_whole(struct transfer *transfer)
     OWNED(facts_free) struct facts found = {0};
     struct digest md5;
     PASS(remote_head(transfer->exchange.remote, transfer->key, S_IFREG, &found));
+    if (!time_equal(found.modified, transfer->facts->modified))
+        return ESTALE;
     PASS(digest_span(whole, DIGEST_MD5, &md5));
     if (strcmp(found.etag.text,
                arena_printf(&transfer->exchange.arena, "\"%s\"", digest_hex(md5).text)) != 0)
         return ESTALE;
     transfer->facts->etag = found.etag;
-    return remote_describe(transfer->exchange.remote, transfer->key, transfer->facts);
+    return 0;
 }
 
 static struct view reply_member(struct exchange *exchange, const char *root, const char *name)

@@ -7,6 +7,9 @@ import signal
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import duckdb
 import pytest
@@ -108,6 +111,7 @@ def test_large_files_go_in_parts_and_renames_and_appends_copy_nothing(server, bu
     with (mount / "b/large").open("ab", buffering=0) as file:
         file.write(b"one")
         os.fsync(file.fileno())
+        os.fchmod(file.fileno(), 0o600)
         file.write(b"two")
     assert bytes_on_disk(server.data_dir) - before < MIB
     assert bucket.objects() == {"b/": b"", "b/large": data + b"onetwo"}
@@ -118,15 +122,19 @@ def test_large_files_go_in_parts_and_renames_and_appends_copy_nothing(server, bu
     assert bucket.get("b/large") == b"start" + data[5 : 6 * MIB]
 
 
-def test_memory_does_not_grow_with_what_is_read(bucket, mount):
+def test_memory_does_not_grow_with_what_is_read(server, bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=8", prepend=":")  # it holds freed memory
     data = random.Random(2).randbytes(24 * MIB + 5)
     bucket.put("0", data)
     for name in "123456789":
         bucket.s3.copy_object(Bucket=bucket.name, Key=name, CopySource=f"{bucket.name}/0")
-    before = mount.peak_memory_bytes()
-    with ThreadPoolExecutor(3) as threads:
+    with (
+        mounted(server, bucket.name, tmp_path / "mount") as mount,
+        ThreadPoolExecutor(3) as threads,
+    ):
+        before = mount.peak_memory_bytes()
         assert all(threads.map(lambda path: path.read_bytes() == data, mount.path.iterdir()))
-    assert mount.peak_memory_bytes() - before < 160 * MIB
+        assert mount.peak_memory_bytes() - before < 160 * MIB
 
 
 def test_a_reader_never_sees_two_versions(bucket, mount):
@@ -149,6 +157,26 @@ def test_a_writer_does_not_undo_another(bucket, mount, size):
     assert refusal(os.fsync, file) == refusal(os.close, file) == "ESTALE"
     assert (mount / "file").read_bytes() == bucket.get("file") == b"theirs"
     assert "Uploads" not in bucket.s3.list_multipart_uploads(Bucket=bucket.name)
+
+
+def test_the_same_change_from_two_mounts_is_not_taken_for_one(server, bucket, mount, tmp_path):
+    bucket.put("counter", b"0")
+    with mounted(server, bucket.name, tmp_path / "other") as other:
+        first, second = (os.open(m / "counter", os.O_WRONLY) for m in (mount, other))
+        for file in (first, second):
+            os.write(file, b"1")
+        os.close(first)
+        assert refusal(os.close, second) == "ESTALE"
+    assert bucket.get("counter") == b"1"
+
+
+def test_a_rename_takes_unsaved_writes_along(bucket, mount):
+    bucket.put("settings", b"old")
+    (mount / "draft").touch()
+    with (mount / "draft").open("wb", buffering=0) as file:
+        file.write(b"new")
+        (mount / "draft").rename(mount / "settings")
+        assert bucket.objects() == {"settings": b"new"}
 
 
 def test_an_open_file_outlives_its_name(bucket, mount):
@@ -253,10 +281,13 @@ def test_a_folder_outlives_its_last_object(bucket, mount):
 
 
 def test_a_folder_of_several_pages(bucket, mount):
-    (mount / "d").mkdir()
     names = ["f", *(f"f-{number}" for number in range(1001))]
-    for name in names:
-        (mount / "d" / name).write_bytes(b"")
+    # Bare requests cost a fraction of what the mount or boto3 would.
+    with closing(HTTPConnection(urlsplit(bucket.s3.meta.endpoint_url).netloc)) as link:
+        for name in ["", *names]:
+            link.request("PUT", f"/{bucket.name}/d/{name}", b"")
+            with link.getresponse() as reply:
+                assert (reply.status, reply.read()) == (200, b"")
     bucket.put("d/f/a page later")
     (mount / "d").rename(mount / "e")
     assert sorted(os.listdir(mount / "e")) == sorted(names)

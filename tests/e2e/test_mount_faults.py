@@ -5,6 +5,8 @@ import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from certificates import make_certificates
 from harness import problem_of, wait_until
 from mount_tools import mounted, objects_of, refusal, tree_of
@@ -141,24 +143,65 @@ def test_seeded_operations_agree_with_a_local_folder(server, tmp_path):
     check_against_models(server, models, tmp_path)
 
 
-def test_they_also_agree_when_replies_are_lost(start_server, tmp_path):
+@pytest.fixture
+def relayed(start_server):
+    """A server with the bucket `files`, and the relay through which mounts reach it."""
     (port,) = free_ports(1)
     relay = Relay(port)
     server = start_server(
         {"s3.listen": f"127.0.0.1:{port}", "s3.advertise": f"127.0.0.1:{relay.port}"}
     )
     server.s3().create_bucket(Bucket="files")
+    yield server, relay
+    relay.close()
+
+
+def test_they_also_agree_when_replies_are_lost(relayed, tmp_path):
+    server, relay = relayed
     models = tmp_path / "models"
     models.mkdir()
-    try:
-        with mounted(server, "files", tmp_path / "mount") as mount:
-            relay.lose_replies(0.1)
-            live(100, mount / "100", models / "100", 300)
-            relay.heal()
-        assert relay.replies_lost > 20
-        check_against_models(server, models, tmp_path)
-    finally:
-        relay.close()
+    with mounted(server, "files", tmp_path / "mount") as mount:
+        relay.lose_replies(0.1)
+        live(100, mount / "100", models / "100", 300)
+        relay.heal()
+    assert relay.replies_lost > 20
+    check_against_models(server, models, tmp_path)
+
+
+def test_a_file_goes_on_after_a_save_that_was_made_but_not_answered(relayed, tmp_path):
+    server, relay = relayed
+    s3 = server.s3()
+    s3.put_object(Bucket="files", Key="old", Body=b"0")
+    with mounted(server, "files", tmp_path / "mount", "--patience", 0) as mount:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        files = [os.open(mount / name, flags) for name in ("old", "new", "unlinked")]
+        for file in files:
+            os.write(file, b"1")
+        os.fsync(files[0])
+        os.write(files[0], b"2")
+        relay.lose_replies(1)
+        assert [refusal(os.fsync, file) for file in files] == ["EIO"] * 3
+        relay.heal()
+        assert objects_of(s3, "files") == {"old": b"012", "new": b"1", "unlinked": b"1"}
+        (mount / "unlinked").unlink()
+        for file in files:
+            os.write(file, b"3")
+            os.close(file)
+    assert objects_of(s3, "files") == {"old": b"0123", "new": b"13"}
+
+
+def test_the_last_saves_wait_for_the_server(relayed, tmp_path):
+    server, relay = relayed
+    with mounted(server, "files", tmp_path / "mount") as mount:
+        file = os.open(mount / "open", os.O_WRONLY | os.O_CREAT)
+        os.write(file, b"unsaved")
+        relay.lose_replies(1)
+        mount.process.terminate()
+        wait_until(lambda: relay.replies_lost > 4 or mount.process.poll(), "several tries")
+        relay.heal()
+        assert mount.process.wait(60) == 0
+        assert refusal(os.close, file) == "ENOTCONN"
+    assert objects_of(server.s3(), "files") == {"open": b"unsaved"}
 
 
 def test_writers_go_on_while_their_folder_is_renamed(server, tmp_path):
