@@ -119,6 +119,11 @@ enum status port_send(const struct api *api, struct port_link *link,
     put_url(&url, endpoint, request);
     OWNED(vec_free) VEC(const char *) headers = {0};
     vec_push(&headers, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
+    OWNED(buf_free) struct buf session = {0};
+    if (api->login.token != NULL) {
+        buf_printf(&session, "x-amz-security-token: %s", api->login.token);
+        vec_push(&headers, buf_text(&session));
+    }
     for (const char *const *line = request->headers; line != NULL && *line != NULL; line++)
         vec_push(&headers, *line);
     vec_push(&headers, NULL);
