@@ -1,6 +1,7 @@
 #include "convert/locks.h"
 
 #include "convert/binding.h"
+#include "table/lifecycle.h"
 #include "table/names.h"
 
 enum {
@@ -50,6 +51,19 @@ static enum status commit(struct attempt *attempt, struct uuid owner, struct err
     return batch_commit(&attempt->batch, err);
 }
 
+/* Conversion waits until a dropped table is back or purged, and a lock rules out the purge. */
+static enum status check_dropped(const struct locking *locking, const struct table *table,
+                                 struct error *err)
+{
+    struct record_lock wanted = locking->change.wanted;
+    int64_t now_ms = clock_now_ms(locking->tables->clock);
+    if (table->dropped_ms == 0 || record_lock_is_on(locking->before, now_ms) ||
+        !record_lock_is_on(wanted, now_ms) ||
+        table_check_restorable(locking->tables->meta, table, err) == OK)
+        return OK;
+    return error_prefix(err, "purge the dropped table %s first", name_dotted(&table->name).text);
+}
+
 static enum status try_table(struct locking *locking, struct uuid id, struct error *err)
 {
     struct meta *meta = locking->tables->meta;
@@ -60,6 +74,7 @@ static enum status try_table(struct locking *locking, struct uuid id, struct err
     if (table.purging)
         return name_error(err, ERR_NOT_FOUND, NO_SUCH_TABLE, &table.name);
     TRY(record_lock_get(&attempt.batch, id, &locking->before, err));
+    TRY(check_dropped(locking, &table, err));
     TRY(binding_list_topics(meta, locking->streams, id, &attempt.topics, err));
     if (locking->change.sets_period && locking->change.wanted.period_ms == 0)
         TRY(table_last_arrival(meta, &table, locking->before, &attempt.last_arrival_ms, err));

@@ -128,7 +128,7 @@ static bool check_listed(void *presence, struct view key, struct view value)
 }
 
 /* Spark purges a table by dropping it and then deleting the files itself. */
-static enum status check_files(struct meta *meta, const struct table *table, struct error *err)
+enum status table_check_restorable(struct meta *meta, const struct table *table, struct error *err)
 {
     struct presence presence = {meta, OK, err};
     TRY(table_scan_files(meta, table, check_task, &presence, err));
@@ -151,7 +151,7 @@ enum status table_undrop(struct tables *tables, const struct table_name *name,
         return name_error(err, ERR_NOT_FOUND, "the table is being purged", name);
     TRY(namespace_stage(&renaming.batch, as->space, err));
     TRY(name_require_free(&renaming.batch, KEY_TABLE_NAME, as, err));
-    TRY(check_files(tables->meta, &renaming.table, err));
+    TRY(table_check_restorable(tables->meta, &renaming.table, err));
     batch_put(&renaming.batch, name_key(KEY_TABLE_NAME, as), MAP_KEY(last->id));
     renaming.table.name = *as;
     renaming.table.dropped_ms = 0;

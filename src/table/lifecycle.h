@@ -17,6 +17,9 @@ MUST_USE enum status table_stage_drop(struct meta_batch *batch, struct table *ta
 MUST_USE enum status table_undrop(struct tables *tables, const struct table_name *name,
                                   const struct table_name *as, struct table *out,
                                   struct error *err);
+/* ERR_INVALID if a file of the dropped table has been deleted, so that it cannot come back. */
+MUST_USE enum status table_check_restorable(struct meta *meta, const struct table *table,
+                                            struct error *err);
 /* Purges every table that was dropped under `name`. ERR_NOT_FOUND if there is none. */
 MUST_USE enum status table_purge_dropped(struct tables *tables, const struct table_name *name,
                                          struct error *err);

@@ -1,6 +1,7 @@
 /* Reads other engines' snapshots. Whatever a snapshot says it did, its files are found by comparing
  * its manifests with those of the one before, so a rollback is a commit like any other. Manifests
- * that both have are not read, and a file that only moved between manifests costs 24 bytes. */
+ * that both have are not read, and a file that only moved between manifests costs 32 bytes. */
+#include "base/random.h"
 #include "object/names.h"
 #include "table/deletes.h"
 #include "table/file_index.h"
@@ -9,9 +10,12 @@
 #include "table/updates.h"
 #include "table/usage.h"
 
+#include <xxhash.h>
+
 struct old_file {
     uint8_t hash[16];
-    int64_t kept; /* 0 or 1 */
+    uint64_t description; /* a hash of its entry, if the table is locked */
+    int64_t kept;         /* 0 or 1 */
 };
 
 struct diff {
@@ -24,6 +28,7 @@ struct diff {
     struct listing to;
     VEC(struct old_file) old_files; /* sorted */
     size_t kept;
+    uint64_t seed;      /* of descriptions, which a client must not be able to make collide */
     int64_t live_files; /* of the manifest being read */
 };
 
@@ -66,12 +71,22 @@ static struct old_file *find_old(const struct diff *diff, const struct key *key)
                    compare_old);
 }
 
+static uint64_t description_of(const struct diff *diff, const struct data_file *file)
+{
+    if (!table_lock_is_on(&diff->lock))
+        return 0;
+    OWNED(buf_free) struct buf entry = {0};
+    data_file_encode(file, &entry);
+    return XXH3_64bits_withSeed(entry.data, entry.size, diff->seed);
+}
+
 static enum status note_old(void *context, const struct data_file *file, struct error *err)
 {
     (void)err;
     struct diff *diff = context;
     struct key key = key_of_file(diff, file, &(const struct partition_spec *){0});
     vec_push(&diff->old_files, old_file_of(&key));
+    vec_last(&diff->old_files)->description = description_of(diff, file);
     diff->live_files++;
     return OK;
 }
@@ -100,6 +115,21 @@ static enum status check_target(const struct diff *diff, const struct data_file 
     return status;
 }
 
+/* The index is read only for an entry that was not copied as it was. */
+static enum status check_kept(const struct diff *diff, const struct old_file *old, struct key key,
+                              const struct data_file *file, struct error *err)
+{
+    if (description_of(diff, file) == old->description)
+        return OK;
+    OWNED(buf_free) struct buf entry = {0};
+    OWNED(vec_free) struct stats_room room = {0};
+    struct data_file indexed;
+    TRY(batch_get(diff->edit->batch, key, &entry, err));
+    if (!data_file_decode(buf_view(&entry), &room, &indexed))
+        return meta_damaged(err, "a table's file");
+    return table_lock_check_description(&diff->lock, &indexed, file, err);
+}
+
 static enum status add_if_new(void *context, const struct data_file *file, struct error *err)
 {
     struct diff *diff = context;
@@ -111,7 +141,7 @@ static enum status add_if_new(void *context, const struct data_file *file, struc
         return error_set(err, ERR_INVALID, "%.*s is listed twice", VIEW_ARGS(file->path));
     diff->kept += old != NULL;
     if (old != NULL)
-        return OK;
+        return check_kept(diff, old, key, file, err);
     if (file->sequence > diff->edit->table.sequence)
         return error_set(err, ERR_INVALID, "%.*s has a sequence number that is yet to come",
                          VIEW_ARGS(file->path));
@@ -177,7 +207,8 @@ static enum status read_only_in(struct diff *diff, const struct listing *listing
 static enum status compare(struct diff *diff, int64_t from_id, int64_t to_id, struct error *err)
 {
     struct table_edit *edit = diff->edit;
-    diff->inspector = (struct inspector){edit->tables, edit->batch, &edit->table, edit->definition};
+    diff->inspector = (struct inspector){edit->tables, edit->batch, &edit->table, edit->definition,
+                                         .is_strict = table_lock_is_on(&diff->lock)};
     TRY(specs_load(edit->definition, &diff->to.arena, &diff->specs, err));
     TRY(listing_of_snapshot(edit->tables, edit->batch, &edit->table, from_id, &diff->from, err));
     TRY(listing_of_snapshot(edit->tables, edit->batch, &edit->table, to_id, &diff->to, err));
@@ -193,7 +224,7 @@ enum status index_snapshot(struct table_edit *edit, int64_t id, struct error *er
     int64_t from_id = table->snapshot_id;
     table->snapshot_id = id;
     table->version++;
-    OWNED(diff_free) struct diff diff = {edit};
+    OWNED(diff_free) struct diff diff = {edit, .seed = random_u64()};
     TRY(table_get_lock(edit->batch, table, edit->now_ms, &diff.lock, err));
     TRY(compare(&diff, from_id, id, err));
     if (diff.kept < diff.old_files.count)

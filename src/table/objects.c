@@ -198,7 +198,8 @@ static enum status check_file(struct inspector *inspector, struct data_file *fil
 enum status inspector_check(struct inspector *inspector, struct data_file *file, struct error *err)
 {
     file->schema_id = inspector->table->schema_id; /* unless its footer says */
-    if (!table_property_is(inspector->definition, "commit.check-files", "false"))
+    if (inspector->is_strict ||
+        !table_property_is(inspector->definition, "commit.check-files", "false"))
         return check_file(inspector, file, err);
     struct data_file checked = *file;
     enum status status =

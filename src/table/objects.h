@@ -51,6 +51,7 @@ struct inspector {
     struct meta_batch *batch; /* which then requires that the files stay as they were */
     const struct table *table;
     const json_t *definition;
+    bool is_strict; /* a file could not be taken out again, so no property spares it the check */
 
     struct schema schema;
     json_t *name_mapping;
@@ -58,7 +59,7 @@ struct inspector {
 };
 
 /* Checks that a file is what its entry says, and sets its schema's id. With the property
- * commit.check-files=false, any file passes. */
+ * commit.check-files=false, any file passes, unless the inspector is strict. */
 MUST_USE enum status inspector_check(struct inspector *inspector, struct data_file *file,
                                      struct error *err);
 /* Sets the size, rows, schema and statistics of a Parquet file. They last until it is freed. */

@@ -4,7 +4,10 @@
 #include "table/names.h"
 #include "table/scan.h"
 
+#include <inttypes.h>
+
 #define ROWS_STAY "its rows cannot be removed or changed"
+#define NAME_MAPPING "schema.name-mapping.default"
 
 enum status table_get_lock(struct meta_batch *batch, const struct table *table, int64_t now_ms,
                            struct table_lock *out, struct error *err)
@@ -13,7 +16,7 @@ enum status table_get_lock(struct meta_batch *batch, const struct table *table, 
     return record_lock_get(batch, table->id, &out->terms, err);
 }
 
-static bool is_on(const struct table_lock *lock)
+bool table_lock_is_on(const struct table_lock *lock)
 {
     return record_lock_is_on(lock->terms, lock->now_ms);
 }
@@ -29,13 +32,13 @@ enum status table_require_unlocked(struct meta_batch *batch, const struct table 
 {
     struct table_lock lock;
     TRY(table_get_lock(batch, table, now_ms, &lock, err));
-    return is_on(&lock) ? refuse(&lock, consequence, err) : OK;
+    return table_lock_is_on(&lock) ? refuse(&lock, consequence, err) : OK;
 }
 
 enum status table_lock_check_addition(const struct table_lock *lock, const struct data_file *file,
                                       struct error *err)
 {
-    if (!is_on(lock))
+    if (!table_lock_is_on(lock))
         return OK;
     if (file->content != CONTENT_DATA)
         return refuse(lock, ROWS_STAY, err);
@@ -48,8 +51,42 @@ enum status table_lock_check_removal(const struct table_lock *lock, const struct
 {
     bool stays = file->content == CONTENT_DATA
                      ? record_lock_covers(lock->terms, file->arrival_ms, lock->now_ms)
-                     : is_on(lock);
+                     : table_lock_is_on(lock);
     return stays ? refuse(lock, ROWS_STAY, err) : OK;
+}
+
+static bool is_same_or_unsaid(struct view known, struct view claimed)
+{
+    return claimed.data == NULL || (known.data != NULL && view_equal(known, claimed));
+}
+
+static bool claims_no_more(const struct column_stats *known, const struct column_stats *claimed)
+{
+    static const struct column_stats unknown = {.values = -1, .nulls = -1, .nans = -1};
+    known = known ? known : &unknown;
+    return (claimed->values < 0 || claimed->values == known->values) &&
+           (claimed->nulls < 0 || claimed->nulls == known->nulls) &&
+           (claimed->nans < 0 || claimed->nans == known->nans) &&
+           is_same_or_unsaid(known->lower, claimed->lower) &&
+           is_same_or_unsaid(known->upper, claimed->upper);
+}
+
+/* Engines open and skip files by what manifests say, so a false entry hides rows from them. */
+enum status table_lock_check_description(const struct table_lock *lock,
+                                         const struct data_file *indexed,
+                                         const struct data_file *listed, struct error *err)
+{
+    bool is_true = listed->content == indexed->content && listed->rows == indexed->rows &&
+                   listed->size_bytes == indexed->size_bytes &&
+                   view_equal(listed->format, indexed->format) &&
+                   view_equal(listed->key_metadata, indexed->key_metadata) &&
+                   view_equal(listed->equality_ids, indexed->equality_ids) &&
+                   (listed->split_offsets.size == 0 ||
+                    view_equal(listed->split_offsets, indexed->split_offsets)) &&
+                   is_same_or_unsaid(indexed->referenced_path, listed->referenced_path);
+    vec_each(stats, &listed->stats)
+        is_true = is_true && claims_no_more(data_file_stats(indexed, stats->field_id), stats);
+    return is_true ? OK : refuse(lock, "its files' sizes and statistics cannot be changed", err);
 }
 
 static bool keeps_fields(const struct field *before, const struct field *after)
@@ -73,7 +110,7 @@ enum status table_lock_check_edit(struct table_edit *edit, struct error *err)
         return OK;
     struct table_lock lock;
     TRY(table_get_lock(edit->batch, before, edit->now_ms, &lock, err));
-    if (!is_on(&lock))
+    if (!table_lock_is_on(&lock))
         return OK;
     if (moves)
         return refuse(&lock, "its location cannot change", err);
@@ -86,17 +123,85 @@ enum status table_lock_check_edit(struct table_edit *edit, struct error *err)
                : refuse(&lock, "no column can be dropped, renamed or retyped", err);
 }
 
-enum status table_lock_check_retention(struct table_edit *edit, struct error *err)
+static const char *place_of(int64_t parent_id, const char *name, struct arena *arena)
+{
+    return arena_printf(arena, "%" PRId64 " %s", parent_id, name);
+}
+
+/* Sets the field id of each name, by its place. One that is given two gets -1. */
+static void flatten_mapping(const json_t *mapping, int64_t parent_id, struct arena *arena,
+                            json_t *ids)
+{
+    size_t i;
+    size_t n;
+    const json_t *entry;
+    const json_t *name;
+    json_array_foreach(mapping, i, entry) {
+        int64_t id = json_get_integer(entry, "field-id");
+        json_array_foreach(json_object_get(entry, "names"), n, name) {
+            const char *place =
+                place_of(parent_id, json_is_string(name) ? json_string_value(name) : "", arena);
+            bool is_taken = json_object_get(ids, place) && json_get_integer(ids, place) != id;
+            json_set_integer(ids, place, is_taken ? -1 : id);
+        }
+        flatten_mapping(json_object_get(entry, "fields"), id != 0 ? id : -1, arena, ids);
+    }
+}
+
+/* A column must keep the names that lead to it, and may gain only its own. */
+static bool keeps_names(const json_t *before, const json_t *after, const struct schema *schema,
+                        struct arena *arena)
+{
+    json_auto_t *old = json_object();
+    json_auto_t *new = json_object();
+    flatten_mapping(before, 0, arena, old);
+    flatten_mapping(after, 0, arena, new);
+    const char *place;
+    json_t *id;
+    json_object_foreach(old, place, id)
+        if (schema_field(schema, (int32_t)json_integer_value(id)) != NULL &&
+            !json_equal(id, json_object_get(new, place)))
+            return false;
+    json_object_foreach(new, place, id) {
+        const struct field *field = schema_field(schema, (int32_t)json_integer_value(id));
+        if (!json_equal(id, json_object_get(old, place)) &&
+            (field ? strcmp(place, place_of(field->parent->id, field->name, arena)) != 0
+                   : json_integer_value(id) < 0))
+            return false;
+    }
+    return true;
+}
+
+/* It says which column is which in the files that have no field ids. */
+static enum status check_mapping(struct table_edit *edit, const struct table_lock *lock,
+                                 const json_t *stored, struct error *err)
+{
+    struct view old = view_text(table_property_text(stored, NAME_MAPPING));
+    struct view new = view_text(table_property_text(edit->definition, NAME_MAPPING));
+    if (view_equal(old, new))
+        return OK;
+    json_auto_t *before = old.size ? json_from_view(old) : NULL;
+    json_auto_t *after = new.size ? json_from_view(new) : NULL;
+    OWNED(schema_free) struct schema schema = {0};
+    TRY(table_load_schema(edit->batch, &edit->table, edit->table.schema_id, &schema, err));
+    return (new.data == NULL || json_is_array(after)) &&
+                   keeps_names(before, after, &schema, &edit->arena)
+               ? OK
+               : refuse(lock, "its name mapping can only gain columns, under their own names", err);
+}
+
+enum status table_lock_check_properties(struct table_edit *edit, struct error *err)
 {
     int64_t retention_ms = table_property(edit->definition, "table.retention.ms", -1);
-    if (edit->creating || !edit->changed || retention_ms < 0)
+    if (edit->creating || !edit->changed)
         return OK;
     struct table_lock lock;
     json_auto_t *stored = NULL;
     TRY(table_get_lock(edit->batch, &edit->before, edit->now_ms, &lock, err));
-    if (!is_on(&lock))
+    if (!table_lock_is_on(&lock))
         return OK;
     TRY(table_get_definition(edit->batch->meta, &edit->before, &stored, err));
+    TRY(check_mapping(edit, &lock, stored, err));
     return record_lock_is_undercut(lock.terms, table_property(stored, "table.retention.ms", -1),
                                    retention_ms, edit->now_ms)
                ? refuse(&lock, "table.retention.ms cannot be lowered to less than that", err)

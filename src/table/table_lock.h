@@ -16,6 +16,7 @@ struct table_lock {
 
 MUST_USE enum status table_get_lock(struct meta_batch *batch, const struct table *table,
                                     int64_t now_ms, struct table_lock *out, struct error *err);
+bool table_lock_is_on(const struct table_lock *lock);
 /* `consequence` ends the sentence "table NAME is locked, so". */
 MUST_USE enum status table_require_unlocked(struct meta_batch *batch, const struct table *table,
                                             int64_t now_ms, const char *consequence,
@@ -26,11 +27,17 @@ MUST_USE enum status table_lock_check_addition(const struct table_lock *lock,
                                                const struct data_file *file, struct error *err);
 MUST_USE enum status table_lock_check_removal(const struct table_lock *lock,
                                               const struct data_file *file, struct error *err);
+/* For a file that stays, and that a new manifest describes as `listed`. */
+MUST_USE enum status table_lock_check_description(const struct table_lock *lock,
+                                                  const struct data_file *indexed,
+                                                  const struct data_file *listed,
+                                                  struct error *err);
 
 /* The table must keep its location and every column, under its name. */
 MUST_USE enum status table_lock_check_edit(struct table_edit *edit, struct error *err);
-/* Expiry spares locked rows whatever table.retention.ms is. This only tells a client at once. */
-MUST_USE enum status table_lock_check_retention(struct table_edit *edit, struct error *err);
+/* The name mapping must lead to the same columns. Expiry spares locked rows whatever
+ * table.retention.ms is, so a refusal of that only tells a client at once. */
+MUST_USE enum status table_lock_check_properties(struct table_edit *edit, struct error *err);
 
 /* 0 if it has no file. */
 MUST_USE enum status table_last_arrival(struct meta *meta, const struct table *table,

@@ -184,7 +184,7 @@ static enum status stage_member(struct attempt *attempt, struct member *member, 
     if (request->registered_path != NULL)
         return edit_import(edit, request->registered_path, err);
     TRY(edit_apply(edit, request->updates, err));
-    TRY(table_lock_check_retention(edit, err));
+    TRY(table_lock_check_properties(edit, err));
     TRY(edit_finish(edit, err));
     if (request->files != NULL)
         TRY(stage_files(edit, request, err));

@@ -126,19 +126,23 @@ def equality_deletes(server, table, ids, partition=()):
     return write_file(server, table, {("id", 1): ids}, content, partition, equality_ids=[1])
 
 
-def snapshot_adding(table, files, spec_id=None, codec="deflate"):
-    """Writes the manifests of a child of main's head, and returns the updates that commit it."""
+def snapshot_adding(table, files, spec_id=None, codec="deflate", relisted=None):
+    """Writes the manifests of a child of main's head, and returns the updates that commit it. With
+    `relisted`, it has only these files, which were there from that sequence number on."""
     metadata = table.refresh().metadata
     parent = table.current_snapshot()
     number, sequence = random.getrandbits(62), metadata.last_sequence_number + 1
     spec = table.spec() if spec_id is None else table.specs()[spec_id]
-    manifests = list(parent.manifests(table.io)) if parent else []
+    manifests = list(parent.manifests(table.io)) if parent and relisted is None else []
     for index, file in enumerate(files):
         kind = ManifestWriterV2 if file.content == DataFileContent.DATA else DeleteManifestWriter
         output = table.io.new_output(f"{table.location()}/metadata/{number}-{index}.avro")
         with kind(spec, table.schema(), output, number, codec) as writer:
-            added = ManifestEntryStatus.ADDED
-            writer.add(ManifestEntry.from_args(status=added, snapshot_id=number, data_file=file))
+            numbers = {"sequence_number": relisted, "file_sequence_number": relisted}
+            entry = ManifestEntry.from_args(
+                status=ManifestEntryStatus.ADDED, snapshot_id=number, data_file=file, **numbers
+            )
+            (writer.add if relisted is None else writer.existing)(entry)
         manifests.append(writer.to_manifest_file())
     path = f"{table.location()}/metadata/list-{number}.avro"
     parent_id = parent and parent.snapshot_id
