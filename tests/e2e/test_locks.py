@@ -16,7 +16,7 @@ from cluster import Cluster
 from harness import Server, problem_of, wait_until
 from kafka_tools import change, only, refusal
 from records import replay
-from sql_tools import objects_of
+from sql_tools import objects_of, results
 from table_tools import convert, fill, load, send
 
 EVENTS = [{"id": number, "kind": "ab"[number % 2], "price": number / 4} for number in range(30)]
@@ -292,8 +292,7 @@ def in_days(days):
 def test_every_route_is_refused_until_the_hold_is_released(server):
     lake = Locked(server)
     for name in ("events", "plain"):
-        server.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('comment' = 'for an older file')")
-        lake.table(name)
+        lake.commit(name, {"action": "set-properties", "updates": {"comment": "an older file"}})
     assert lock(server, "topic", "events", "--hold", "on") == {"hold": True}
     assert lock(server, "table", "plain", "--hold", "on") == {"hold": True}
     assert objects_of(server, "table", "describe", "events")[0]["lock"] == {"hold": True}
@@ -324,8 +323,8 @@ def test_every_route_is_refused_until_the_hold_is_released(server):
     server.cli("erase", "events", "--where", "id = 13", check=False)
     assert (0, 13) not in replay(server, "events")
     server.sql("DELETE FROM plain WHERE id > 0")
-    assert iceberg.sql_ids(server, "plain") == [0]
-    server.sql("DROP TABLE plain PURGE")
+    assert iceberg.ids(lake.table("plain")) == [0]
+    server.catalog().purge_table("default.plain")
     server.cli("topic", "delete", "events", "--drop-table")
 
 
@@ -340,8 +339,11 @@ def test_appends_and_upkeep_go_on(server):
     for values in (EVENTS[10:20], [event | {"new": 1, "id": 0.5} for event in EVENTS[20:]]):
         convert(server, "live")
         send(server, "live", values)
-    server.sql("ALTER TABLE live SET TBLPROPERTIES ('table.orphan.retention.ms' = '3600000')")
-    server.sql("ALTER TABLE live ADD COLUMN note string")
+    results(
+        server,
+        "ALTER TABLE live SET TBLPROPERTIES ('table.orphan.retention.ms' = '3600000')",
+        "ALTER TABLE live ADD COLUMN note string",
+    )
     records = replay(server, "live")
     assert objects_of(server, "table", "optimize", "live")[0]["files_removed"] == 3
     table = load(server, "live")

@@ -234,6 +234,8 @@ def test_a_clone_and_a_lock(server, spark):
     spark("DELETE FROM cloned WHERE id = 3")
     server.cli("table", "lock", "original", "--hold", "on")
     spark("INSERT INTO original VALUES (6, 0)")
+    (rewritten,) = spark("CALL system.rewrite_manifests('default.original')")
+    assert rewritten["rewritten_manifests_count"] > 0
     for statement in ("DELETE FROM original WHERE id = 0", "DROP TABLE original PURGE"):
         with pytest.raises(ProgramError, match="is locked"):
             spark(statement)
