@@ -1,6 +1,7 @@
 #include "convert/locks.h"
 
 #include "convert/binding.h"
+#include "stream/topic_tables.h"
 #include "table/lifecycle.h"
 #include "table/names.h"
 
@@ -75,7 +76,7 @@ static enum status try_table(struct locking *locking, struct uuid id, struct err
         return name_error(err, ERR_NOT_FOUND, NO_SUCH_TABLE, &table.name);
     TRY(record_lock_get(&attempt.batch, id, &locking->before, err));
     TRY(check_dropped(locking, &table, err));
-    TRY(binding_list_topics(meta, locking->streams, id, &attempt.topics, err));
+    TRY(topics_bound_to(locking->streams, id, &attempt.topics, err));
     if (locking->change.sets_period && locking->change.wanted.period_ms == 0)
         TRY(table_last_arrival(meta, &table, locking->before, &attempt.last_arrival_ms, err));
     return commit(&attempt, id, err);
