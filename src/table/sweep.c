@@ -8,7 +8,8 @@
 #include "table/usage.h"
 
 enum {
-    NAMES_PER_COMMIT = 10000
+    NAMES_PER_COMMIT = 10000,
+    PURGE_ATTEMPTS = 10,
 };
 
 struct sweep {
@@ -381,7 +382,8 @@ static enum status forget(struct sweep *sweep, const struct stored_pair *pair, s
     return OK;
 }
 
-enum status sweep_everything(struct tables *tables, const struct table *table, struct error *err)
+static enum status try_sweeping_everything(struct tables *tables, const struct table *table,
+                                           struct error *err)
 {
     static const char spaces[] = {
         KEY_INDEXED_FILE, KEY_RETIRED,  KEY_LISTED_MANIFEST, KEY_METADATA_FILES, KEY_PENDING,
@@ -402,4 +404,13 @@ enum status sweep_everything(struct tables *tables, const struct table *table, s
     batch_delete(&sweep.batch, key_of_uuid(KEY_DEFINITION, table->id));
     batch_delete(&sweep.batch, key_of_uuid(KEY_TABLE, table->id));
     return commit(&sweep, err);
+}
+
+/* Reclaim moves small blobs as their neighbours go, so one purge can make the next conflict. */
+enum status sweep_everything(struct tables *tables, const struct table *table, struct error *err)
+{
+    enum status status = ERR_CONFLICT;
+    for (int left = PURGE_ATTEMPTS; left > 0 && status == ERR_CONFLICT; left--)
+        status = try_sweeping_everything(tables, table, err);
+    return status;
 }
