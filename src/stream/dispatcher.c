@@ -115,6 +115,7 @@ static void withdraw(struct streams *streams, struct topic *topic)
         stream_notify(topic_stream(topic, i));
     }
     group_offsets_forget_deleted(streams);
+    topics_forget_order(streams);
     topic_tables_leave(topic);
     map_remove(&streams->topics_by_id, MAP_KEY(topic->id));
     release_value(map_remove(&streams->topics, view_text(topic->name)));
@@ -162,8 +163,10 @@ static enum status update_topic(struct streams *streams, struct topic *known, st
     LOCKED(&streams->lock);
     set_settings(topic, settings, &options);
     map_put(&streams->topics_by_id, MAP_KEY(topic->id), topic);
-    if (known == NULL)
-        map_put(&streams->topics, name, topic_retain(topic));
+    if (known != NULL)
+        return OK;
+    map_put(&streams->topics, name, topic_retain(topic));
+    topics_forget_order(streams);
     return OK;
 }
 
@@ -201,6 +204,7 @@ enum status dispatcher_load(struct streams *streams, struct error *err)
 void dispatcher_free(struct streams *streams)
 {
     map_free_with(&streams->topics, release_value);
+    vec_free(&streams->sorted_topics);
     map_free(&streams->topics_by_id);
     map_free(&streams->topics_by_table);
     map_free(&streams->by_id);

@@ -184,8 +184,10 @@ struct streams {
     pthread_mutex_t lock;
     struct map topics; /* by name; these four change under both locks */
     struct map topics_by_id;
-    struct map topics_by_table; /* those whose table is on, by the name that they ask for */
-    struct map by_id;           /* of streams */
+    struct map topics_by_table;  /* those whose table is on, by the name that they ask for */
+    struct map by_id;            /* of streams */
+    struct topics sorted_topics; /* all of them, borrowed, or none */
+    uint64_t topic_changes;
     struct map group_offsets;
     struct map deleted_offsets; /* by their key, until a checkpoint has removed it */
     size_t group_offsets_bytes;
@@ -285,6 +287,9 @@ MUST_USE enum status dispatcher_apply(struct streams *streams, struct view name,
                                       struct error *err);
 MUST_USE enum status dispatcher_load(struct streams *streams, struct error *err);
 void dispatcher_free(struct streams *streams);
+
+/* topic_lookup.c. For when a topic comes or goes. Needs `lock`. */
+void topics_forget_order(struct streams *streams);
 
 /* topic_tables.c. The first two need `lock`, and go around each change of a topic's options. */
 void topic_tables_leave(struct topic *topic);

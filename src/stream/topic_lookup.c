@@ -18,15 +18,38 @@ static int compare_names(const void *a, const void *b)
     return strcmp((*(struct topic *const *)a)->name, (*(struct topic *const *)b)->name);
 }
 
+/* Returns whether they are in order. */
+static bool retain_all(struct streams *streams, struct topics *out, uint64_t *changes)
+{
+    LOCKED(&streams->lock);
+    *changes = streams->topic_changes;
+    vec_each(topic, &streams->sorted_topics)
+        vec_push(out, topic_retain(*topic));
+    if (out->count == streams->topics.count)
+        return true;
+    for (struct map_walk walk = {0}; map_next(&streams->topics, &walk);)
+        vec_push(out, topic_retain(walk.value));
+    return false;
+}
+
+/* Sorting would be most of the cost, so its result is kept until a topic comes or goes. */
 void topics_list(struct streams *streams, struct topics *out)
 {
-    {
-        LOCKED(&streams->lock);
-        for (struct map_walk walk = {0}; map_next(&streams->topics, &walk);)
-            vec_push(out, topic_retain(walk.value));
-    }
-    if (out->count > 0)
-        qsort((void *)out->items, out->count, sizeof(struct topic *), compare_names);
+    ASSERT(out->count == 0);
+    uint64_t changes;
+    if (retain_all(streams, out, &changes) || out->count == 0)
+        return;
+    qsort((void *)out->items, out->count, sizeof(struct topic *), compare_names);
+    LOCKED(&streams->lock);
+    if (changes == streams->topic_changes && streams->sorted_topics.count == 0)
+        vec_each(topic, out)
+            vec_push(&streams->sorted_topics, *topic);
+}
+
+void topics_forget_order(struct streams *streams)
+{
+    streams->topic_changes++;
+    streams->sorted_topics.count = 0;
 }
 
 void topics_release(struct topics *topics)
