@@ -65,13 +65,6 @@ enum status binding_get(struct meta_batch *batch, const struct topic *topic, str
     return table_get(batch, decode(&value).table, out, err);
 }
 
-enum status binding_list_topics(struct meta *meta, struct streams *streams, struct uuid table,
-                                struct topics *out, struct error *err)
-{
-    (void)meta;
-    return topics_bound_to(streams, table, out, err);
-}
-
 static enum status stage_new_table(struct table_edit *edit, struct topic *topic, struct error *err)
 {
     struct topic_options options = topic_options(topic);

@@ -8,9 +8,6 @@
 /* The table, which may be a dropped one. ERR_NOT_FOUND if there is none yet, or it was purged. */
 MUST_USE enum status binding_get(struct meta_batch *batch, const struct topic *topic,
                                  struct table *out, struct error *err);
-/* Appends the topics that are bound to it, retained. */
-MUST_USE enum status binding_list_topics(struct meta *meta, struct streams *streams,
-                                         struct uuid table, struct topics *out, struct error *err);
 /* Binds the topic to the table of its name, which is created if need be; after a purge, only once
  * there are records for it. Also gives the table the retention and the columns that have changed.
  */
