@@ -14,6 +14,7 @@
 enum {
     CHECK_MS = 200,
     RETRY_MS = 500,
+    TRIM_MS = 30000,
 };
 
 static void prepare_process(sigset_t *stop_signals)
@@ -29,6 +30,15 @@ static void prepare_process(sigset_t *stop_signals)
     sigaddset(stop_signals, SIGINT);
     sigaddset(stop_signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+}
+
+/* Otherwise the process would stay as large as its busiest moment made it. */
+static void give_back_memory(int64_t *due_ms)
+{
+    if (steady_ms() < *due_ms)
+        return;
+    malloc_trim(0);
+    *due_ms = steady_ms() + TRIM_MS;
 }
 
 static void open_log(const struct config *config)
@@ -85,7 +95,9 @@ enum status server_run(const char *data_dir, const struct config *config, struct
     TRY(site_open(&site, data_dir, config, err));
     TRY(services_start(&site, &server, err));
     TRY(welcome(server, err));
+    int64_t trim_due_ms = steady_ms() + TRIM_MS;
     while (server != NULL && !is_told_to_stop(&stop_signals, CHECK_MS)) {
+        give_back_memory(&trim_due_ms);
         if (services_check(server, err) == OK)
             continue;
         log_warn("%s; starting again", err->message);
