@@ -1,24 +1,10 @@
 #include "server/lake.h"
 
 #include "convert/replay.h"
+#include "meta/data_version.h"
 #include "meta/embedded.h"
 #include "store/restore.h"
 #include "stream/owners.h"
-
-static enum status load_cluster_id(struct lake *lake, struct error *err)
-{
-    OWNED(batch_free) struct meta_batch batch = {.meta = lake->meta};
-    OWNED(buf_free) struct buf value = {0};
-    enum status status = batch_get(&batch, key_of(KEY_CLUSTER), &value, err);
-    if (status == ERR_NOT_FOUND) {
-        lake->cluster_id = uuid_random();
-        batch_put(&batch, key_of(KEY_CLUSTER), MAP_KEY(lake->cluster_id));
-        return batch_commit(&batch, err);
-    }
-    struct cursor in = cursor_of(buf_view(&value));
-    cursor_copy(&in, &lake->cluster_id, sizeof lake->cluster_id);
-    return status;
-}
 
 static enum status look_for_restore(struct meta *meta, bool *found, struct error *err)
 {
@@ -70,7 +56,7 @@ static enum status open_as_node(struct lake *lake, const struct lake_options *op
 static enum status prepare_metadata(struct lake *lake, struct error *err)
 {
     TRY(cluster_lock(lake->cluster, LOCK_STREAMS, err));
-    enum status status = load_cluster_id(lake, err);
+    enum status status = meta_adopt(lake->meta, &lake->cluster_id, err);
     if (status == OK)
         status = pool_check_labels(&lake->pool, lake->cluster_id, err);
     if (status == OK && !lake->is_restoring)
