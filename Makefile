@@ -29,7 +29,7 @@ OTHER_CLIENTS := build/clients/chromium/.ready build/clients/go build/clients/js
 	build/clients/block/.ready build/clients/shells/.ready
 C_FILES = $(shell find src tests bench packaging -name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.hh')
 
-.PHONY: all run cluster test unit e2e interop compatibility fuzz bench lint format clean sanitized
+.PHONY: all run cluster test unit e2e interop compatibility fuzz bench lint lint-tools format clean sanitized
 .PRECIOUS: .env/%/.ready build/jars/%/.ready # or make would remove those that only a pattern rule needs
 .NOTPARALLEL: # ninja uses every core, and `make -j bench test` would measure the tests
 
@@ -79,7 +79,9 @@ bench-connect: build/jars/connect/.ready
 bench-pipeline: $(foreach name,hdfs spark spark-kafka,build/jars/$(name)/.ready)
 bench-planning: build/jars/iceberg/.ready
 
-lint: build/sanitized/build.ninja .env/lint/.ready $(PAGE_TOOLS)/.ready
+lint-tools: build/sanitized/build.ninja .env/lint/.ready $(PAGE_TOOLS)/.ready
+
+lint: lint-tools
 	.env/lint/bin/clang-format --dry-run --Werror $(C_FILES)
 	.env/lint/bin/python tools/check_layers.py
 	.env/lint/bin/ruff check .
