@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import duckdb
 
+import plots
 from brokers import Settings, kafka_version
 from measures import Cost, Costs, Plan
 
@@ -126,3 +127,19 @@ def print_results(rounds: list[Costs]) -> None:
         if ratio.ours in rounds[0] and ratio.peer in rounds[0]:
             print(describe_ratio(ratio, rounds))
     print(f"\n{DIFFERENCES}")
+
+
+def draw_results(rounds: list[Costs]) -> None:
+    """The rates that have a bar, each beside its peer's."""
+    groups = {}
+    for ratio in RATIOS:
+        if ratio.bar is None or ratio.at_most:
+            continue
+        label = ratio.ours.split(", ")[0] + (", per core" if ratio.figure == "core_rate" else "")
+        groups[label] = {
+            name.split(", ")[1]: median(getattr(it[name], ratio.figure) for it in rounds) / 1e6
+            for name in (ratio.ours, ratio.peer)
+        }
+    plots.bars(
+        "speed", "Rates in bytes of JSON. Replay is beside DuckDB's conversion", "MB/s", groups
+    )

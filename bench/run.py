@@ -26,7 +26,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=MEASURES, default=MEASURES, help="the measures to take")
@@ -44,7 +44,13 @@ def parse_arguments() -> argparse.Namespace:
     }.items():
         about = f"a setting of {whose}; may be repeated"
         add(flag, type=setting, action="append", default=[], metavar="KEY=VALUE", help=about)
-    return parser.parse_args()
+    return parser
+
+
+def is_standard(parser: argparse.ArgumentParser, arguments: argparse.Namespace, *free: str) -> bool:
+    """Whether all but the `free` arguments have their defaults. Only such a run redraws a plot."""
+    given = vars(arguments).items()
+    return all(name in free or value == parser.get_default(name) for name, value in given)
 
 
 def choose_steps(plan: Plan, only: set[str], peers: bool) -> list[Callable[[], Costs]]:
@@ -73,7 +79,8 @@ def run_round(steps: list[Callable[[], Costs]]) -> Costs:
 
 
 def main() -> None:
-    arguments = parse_arguments()
+    parser = make_parser()
+    arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that servers and data go too
     with tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "build") as scratch:
         plan = Plan(
@@ -97,6 +104,8 @@ def main() -> None:
             rounds.append(run_round(steps))
             steps.reverse()  # neither side always goes first
     report.print_results(rounds)
+    if is_standard(parser, arguments, "rounds"):
+        report.draw_results(rounds)
 
 
 if __name__ == "__main__":

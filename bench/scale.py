@@ -15,13 +15,14 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import measures
+import plots
 import report
 import wire
 from brokers import Broker, Settings, as_broker, run_kafka, run_streamlake
 from harness import ROOT
 from measures import Plan, expect, run_load
 from report import judge
-from run import positive, setting
+from run import is_standard, positive, setting
 
 OURS, THEIRS = "StreamLake", "Kafka"
 FEW_PARTITIONS = 16
@@ -63,6 +64,9 @@ class Delays(NamedTuple):
     median: float
     p99: float
     greatest: float
+
+
+Curves = dict[str, dict[int, Delays]]  # by side and rate
 
 
 def judge_memory(peaks: dict[str, int]) -> None:
@@ -180,7 +184,7 @@ def climb(plan: Plan, broker: Broker, settings: Settings, seconds: int) -> dict[
     return delays
 
 
-def measure_latency(plan: Plan, sizes: Sizes, names: list[str]) -> None:
+def measure_latency(plan: Plan, sizes: Sizes, names: list[str]) -> Curves:
     print(f"\nFrom producer to consumer, in ms: p50 and p99 over {sizes.seconds} s at each rate")
     plan = replace(plan, partitions=4)
     sides = {
@@ -209,6 +213,18 @@ def measure_latency(plan: Plan, sizes: Sizes, names: list[str]) -> None:
         )
         judge(f"p99 / Kafka's at our worst rate, {side}", worst, 1, at_most=True)
     judge_memory(peaks)
+    return curves
+
+
+def draw_latency(curves: Curves) -> None:
+    series = {
+        side if side == THEIRS else f"{OURS}, {side}": [
+            (rate, it.p99) for rate, it in curve.items()
+        ]
+        for side, curve in curves.items()
+    }
+    title = "Latency from producer to consumer, until each side saturates"
+    plots.lines("latency", title, "records a second", "p99, ms", series, log_x=True, log_y=True)
 
 
 def measure_restart(plan: Plan, sizes: Sizes, names: list[str]) -> None:
@@ -236,14 +252,14 @@ def measure_restart(plan: Plan, sizes: Sizes, names: list[str]) -> None:
     judge_memory(peaks)
 
 
-PARTS: dict[str, Callable[[Plan, Sizes, list[str]], None]] = {
+PARTS: dict[str, Callable[[Plan, Sizes, list[str]], Curves | None]] = {
     "partitions": measure_partitions,
     "latency": measure_latency,
     "restart": measure_restart,
 }
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
@@ -256,11 +272,12 @@ def parse_arguments() -> argparse.Namespace:
     for flag, whose in {"--set": OURS, "--kafka": THEIRS}.items():
         about = f"a setting of {whose}; may be repeated"
         add(flag, type=setting, action="append", default=[], metavar="KEY=VALUE", help=about)
-    return parser.parse_args()
+    return parser
 
 
 def main() -> None:
-    arguments = parse_arguments()
+    parser = make_parser()
+    arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that servers and data go too
     records = measures.records_in(arguments.stream_mb * 1e6)
     sizes = Sizes(max(arguments.partitions, 10), records, arguments.seconds)
@@ -279,9 +296,11 @@ def main() -> None:
         )
         report.print_setup(plan)
         measures.write_sample(plan)
-        for part in arguments.only:
-            PARTS[part](plan, sizes, [OURS] if arguments.no_peers else [OURS, THEIRS])
+        names = [OURS] if arguments.no_peers else [OURS, THEIRS]
+        found = {part: PARTS[part](plan, sizes, names) for part in arguments.only}
     print(f"\n{DIFFERENCES}")
+    if (curves := found.get("latency")) and is_standard(parser, arguments, "only"):
+        draw_latency(curves)
 
 
 if __name__ == "__main__":

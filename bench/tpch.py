@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
+import plots
 from harness import ROOT, Server
 
 BAR = 1.5
@@ -97,7 +98,8 @@ def judge(title: str, rounds: list[list[float]]) -> str:
     return f"{describe(title, rounds)}  bar: at most {BAR}x, {'met' if met else 'NOT MET'}"
 
 
-def measure(server: Server, files: Files, rounds: int) -> None:
+def measure(server: Server, files: Files, rounds: int) -> list[list[list[float]]]:
+    """Returns the seconds in a new process, by round, query and side."""
     sides: list[Callable[[list[str]], Timing]] = [
         lambda queries: run_streamlake(server, queries),
         lambda queries: run_duckdb(files, queries),
@@ -113,6 +115,15 @@ def measure(server: Server, files: Files, rounds: int) -> None:
     print(describe("all 22, each in a new process", totals))
     print(judge("all 22 in one session", together))
     print(f"\nEvery answer was equal.\n\n{DIFFERENCES}")
+    return apart
+
+
+def draw(apart: list[list[list[float]]]) -> None:
+    groups = {}
+    for number, times in enumerate(zip(*apart, strict=True), 1):
+        ours, peers = (median(side) for side in zip(*times, strict=True))
+        groups[f"query {number}"] = {"StreamLake, in a new process": ours, "DuckDB": peers}
+    plots.bars("tpch", "TPC-H at scale factor 1", "s", groups)
 
 
 def main() -> None:
@@ -131,9 +142,11 @@ def main() -> None:
             print(
                 f"Scale factor {arguments.scale}: {size / 1e6:.0f} MB. DuckDB {duckdb.__version__}."
             )
-            measure(server, files, arguments.rounds)
+            apart = measure(server, files, arguments.rounds)
         finally:
             server.stop()
+    if arguments.scale == 1:
+        draw(apart)
 
 
 if __name__ == "__main__":
