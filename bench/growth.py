@@ -238,11 +238,13 @@ def grow_connections(trial: Trial) -> None:
     trial.server.create_topic("t")
     fetch = wire.fetch_fields("t", 0, min_bytes=1, max_wait_ms=300_000)
     with contextlib.ExitStack() as opened:
+        clients = []
         with trial.timing("open each"):
-            clients = [
-                opened.enter_context(wire.Connection(trial.server)) for _ in range(trial.size)
-            ]
-            answers = [client.send("fetch", 12, **fetch) for client in clients]
+            for _ in range(trial.size):
+                clients.append(opened.enter_context(wire.Connection(trial.server)))
+                expect("brokers", len(clients[-1].call("metadata", 9).brokers), 1)
+        answers = [client.send("fetch", 12, **fetch) for client in clients]
+        time.sleep(1)  # until they all wait
         trial.observe()
         with trial.timing("wake each"):
             write_to_each(trial, ["t"])
