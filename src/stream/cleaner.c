@@ -4,7 +4,7 @@
  * 2. While conversion is on it takes only what is converted, so a table gets every record.
  */
 #include "disk/scheduler.h"
-#include "stream/compaction.h"
+#include "stream/log_compaction.h"
 
 /* Kafka spares its active segment, so a consumer that keeps up sees every record. */
 #define SPARED_MAX_MS (30 * SECOND_MS)
@@ -128,7 +128,7 @@ static enum status compact_stream(struct pass_plan plan, const struct topic_opti
 {
     enum status status = plan_pass(&plan, options, err);
     if (status == OK && plan.end > 0)
-        status = compaction_pass(&plan, swaps, err);
+        status = log_compaction_pass(&plan, swaps, err);
     /* The stream changed under the pass, and the next round will see how. */
     if (status == OK || status == ERR_NOT_FOUND || status == ERR_CONFLICT)
         return OK;

@@ -1,6 +1,6 @@
 #include "stream/erase.h"
 
-#include "stream/compaction.h"
+#include "stream/log_compaction.h"
 #include "stream/reclaim.h"
 #include "stream/topic_lock.h"
 

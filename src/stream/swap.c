@@ -5,7 +5,7 @@
  * 3. How far a stream is cleaned is recorded only if every swap of its pass was made.
  */
 #include "disk/scheduler.h"
-#include "stream/compaction.h"
+#include "stream/log_compaction.h"
 #include "stream/topic_lock.h"
 
 #define COMMIT_AFTER_BYTES (64 * MIB)

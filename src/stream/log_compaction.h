@@ -1,5 +1,5 @@
-/* What the files of log compaction share. cleaner.c chooses streams, compaction.c makes a pass over
- * one, and swap.c puts the results in place. One round runs at a time. */
+/* What the files of log compaction share. cleaner.c chooses streams, log_compaction.c makes a pass
+ * over one, and swap.c puts the results in place. One round runs at a time. */
 #pragma once
 
 #include "stream/internal.h"
@@ -50,5 +50,5 @@ struct pass_plan {
     const atomic_bool *stopping;
 };
 
-MUST_USE enum status compaction_pass(const struct pass_plan *plan, struct swaps *swaps,
-                                     struct error *err);
+MUST_USE enum status log_compaction_pass(const struct pass_plan *plan, struct swaps *swaps,
+                                         struct error *err);

@@ -1,11 +1,11 @@
-/* One pass of compaction over a stream. It learns the latest offset of as many new keys as its
+/* One pass of log compaction over a stream. It learns the latest offset of as many new keys as its
  * table holds, and then rewrites the log up to there, a run of slices at a time.
  *
  * 1. Records keep their offsets, timestamps and codec. Batches are merged, and have no producer.
  * 2. A tombstone goes only in a later pass than the one that removed its key's older records, so a
  *    crash between two runs brings no value back.
  */
-#include "stream/compaction.h"
+#include "stream/log_compaction.h"
 
 #include "stream/key_table.h"
 
@@ -210,7 +210,8 @@ static struct cleaning cleaning_after(const struct pass *pass, int64_t now_ms)
     return after;
 }
 
-enum status compaction_pass(const struct pass_plan *plan, struct swaps *swaps, struct error *err)
+enum status log_compaction_pass(const struct pass_plan *plan, struct swaps *swaps,
+                                struct error *err)
 {
     OWNED(pass_free) struct pass pass = {
         .plan = plan,
