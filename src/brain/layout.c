@@ -1,12 +1,8 @@
-#include "brain/layout.h"
-
+#include "brain/layout_internal.h"
 #include "brain/split.h"
-#include "brain/windows.h"
 #include "convert/compaction_turn.h"
 #include "disk/scheduler.h"
 #include "table/keys.h"
-
-#include <math.h>
 
 #define LEAF_MIN_BYTES ((int64_t)(4 * MIB))
 /* Rewriting a byte takes about as long as this many queries that scan it. */
@@ -14,46 +10,6 @@
 /* Of what the workload reads from a window. Undoing a layout takes more, so that none flaps. */
 #define FRESH_SAVING_MIN 0.10
 #define REPEAT_SAVING_MIN 0.25
-#define CONFLICT_WAIT_MS (2 * MINUTE_MS)
-
-enum {
-    MEMOS_MAX = 65536,
-    WAIT_DOUBLINGS_MAX = 8,
-    REST_FACTOR = 100, /* looking for work takes a hundredth of a core at most */
-};
-
-struct layouts {
-    const struct conversion_options *options;
-    struct streams *streams;
-    struct compactor *compactor;
-    pthread_mutex_t lock;
-    /* Hints for the background. For a table, when to look at it next; for a window that was
-     * examined in vain, how many scans the table had had; for one that conflicted, how often in a
-     * row, and when to try it again. */
-    struct map memos;
-};
-
-struct attempt {
-    struct layouts *layouts;
-    const struct layout_request *request;
-    struct table table;
-    struct workload workload;
-    struct schema schema;
-    struct demand demand;
-    struct meta_batch tree_batch; /* fails if the table's queries are forgotten meanwhile */
-    double leaf_min_bytes;
-    double file_max_bytes;
-    bool uses_network;
-    bool is_on_request;
-
-    size_t examined; /* windows */
-    struct compaction_report report;
-    double saved_bytes; /* that the workload no longer reads */
-    int64_t tree_bytes;
-    json_t *tree;         /* of the largest window that was laid out */
-    const char *reason;   /* why the last window was kept */
-    struct error failure; /* one window's does not stop the others */
-};
 
 static void attempt_free(struct attempt *attempt)
 {
@@ -62,55 +18,6 @@ static void attempt_free(struct attempt *attempt)
     schema_free(&attempt->schema);
     batch_free(&attempt->tree_batch);
     json_decref(attempt->tree);
-}
-
-static int64_t memo_get(struct layouts *layouts, struct key key)
-{
-    LOCKED(&layouts->lock);
-    const int64_t *memo = map_get(&layouts->memos, key_view(&key));
-    return memo ? *memo : -1;
-}
-
-static void memo_put(struct layouts *layouts, struct key key, int64_t value)
-{
-    LOCKED(&layouts->lock);
-    if (layouts->memos.count == MEMOS_MAX)
-        map_free_with(&layouts->memos, free);
-    free(map_put(&layouts->memos, key_view(&key),
-                 memcpy(mem_zeroed(sizeof value), &value, sizeof value)));
-}
-
-/* It changes when the window has grown or shrunk by about a half, or the declared queries change.
- */
-static struct key window_key(const struct attempt *attempt, const struct window *window)
-{
-    OWNED(buf_free) struct buf about = {0};
-    buf_put_view(&about, window->inputs.items[0]->file.path);
-    buf_printf(&about, " %.0f %.0f", 2 * log2((double)window->bytes), attempt->leaf_min_bytes);
-    vec_each(query, &attempt->workload.declared)
-        buf_put_text(&about, query->filter);
-    struct key key = key_of_uuid(KEY_QUERY_TREE, attempt->table.id);
-    key_add_hash(&key, buf_view(&about));
-    return key;
-}
-
-enum conflict_memo {
-    CONFLICTS_IN_A_ROW,
-    RETRY_AT_MS,
-};
-
-/* It goes by the window's place, as what conflicts with a window may also replace its files. */
-static struct key conflict_key(const struct attempt *attempt, const struct window *window,
-                               enum conflict_memo memo)
-{
-    const struct rewrite_input *first = window->inputs.items[0];
-    OWNED(buf_free) struct buf about = {0};
-    buf_printf(&about, "%d %d %d %d %zu ", (int)memo, (int)first->file.spec_id,
-               first->holder != NULL, window->is_laid_out, window->place);
-    buf_put_view(&about, first->file.partition);
-    struct key key = key_of_uuid(KEY_QUERY_TREE, attempt->table.id);
-    key_add_hash(&key, buf_view(&about));
-    return key;
 }
 
 static double cost_of(const struct attempt *attempt, const struct window *window)
@@ -247,44 +154,17 @@ static enum status examine(struct attempt *attempt, const struct window *window,
     return split_window(attempt, &readable, &split, err);
 }
 
-/* Sampling costs, so the background comes back to a window only once half the workload is new. */
-static bool is_due(struct attempt *attempt, const struct window *window)
-{
-    int64_t then = memo_get(attempt->layouts, window_key(attempt, window));
-    double since = (double)(attempt->workload.totals.scans - then);
-    return attempt->examined == 0 &&
-           (then < 0 || since < 0 || since >= attempt->demand.weight / 2) &&
-           clock_now_ms(attempt->layouts->options->clock) >=
-               memo_get(attempt->layouts, conflict_key(attempt, window, RETRY_AT_MS));
-}
-
-/* Each conflict in a row doubles the window's wait, during which later windows have their turn. */
-static void remember(struct attempt *attempt, const struct window *window, bool has_conflicted)
-{
-    struct layouts *layouts = attempt->layouts;
-    struct key count_key = conflict_key(attempt, window, CONFLICTS_IN_A_ROW);
-    int64_t conflicts = memo_get(layouts, count_key);
-    conflicts = MAX(conflicts, 0);
-    if (has_conflicted)
-        memo_put(layouts, conflict_key(attempt, window, RETRY_AT_MS),
-                 clock_now_ms(layouts->options->clock) +
-                     (CONFLICT_WAIT_MS << MIN(conflicts, WAIT_DOUBLINGS_MAX)));
-    else
-        memo_put(layouts, window_key(attempt, window), attempt->workload.totals.scans);
-    if (has_conflicted || conflicts > 0)
-        memo_put(layouts, count_key, has_conflicted ? conflicts + 1 : 0);
-}
-
 static enum status visit_window(void *context, const struct window *window, struct error *err)
 {
     struct attempt *attempt = context;
-    if (!pays(attempt, window, 0) || (attempt->request->background && !is_due(attempt, window)))
+    if (!pays(attempt, window, 0) ||
+        (attempt->request->background && !hints_window_is_due(attempt, window)))
         return OK;
     attempt->examined++;
     struct error failure;
     enum status status = examine(attempt, window, &failure);
     if (attempt->request->background)
-        remember(attempt, window, status == ERR_CONFLICT);
+        hints_note_window(attempt, window, status == ERR_CONFLICT);
     if (is_unreadable(status))
         attempt->report.skipped = failure;
     else
@@ -391,16 +271,14 @@ enum status layout_table(struct layouts *layouts, const struct table *table,
 {
     IO_CLASS(IO_CONVERSION);
     *report = NULL;
-    const struct clock *clock = layouts->options->clock;
-    struct key table_memo = key_of_uuid(KEY_QUERY_TREE, table->id);
     int64_t began_ms = thread_cpu_ms();
     OWNED(attempt_free) struct attempt attempt = {
         layouts, request, *table, .tree_batch.meta = layouts->options->meta,
         .reason = "no partition has enough data for two files of layout.min-file-size-bytes"};
     TRY(load_workload(&attempt, err));
     if (table->format_version < 2 || table->dropped_ms != 0 ||
-        (request->background && (workload_weight(&attempt.workload) < REWRITE_COST ||
-                                 clock_now_ms(clock) < memo_get(layouts, table_memo))))
+        (request->background &&
+         (workload_weight(&attempt.workload) < REWRITE_COST || hints_table_rests(&attempt))))
         return OK;
     TRY(load_settings(&attempt, err));
     demand_init(&attempt.demand, &attempt.workload, &attempt.schema);
@@ -411,8 +289,7 @@ enum status layout_table(struct layouts *layouts, const struct table *table,
         return OK;
     TRY(lay_out(&attempt, report, err));
     if (request->background && attempt.examined == 0)
-        memo_put(layouts, table_memo,
-                 clock_now_ms(clock) + (thread_cpu_ms() - began_ms) * REST_FACTOR);
+        hints_rest_table(&attempt, thread_cpu_ms() - began_ms);
     return OK;
 }
 
@@ -454,6 +331,6 @@ void layouts_free(struct layouts *layouts)
 {
     if (layouts == NULL)
         return;
-    map_free_with(&layouts->memos, free);
+    map_free_with(&layouts->hints, free);
     free(layouts);
 }
