@@ -98,11 +98,10 @@ static void rename_row(void *context, struct view path, uint64_t row)
 static enum status rewrite_deletes(struct clone_page *page, const struct data_file *deletes,
                                    struct error *err)
 {
-    static const _Atomic bool never = false;
     struct object_batch *objects = &page->objects;
     struct tables *tables = objects->tables;
     struct conversion_options options = {tables->meta, tables->blobs, tables->clock};
-    struct rewrite reading = {&options, &never, &page->cloning->plan.table};
+    struct rewrite reading = {&options, NULL, &page->cloning->plan.table};
     OWNED(renaming_free) struct renaming renaming = {page, deletes};
     TRY(position_deletes_read(&reading, deletes, rename_row, &renaming, err));
     if (renaming.rows.count == 0)

@@ -184,7 +184,7 @@ static enum status rewrite_front(struct pass *pass, struct bin *bin, struct erro
     TRY(begin(pass, bin, &rewrite, err));
     vec_each(input, bin)
         vec_push(&rewrite.inputs, *input);
-    TRY((bin->items[0]->holder ? rewrite_merge_held : rewrite_concatenate)(&rewrite, err));
+    TRY(rewrite_write(&rewrite, err));
     pass->report.bytes_moved +=
         bytes_of(bin->items, rewrite.inputs.count) + rewrite.written.size_bytes;
     TRY(rewrite_commit(&rewrite, err));

@@ -1,7 +1,7 @@
 /* Gives a table the columns and the partitioning that its topic's settings declare.
  *
  * 1. Nothing declared can stop conversion: what does not suit the table is left out, with a
- * warning.
+ *    warning.
  * 2. A partition field whose column is not declared waits until inference has made that column.
  */
 #pragma once

@@ -27,7 +27,8 @@ bool lookup_set(struct lookup *lookup, int32_t parent, struct view key)
 struct primary *primary_of(const struct inference *inference, const struct field *field,
                            struct lookup *lookup)
 {
-    bool named = lookup_set(lookup, field->parent->id, view_text(source_of(inference, field)));
+    bool named =
+        lookup_set(lookup, field->parent->id, view_text(inference_key_of(inference, field)));
     return named ? map_get(&inference->primaries, lookup_view(lookup)) : NULL;
 }
 
@@ -196,7 +197,7 @@ static void find_aliases(struct inference *inference)
     for (struct map_walk walk = {0}; map_next(&inference->primaries, &walk);) {
         const struct field *field = ((const struct primary *)walk.value)->field;
         struct lookup lookup;
-        if (!is_named_for(field, source_of(inference, field)) &&
+        if (!is_named_for(field, inference_key_of(inference, field)) &&
             lookup_set(&lookup, field->parent->id, view_text(field->name)))
             map_put(&inference->aliases, lookup_view(&lookup), walk.value);
         if (inference_is_declared(inference, field) && primary_of(inference, field, &lookup))
@@ -246,11 +247,6 @@ struct field *inference_column(struct inference *inference, const struct field *
     return nth == 0 ? primary->field : primary->siblings.items[nth - 1];
 }
 
-const char *inference_key_of(const struct inference *inference, const struct field *field)
-{
-    return source_of(inference, field);
-}
-
 static void take_type(struct inference *inference, struct field *field, const struct field *model)
 {
     field->type = model->type;
@@ -282,7 +278,7 @@ struct field *inference_add(struct inference *inference, struct field *parent, c
                             const struct field *model)
 {
     const struct field *primary = inference_column(inference, parent, key, 0);
-    key = primary ? source_of(inference, primary) : key;
+    key = primary ? inference_key_of(inference, primary) : key;
     OWNED(buf_free) struct buf name = {0};
     buf_printf(&name, "%s%s%s", key, primary ? "__" : "", primary ? type_name(model->type) : "");
     size_t stem = name.size;
@@ -378,7 +374,7 @@ struct field *inference_replace(struct inference *inference, struct field *field
     struct field *parent = field->parent;
     size_t position = position_of(field);
     OWNED(mem_release) char *name = mem_text(field->name);
-    OWNED(mem_release) char *key = mem_text(source_of(inference, field));
+    OWNED(mem_release) char *key = mem_text(inference_key_of(inference, field));
     inference_remove(inference, field);
     return add_field(inference, parent, position, name, key, model);
 }

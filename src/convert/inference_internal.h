@@ -49,7 +49,6 @@ enum note {
     NOTE_WIDEST,   /* of an inferred struct: the most members of an object that it grew for */
 };
 
-const char *source_of(const struct inference *inference, const struct field *field);
 void source_set(struct inference *inference, const struct field *field, const char *key);
 /* -1 if the field has no such note. */
 int64_t note_get(const struct inference *inference, enum note note, const struct field *field);

@@ -19,7 +19,7 @@ static struct id_text id_text(int32_t id)
     return out;
 }
 
-const char *source_of(const struct inference *inference, const struct field *field)
+const char *inference_key_of(const struct inference *inference, const struct field *field)
 {
     const char *source = json_get_text(inference->sources, id_text(field->id).text);
     return source ? source : field->name;
@@ -84,7 +84,7 @@ static bool is_plain(const struct inference *inference, const struct field *fiel
     vec_each(child, &field->children)
         if (!is_plain(inference, *child) ||
             (field->type == TYPE_STRUCT &&
-             strcmp(source_of(inference, *child), (*child)->name) != 0))
+             strcmp(inference_key_of(inference, *child), (*child)->name) != 0))
             return false;
     return field->form == FORM_USUAL;
 }

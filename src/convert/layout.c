@@ -13,11 +13,11 @@ static const struct own_field {
     enum field_type type;
     bool required;
 } fields[OWN_COLUMNS] = {
-    [COLUMN_PARTITION] = {"_kafka_partition", 1, TYPE_INT},
+    [COLUMN_PARTITION] = {"_kafka_partition", KAFKA_PARTITION_FIELD_ID, TYPE_INT},
     [COLUMN_OFFSET] = {"_kafka_offset", 2, TYPE_LONG},
     [COLUMN_TIMESTAMP] = {"_kafka_timestamp", 3, TYPE_TIMESTAMPTZ},
     [COLUMN_INGESTED] = {"_ingested", INGESTED_FIELD_ID, TYPE_TIMESTAMPTZ},
-    [COLUMN_KEY] = {"_kafka_key", 5, TYPE_BINARY},
+    [COLUMN_KEY] = {"_kafka_key", KAFKA_KEY_FIELD_ID, TYPE_BINARY},
     [COLUMN_HEADER_KEY] = {"key", 12, TYPE_STRING, true},
     [COLUMN_HEADER_VALUE] = {"value", LAST_OWN_FIELD_ID, TYPE_BINARY},
     [COLUMN_TEXT] = {"_text", 7, TYPE_STRING},

@@ -45,7 +45,9 @@ enum residue_kind {
 };
 
 enum {
+    KAFKA_PARTITION_FIELD_ID = 1,
     INGESTED_FIELD_ID = 4,
+    KAFKA_KEY_FIELD_ID = 5,
     /* The definition level of a header's key, and of a null value. The list is never null. */
     HEADER_DEFINITION = 3,
 };

@@ -80,8 +80,7 @@ void live_files_free(struct live_files *live)
 
 struct rewrite live_files_rewrite(const struct live_files *live)
 {
-    static const _Atomic bool never = false;
-    return (struct rewrite){live->options, &never, live->table};
+    return (struct rewrite){live->options, NULL, live->table};
 }
 
 static uint64_t digest_of(const struct file_refs *deletes)

@@ -226,7 +226,7 @@ static struct field *find_map_for_struct(struct inference *inference, const stru
     if (inference->columns_left == 0)
         return NULL;
     struct field *sibling =
-        inference_add(inference, field->parent, source_of(inference, field), &map.map);
+        inference_add(inference, field->parent, inference_key_of(inference, field), &map.map);
     note_outgrown(inference, field, sibling);
     return sibling;
 }

@@ -207,7 +207,7 @@ static enum status rewrite_file(struct job *job, struct rewrite_input *input,
     TRY(schema_from_json(job->physical, &rewrite->schema, err));
     TRY(rewrite_check_input(rewrite, input, err));
     vec_push(&rewrite->inputs, input);
-    TRY((input->holder ? rewrite_merge_held : rewrite_concatenate)(rewrite, err));
+    TRY(rewrite_write(rewrite, err));
     rewrite->physical = rewrite->physical ? rewrite->physical : json_incref(job->physical);
     /* Thousands may wait for the commit. */
     parquet_writer_free(&rewrite->writer);

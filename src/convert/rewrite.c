@@ -75,7 +75,9 @@ enum status rewrite_check_running(const struct rewrite *rewrite, struct error *e
     if (rewrite->engines != NULL && engine_watch_holds_back(rewrite->engines, rewrite->table->id,
                                                             clock_now_ms(rewrite->options->clock)))
         return error_set(err, ERR_CONFLICT, "an engine may be changing the table");
-    return *rewrite->stopping ? error_set(err, ERR_UNAVAILABLE, "the server is stopping") : OK;
+    if (rewrite->stopping != NULL && *rewrite->stopping)
+        return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
+    return OK;
 }
 
 enum status rewrite_begin(struct rewrite *rewrite, struct error *err)
@@ -212,6 +214,12 @@ enum status rewrite_concatenate(struct rewrite *rewrite, struct error *err)
     return rewrite_finish(rewrite, NULL, (struct view){0}, err);
 }
 
+enum status rewrite_write(struct rewrite *rewrite, struct error *err)
+{
+    bool is_held = rewrite->inputs.items[0]->holder != NULL;
+    return is_held ? rewrite_merge_held(rewrite, err) : rewrite_concatenate(rewrite, err);
+}
+
 static enum status adopt_visible_schema(struct rewrite *rewrite, struct error *err)
 {
     OWNED(table_file_close) struct open_table_file open = {0};
@@ -227,8 +235,7 @@ static enum status adopt_visible_schema(struct rewrite *rewrite, struct error *e
 enum status rewrite_thin(struct rewrite *rewrite, struct error *err)
 {
     TRY(adopt_visible_schema(rewrite, err));
-    return (rewrite->inputs.items[0]->holder ? rewrite_merge_held : rewrite_concatenate)(rewrite,
-                                                                                         err);
+    return rewrite_write(rewrite, err);
 }
 
 void rewrite_free(struct rewrite *rewrite)

@@ -1,5 +1,5 @@
-/* Rewrites some files of one table partition as one file, in bounded memory. What the parts of
- * compaction share. One thread works on a rewrite. */
+/* Rewrites some files of one table partition as one file, or as the parts of a split, in bounded
+ * memory. Compaction, layout, upserts, retyping and erasure share it. One thread works on one. */
 #pragma once
 
 #include "convert/compaction.h"
@@ -37,7 +37,7 @@ struct rewrites {
 
 struct rewrite {
     const struct conversion_options *options;
-    const _Atomic bool *stopping;
+    const _Atomic bool *stopping; /* NULL if nothing stops it */
     const struct table *table;
     struct engine_watch *engines; /* that go first; NULL if a user has asked for it */
     const struct partition_spec *spec;
@@ -86,6 +86,8 @@ MUST_USE enum status rewrite_finish(struct rewrite *rewrite, const char *footer_
                                     struct view footer_value, struct error *err);
 /* Writes the inputs one after the other, without their deleted rows. */
 MUST_USE enum status rewrite_concatenate(struct rewrite *rewrite, struct error *err);
+/* That, or rewrite_merge_held if the inputs have a holder. */
+MUST_USE enum status rewrite_write(struct rewrite *rewrite, struct error *err);
 /* In place of rewrite_begin and the rest: writes one input again with the columns that it has, but
  * without the rows in its `deleted`. If it has a holder, the new file rebuilds the others. */
 MUST_USE enum status rewrite_thin(struct rewrite *rewrite, struct error *err);

@@ -21,8 +21,7 @@ static enum status move_holds(const struct rewrite *rewrite, struct meta_batch *
     vec_each(input, &rewrite->inputs)
         map_put(&old, MAP_KEY((*input)->blob), *input);
     for (int32_t i = 0; topic != NULL && i < topic_partitions(topic); i++)
-        TRY(holds_move_to_many(topic_stream(topic, i), batch, &old, blobs->items, blobs->count,
-                               err));
+        TRY(holds_move(topic_stream(topic, i), batch, &old, blobs->items, blobs->count, err));
     return OK;
 }
 

@@ -7,8 +7,6 @@
 #include "convert/shredder.h"
 
 enum {
-    PARTITION_FIELD_ID = 1,
-    KEY_FIELD_ID = 5,
     MERGED_MIN_ROWS = 4096, /* smaller delete files are always merged */
     MERGED_MAX_ROWS = 4 << 20,
 };
@@ -76,8 +74,8 @@ static enum status index_file(const struct live_files *live, struct file_keys *k
 {
     OWNED(file_keys_writer_free) struct file_keys_writer writer = {keys};
     OWNED(buf_free) struct buf ids = {0};
-    buf_put_varint(&ids, PARTITION_FIELD_ID);
-    buf_put_varint(&ids, KEY_FIELD_ID);
+    buf_put_varint(&ids, KAFKA_PARTITION_FIELD_ID);
+    buf_put_varint(&ids, KAFKA_KEY_FIELD_ID);
     struct rewrite reading = live_files_rewrite(live);
     enum status status =
         file->rows > INT32_MAX

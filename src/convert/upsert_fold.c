@@ -18,7 +18,7 @@ struct candidate {
     bool is_worn;
 };
 
-struct candidates {
+struct shortlist {
     struct candidate *items;
     size_t count;
     size_t capacity;
@@ -44,7 +44,7 @@ static int worn_then_smallest(const void *left, const void *right)
     return (a->live_bytes > b->live_bytes) - (a->live_bytes < b->live_bytes);
 }
 
-static void list_candidates(const struct live_partition *partition, struct candidates *out)
+static void list_candidates(const struct live_partition *partition, struct shortlist *out)
 {
     vec_each(input, &partition->files) {
         const struct data_file *file = &(*input)->file;
@@ -61,7 +61,7 @@ static void list_candidates(const struct live_partition *partition, struct candi
         qsort(out->items, out->count, sizeof *out->items, worn_then_smallest);
 }
 
-static void cut_to_bin(struct candidates *candidates, int64_t min_files)
+static void cut_to_bin(struct shortlist *candidates, int64_t min_files)
 {
     bool are_many = (int64_t)candidates->count >= min_files;
     size_t count = 0;
@@ -80,7 +80,7 @@ static void cut_to_bin(struct candidates *candidates, int64_t min_files)
 }
 
 static enum status fold(struct live_files *live, const struct specs *specs,
-                        const struct candidates *bin, struct error *err)
+                        const struct shortlist *bin, struct error *err)
 {
     OWNED(rewrite_free) struct rewrite rewrite = live_files_rewrite(live);
     TRY(specs_find(specs, bin->items[0].input->file.spec_id, &rewrite.spec, err));
@@ -122,7 +122,7 @@ static enum status fold_table(const struct upsert *upsert, struct error *err)
         if (status == ERR_UNSUPPORTED)
             continue;
         TRY(status);
-        OWNED(vec_free) struct candidates candidates = {0};
+        OWNED(vec_free) struct shortlist candidates = {0};
         list_candidates(*partition, &candidates);
         cut_to_bin(&candidates, min_files);
         if (candidates.count > 0)

@@ -36,22 +36,14 @@ static const struct wire_type *read_message_path(struct cursor *in, const struct
     return type->kind == WIRE_RECORD ? type : NULL;
 }
 
-static const struct wire_field *field_named(const struct wire_type *type, const char *name)
-{
-    vec_each(field, &type->fields)
-        if (strcmp(field->name, name) == 0)
-            return field;
-    return NULL;
-}
-
 /* The type of the rows in a Debezium envelope, or NULL if `type` is none. */
 static const struct wire_type *row_type_of(enum wire_format format, const struct wire_type *type)
 {
     if (type->kind != WIRE_RECORD)
         return NULL;
-    const struct wire_field *before = field_named(type, "before");
-    const struct wire_field *after = field_named(type, "after");
-    const struct wire_field *op = field_named(type, "op");
+    const struct wire_field *before = wire_field_named(type, "before");
+    const struct wire_field *after = wire_field_named(type, "after");
+    const struct wire_field *op = wire_field_named(type, "op");
     if (before == NULL || after == NULL || op == NULL)
         return NULL;
     const struct wire_type *row = wire_unwrap(after->type);

@@ -162,12 +162,12 @@ static struct field *find_column(const struct binder *binder, const struct wire_
     return NULL;
 }
 
-static bool has_field(const struct wire_type *type, const char *name)
+const struct wire_field *wire_field_named(const struct wire_type *type, const char *name)
 {
     vec_each(field, &type->fields)
         if (strcmp(field->name, name) == 0)
-            return true;
-    return false;
+            return field;
+    return NULL;
 }
 
 /* An Avro field that was renamed keeps its column. */
@@ -180,7 +180,7 @@ static const char *key_for(const struct binder *binder, const struct wire_node *
         const char *old = json_string_value(alias);
         if (old != NULL && inference_column(binder->inference, parent, old, 0) != NULL &&
             inference_column(binder->inference, parent, node->source->name, 0) == NULL &&
-            !has_field(node->parent->type, old))
+            wire_field_named(node->parent->type, old) == NULL)
             return old;
     }
     return node->source->name;

@@ -56,3 +56,5 @@ struct wire_node *wire_plan_bind(struct inference *inference, enum wire_format f
 void wire_plan_locate(struct wire_node *node, struct arena *arena);
 /* What is left of a union of one type and perhaps null, or of a wrapper. */
 const struct wire_type *wire_unwrap(const struct wire_type *type);
+/* NULL if the type has none. */
+const struct wire_field *wire_field_named(const struct wire_type *type, const char *name);

@@ -14,7 +14,6 @@ enum {
 };
 
 struct key content_key(struct uuid guid);
-struct key subject_key(const char *subject);
 /* The prefix, without the referrer's id. */
 struct key referrer_key(const char *subject, int64_t version);
 

@@ -18,7 +18,7 @@ struct key content_key(struct uuid guid)
     return key;
 }
 
-struct key subject_key(const char *subject)
+static struct key subject_key(const char *subject)
 {
     return key_of_bytes(KEY_SUBJECT, view_text(subject));
 }

@@ -205,9 +205,8 @@ static struct hold join(const struct hold *first, struct hold next)
     return next;
 }
 
-enum status holds_move_to_many(struct stream *stream, struct meta_batch *batch,
-                               const struct map *from, const struct uuid *to, size_t to_count,
-                               struct error *err)
+enum status holds_move(struct stream *stream, struct meta_batch *batch, const struct map *from,
+                       const struct uuid *to, size_t to_count, struct error *err)
 {
     OWNED(moving_free) struct moving moving = {from};
     TRY(stream_scan_holds(stream, collect_moving, &moving, err));
@@ -235,14 +234,8 @@ enum status holds_move_to_many(struct stream *stream, struct meta_batch *batch,
     return OK;
 }
 
-enum status holds_move(struct stream *stream, struct meta_batch *batch, const struct map *from,
-                       struct uuid to, struct error *err)
-{
-    return holds_move_to_many(stream, batch, from, &to, 1, err);
-}
-
 enum status holds_swap(struct stream *stream, struct meta_batch *batch, const struct map *swaps,
                        struct error *err)
 {
-    return holds_move_to_many(stream, batch, swaps, NULL, 0, err);
+    return holds_move(stream, batch, swaps, NULL, 0, err);
 }

@@ -52,11 +52,9 @@ MUST_USE enum status stream_scan_holds(struct stream *stream, hold_visit *visit,
 /* Moves the holds on the blobs that are the keys of `from` to the blobs `to`, which must rebuild
  * all that those did. Neighbours of about the same age become one. ERR_TOO_LARGE if a hold would
  * pass HOLD_FILES_MAX. It reads committed holds, so a batch can have one move for each stream. */
-MUST_USE enum status holds_move_to_many(struct stream *stream, struct meta_batch *batch,
-                                        const struct map *from, const struct uuid *to,
-                                        size_t to_count, struct error *err);
 MUST_USE enum status holds_move(struct stream *stream, struct meta_batch *batch,
-                                const struct map *from, struct uuid to, struct error *err);
+                                const struct map *from, const struct uuid *to, size_t to_count,
+                                struct error *err);
 /* The same, but each blob has its own successor: the `struct uuid` that it maps to, or none if
  * that is all zeros. */
 MUST_USE enum status holds_swap(struct stream *stream, struct meta_batch *batch,

@@ -97,39 +97,39 @@ struct aged {
     bool kept;
 };
 
-struct history {
+struct ages {
     VEC(struct aged) snapshots;
     struct map by_id;
     json_t *updates; /* that expire what is due */
     bool overdue;
 };
 
-static void history_free(struct history *history)
+static void ages_free(struct ages *ages)
 {
-    vec_free(&history->snapshots);
-    map_free(&history->by_id);
-    json_decref(history->updates);
+    vec_free(&ages->snapshots);
+    map_free(&ages->by_id);
+    json_decref(ages->updates);
 }
 
 static bool note_snapshot(void *context, const struct snapshot *snapshot)
 {
-    struct history *history = context;
+    struct ages *ages = context;
     const struct table_state *state = &snapshot->state;
-    vec_push(&history->snapshots, (struct aged){state->snapshot_id, snapshot->parent_id,
-                                                state->time_ms, state->time_ms});
+    vec_push(&ages->snapshots, (struct aged){state->snapshot_id, snapshot->parent_id,
+                                             state->time_ms, state->time_ms});
     return true;
 }
 
-static enum status load_history(struct meta *meta, const struct table *table,
-                                struct history *history, struct error *err)
+static enum status load_ages(struct meta *meta, const struct table *table, struct ages *ages,
+                             struct error *err)
 {
-    TRY(snapshots_scan(meta, table, note_snapshot, history, err));
-    vec_each(snapshot, &history->snapshots)
-        map_put(&history->by_id, MAP_KEY(snapshot->id), snapshot);
+    TRY(snapshots_scan(meta, table, note_snapshot, ages, err));
+    vec_each(snapshot, &ages->snapshots)
+        map_put(&ages->by_id, MAP_KEY(snapshot->id), snapshot);
     OWNED(vec_free) struct table_states log = {0};
     TRY(log_read(meta, table, table->version, SIZE_MAX, &log, err));
     for (size_t i = 1; i < log.count; i++) {
-        struct aged *snapshot = map_get(&history->by_id, MAP_KEY(log.items[i].snapshot_id));
+        struct aged *snapshot = map_get(&ages->by_id, MAP_KEY(log.items[i].snapshot_id));
         if (snapshot != NULL)
             snapshot->used_ms = MAX(snapshot->used_ms, log.items[i - 1].time_ms);
     }
@@ -146,24 +146,23 @@ static int64_t limit_of(const json_t *ref, const json_t *definition, const char 
     return limit > 0 ? limit : fallback;
 }
 
-static void keep_for_ref(struct history *history, const json_t *definition, const json_t *ref,
-                         int64_t id, int64_t now_ms)
+static void keep_for_ref(struct ages *ages, const json_t *definition, const json_t *ref, int64_t id,
+                         int64_t now_ms)
 {
     bool is_tag = json_text_is(ref, "type", "tag");
     int64_t least = is_tag ? 1 : MAX(limit_of(ref, definition, "min-snapshots-to-keep", 1), 1);
     int64_t age_ms = is_tag ? 0 : limit_of(ref, definition, "max-snapshot-age-ms", 0);
-    struct aged *snapshot = map_get(&history->by_id, MAP_KEY(id));
-    for (size_t count = 0; snapshot != NULL && count < history->snapshots.count; count++) {
+    struct aged *snapshot = map_get(&ages->by_id, MAP_KEY(id));
+    for (size_t count = 0; snapshot != NULL && count < ages->snapshots.count; count++) {
         if ((int64_t)count >= least && (age_ms == 0 || snapshot->made_ms < now_ms - age_ms))
             return;
         snapshot->kept = true;
-        snapshot = map_get(&history->by_id, MAP_KEY(snapshot->parent_id));
+        snapshot = map_get(&ages->by_id, MAP_KEY(snapshot->parent_id));
     }
 }
 
 static enum status find_expired(struct tables *tables, const struct table *table,
-                                const json_t *definition, struct history *history,
-                                struct error *err)
+                                const json_t *definition, struct ages *ages, struct error *err)
 {
     int64_t retention_ms =
         table_property(definition, "table.snapshot.retention.ms", SNAPSHOT_RETENTION_MS);
@@ -171,33 +170,33 @@ static enum status find_expired(struct tables *tables, const struct table *table
     if (retention_ms < 0 || retention_ms > now_ms ||
         table_property_is(definition, "gc.enabled", "false"))
         return OK;
-    TRY(load_history(tables->meta, table, history, err));
-    history->updates = json_array();
+    TRY(load_ages(tables->meta, table, ages, err));
+    ages->updates = json_array();
     json_t *refs = json_object_get(definition, "refs");
-    keep_for_ref(history, definition, json_object_get(refs, "main"), table->snapshot_id, now_ms);
+    keep_for_ref(ages, definition, json_object_get(refs, "main"), table->snapshot_id, now_ms);
     const char *name;
     json_t *ref;
     json_object_foreach(refs, name, ref) {
         int64_t id = ref_snapshot(table, definition, name);
-        const struct aged *head = map_get(&history->by_id, MAP_KEY(id));
+        const struct aged *head = map_get(&ages->by_id, MAP_KEY(id));
         if (head == NULL || strcmp(name, "main") == 0)
             continue;
         if (head->made_ms >= now_ms - limit_of(ref, definition, "max-ref-age-ms", now_ms))
-            keep_for_ref(history, definition, ref, id, now_ms);
+            keep_for_ref(ages, definition, ref, id, now_ms);
         else
             json_array_append_new(
-                history->updates,
+                ages->updates,
                 json_pack("{ss ss}", "action", "remove-snapshot-ref", "ref-name", name));
     }
-    history->overdue = json_array_size(history->updates) > 0;
+    ages->overdue = json_array_size(ages->updates) > 0;
     json_t *ids = json_array();
-    json_array_append_new(history->updates,
+    json_array_append_new(ages->updates,
                           json_pack("{ss so}", "action", "remove-snapshots", "snapshot-ids", ids));
-    vec_each(snapshot, &history->snapshots) {
+    vec_each(snapshot, &ages->snapshots) {
         if (snapshot->kept || snapshot->used_ms > now_ms - retention_ms)
             continue;
         json_array_append_new(ids, json_integer(snapshot->id));
-        history->overdue |=
+        ages->overdue |=
             snapshot->used_ms <= now_ms - retention_ms - retention_ms / OVERDUE_DIVISOR;
     }
     return OK;
@@ -206,7 +205,7 @@ static enum status find_expired(struct tables *tables, const struct table *table
 enum status expire_snapshots(struct tables *tables, const struct table *table,
                              const json_t *definition, struct error *err)
 {
-    OWNED(history_free) struct history glance = {0};
+    OWNED(ages_free) struct ages glance = {0};
     TRY(find_expired(tables, table, definition, &glance, err));
     if (!glance.overdue)
         return OK;
@@ -217,9 +216,9 @@ enum status expire_snapshots(struct tables *tables, const struct table *table,
     if (edit.table.dropped_ms != 0)
         return OK;
     edit.snapshot_grace_ms = 0;
-    OWNED(history_free) struct history history = {0};
-    TRY(find_expired(tables, &edit.table, edit.definition, &history, err));
-    TRY(edit_apply(&edit, history.updates, err));
+    OWNED(ages_free) struct ages ages = {0};
+    TRY(find_expired(tables, &edit.table, edit.definition, &ages, err));
+    TRY(edit_apply(&edit, ages.updates, err));
     TRY(edit_finish(&edit, err));
     return batch_commit(&batch, err);
 }

@@ -1,7 +1,7 @@
 /* The index of a table's files, which shows every state of its main branch.
  *
  * 1. A key is the table, the spec, the partition, the content, the sequence number and a hash of
- * the path. So a partition's files are together, its delete files first and then the oldest.
+ *    the path. So a partition's files are together, its delete files first and then the oldest.
  * 2. The value says since which version the file is there. When it goes, its key gets the version
  *    appended, and stays until no snapshot needs it.
  */

@@ -16,7 +16,7 @@ enum {
     KEY_USAGE = 'L',           /* object's name */
     KEY_LISTED_MANIFEST = 'M', /* table, path's hash */
     KEY_METADATA_FILES = 'Q',  /* table */
-    KEY_FILE_KEYS = 'u',       /* table, hash of the file's key in the index */
+    KEY_FILE_KEYS = 'u',       /* table, snapshot id, path's hash */
     KEY_VIEW = 'R',            /* namespace, name */
 };
 
