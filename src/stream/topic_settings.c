@@ -177,7 +177,6 @@ static const struct setting settings[] = {
      .help = "A partition has no followers."},
     {"follower.replication.throttled.replicas", .initial = "", .reserved = true,
      .help = "Likewise."},
-    {"table.mode", .initial = "append", .reserved = true, .help = "One row for each record."},
 };
 
 const struct setting_table topic_settings = {"topic setting", settings, COUNT_OF(settings)};
