@@ -77,6 +77,13 @@ def print_ratios(space_bar: float | None, theirs: Result, our: Result) -> None:
         "space right after the run": (ratio("bytes_after"), None),
         "space once snapshots have expired": (ratio("bytes_expired"), space_bar),
     }
+    if set(APART) <= theirs.batch_seconds.keys() - our.batch_seconds.keys():
+        # The most that the baseline could gain by combining its stages too.
+        least = sum(theirs.batch_seconds.values()) - max(theirs.batch_seconds[s] for s in APART)
+        ratios["batch time, less its slower rewrite"] = (
+            least / sum(our.batch_seconds.values()),
+            None,
+        )
     for title, (value, bar) in ratios.items():
         print(f"  {title:<36}{value:6.2f}x  {report.verdict(value, bar) if bar else ''}".rstrip())
 

@@ -78,7 +78,7 @@ def stream(plan: Plan, broker: Broker, topic: str, result: Result, then_sync: bo
 def batch(
     collect: Callable[[], object], job: Job, steps: list[str], answers: Answers, result: Result
 ) -> None:
-    stages = {
+    stages: dict[str, Callable[[], object]] = {
         "collect": collect,
         **{step: partial(job, step) for step in steps},
         "query": lambda: expect("the daily active users", job("query"), answers.query),
