@@ -26,7 +26,6 @@ from measures import Plan, expect
 from report import describe_machine, verdict
 
 FACTOR = 10
-BAR = 15  # work that grows in step gives 10, and work that grows as its square gives 100
 REPEATS = 5
 IDLE_SECONDS = 2
 PER_REQUEST = 100
@@ -35,7 +34,7 @@ METHOD = f"""\
 How it is measured
 - Each size has a new server. CPU is that of its whole process, background work included.
 - An operation on each item is timed as a whole. One on the server is the median of {REPEATS}.
-- Work that grows in step with the size gives {FACTOR}x. The bar of {BAR}x allows for noise."""
+- Work that grows in step with the size gives {FACTOR}x, and as its square {FACTOR**2}x."""
 
 
 class Cost(NamedTuple):
@@ -284,7 +283,7 @@ def compare(dimension: str, small: Trial, large: Trial) -> dict[str, float]:
         pairs = list(zip(before, large.costs[name], strict=True))
         ratios[name] = [b / a for a, b in pairs]
         cells = "".join(f"{a * 1e3:10.1f}{b * 1e3:10.1f}{b / a:6.1f}x" for a, b in pairs)
-        print(f"  {name:<26}{cells}  {verdict(max(ratios[name]), BAR, at_most=True)}")
+        print(f"  {name:<26}{cells}  {verdict(max(ratios[name]), FACTOR, at_most=True)}")
     memory = large.peak_bytes / small.peak_bytes
     cells = f"{small.peak_bytes / 1e6:10.0f}{large.peak_bytes / 1e6:10.0f}{memory:6.1f}x"
     print(
