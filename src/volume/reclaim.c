@@ -41,20 +41,46 @@ static enum status stage_decay(void *context, struct meta_batch *batch, struct e
     return tree_stage_decay(batch, grave->id, grave->now_ms, err);
 }
 
-static enum status empty_graves(struct volumes *volumes, struct error *err)
+/* After a lost race the work is still there, or else another node has done it. */
+static enum status unless_raced(enum status status)
+{
+    return status == ERR_CONFLICT || status == ERR_NOT_FOUND ? OK : status;
+}
+
+/* Gives each grave one step. One that is damaged stays, and must not keep the others. */
+static enum status decay_each(struct volumes *volumes, int64_t deadline_ms, bool *progressed,
+                              struct error *err)
 {
     OWNED(vec_free) struct numbers ids = {0};
-    int64_t deadline_ms = steady_ms() + PASS_MS;
+    enum status status = OK;
+    struct error failure;
+    uint64_t from = 0;
     do {
-        TRY(list_ids(volumes, VOLUME_GRAVE, 0, &ids, err));
+        enum status outcome = list_ids(volumes, VOLUME_GRAVE, from, &ids, &failure);
+        status = error_keep_first(status, outcome, &failure, err);
         for (size_t i = 0; i < ids.count && steady_ms() < deadline_ms; i++) {
             struct grave grave = {ids.items[i], clock_now_ms(volumes->pool->clock)};
-            enum status status = volumes_commit(volumes, stage_decay, &grave, err);
-            if (status != ERR_NOT_FOUND)
-                TRY(status);
+            outcome = volumes_commit(volumes, stage_decay, &grave, &failure);
+            status = error_keep_first(status, unless_raced(outcome), &failure, err);
+            *progressed |= outcome == OK;
         }
-    } while (ids.count > 0 && steady_ms() < deadline_ms);
-    return OK;
+        from = ids.count == PAGE_IDS ? *vec_last(&ids) + 1 : 0;
+    } while (from != 0 && steady_ms() < deadline_ms);
+    return status;
+}
+
+/* A step buries what it did not come to, so rounds follow until one has achieved nothing. */
+static enum status empty_graves(struct volumes *volumes, struct error *err)
+{
+    int64_t deadline_ms = steady_ms() + PASS_MS;
+    enum status status = OK;
+    for (bool progressed = true; progressed && steady_ms() < deadline_ms;) {
+        struct error failure;
+        progressed = false;
+        status = error_keep_first(status, decay_each(volumes, deadline_ms, &progressed, &failure),
+                                  &failure, err);
+    }
+    return status;
 }
 
 static enum status copy_live(struct volumes *volumes, const struct segment *smaller,
@@ -121,12 +147,6 @@ static enum status settle_doubt(struct volumes *volumes, uint64_t id, struct met
         TRY(compact(volumes, id, &live, err));
     batch_delete(&batch, volume_key_of(VOLUME_DOUBT, id));
     return batch_commit(&batch, err);
-}
-
-/* After a lost race the doubt is still there, or else another node has settled it. */
-static enum status unless_raced(enum status status)
-{
-    return status == ERR_CONFLICT || status == ERR_NOT_FOUND ? OK : status;
 }
 
 static enum status settle_page(struct volumes *volumes, const struct numbers *ids,

@@ -374,6 +374,28 @@ static void a_wide_volume_is_shared_cheaply_and_buried_in_steps(void **state)
     assert_nothing_is_left(rig);
 }
 
+static void damaged_graves_keep_no_other_volume(void **state)
+{
+    enum {
+        DAMAGED = 300
+    }; /* more than a page of them, and before any real one */
+    struct rig *rig = *state;
+    struct lake *lake = &rig->lake;
+    OWNED(batch_free) struct meta_batch batch = {.meta = lake->meta};
+    for (uint64_t id = 1; id <= DAMAGED; id++)
+        batch_put(&batch, volume_key_of(VOLUME_GRAVE, id), view_text("?"));
+    assert_ok(batch_commit(&batch, &err));
+    struct device *device = open_new(lake, "v");
+    write_noise(device, 0, 8 * KIB);
+    assert_ok(device_flush(device, &err));
+    device_close(&device);
+    assert_int_not_equal(count_with_prefix(lake->meta, key_of(KEY_BLOB)), 0);
+    assert_ok(volume_delete(lake->volumes, view_text("v"), false, &err));
+    assert_int_equal(volumes_reclaim(lake->volumes, &(struct error){0}), ERR_CORRUPT);
+    assert_int_equal(count_with_prefix(lake->meta, key_of(KEY_VOLUMES)), DAMAGED);
+    assert_int_equal(count_with_prefix(lake->meta, key_of(KEY_BLOB)), 0);
+}
+
 static void small_flushes_are_gathered(void **state)
 {
     struct rig *rig = *state;
@@ -485,6 +507,7 @@ int main(void)
         cmocka_unit_test(seeded_lives_agree_with_a_model),
         RIG_TEST(space_follows_what_is_alive),
         RIG_TEST(a_wide_volume_is_shared_cheaply_and_buried_in_steps),
+        RIG_TEST(damaged_graves_keep_no_other_volume),
         RIG_TEST(small_flushes_are_gathered),
         RIG_TEST(no_flush_succeeds_while_a_write_is_not_stored),
         RIG_TEST(rot_gives_an_error),
