@@ -137,10 +137,8 @@ static enum status try_set_serving(struct cluster *cluster, bool serving, struct
 
 enum status lease_set_serving(struct cluster *cluster, bool serving, struct error *err)
 {
-    enum status status = cluster_check(cluster, err);
-    if (status != OK)
-        return status;
-    status = ERR_CONFLICT;
+    TRY(cluster_check(cluster, err));
+    enum status status = ERR_CONFLICT;
     for (int i = 0; i < ATTEMPTS && status == ERR_CONFLICT; i++)
         status = try_set_serving(cluster, serving, err);
     return status;

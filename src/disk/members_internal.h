@@ -26,7 +26,7 @@ struct members {
     _Atomic uint64_t metadata_bytes;
     _Atomic unsigned changes;
 
-    pthread_mutex_t change_lock; /* guards these two, and attaching; held across label writes */
+    pthread_mutex_t change_lock; /* guards these three, and attaching; held across label writes */
     struct membership membership;
     VEC(struct device *) devices;
     unsigned watches; /* of a shared pool */

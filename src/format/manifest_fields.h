@@ -29,7 +29,6 @@ enum manifest_field {
 
     ID_MANIFEST_PATH = 500,
     ID_SUMMARIES = 507,
-    ID_SUMMARY = 508,
     ID_HAS_NULL = 509,
     ID_SUMMARY_LOWER = 510,
     ID_SUMMARY_UPPER = 511,

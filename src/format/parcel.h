@@ -21,7 +21,7 @@ enum {
 
 enum parcel_type {
     PARCEL_NONE, /* the file has ended */
-    PARCEL_HEAD, /* JSON: cluster_id, and for an image its id and time */
+    PARCEL_HEAD, /* JSON: cluster_id, the image's id, and the time */
     PARCEL_KEYS, /* pairs of sized key and sized value */
     PARCEL_LIST, /* listed PLogs */
     PARCEL_PLOG, /* a listed PLog, and its bytes */

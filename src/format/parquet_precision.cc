@@ -15,7 +15,6 @@ extern "C" {
 namespace
 {
 
-constexpr int DECIMAL_DIGITS_MAX = 38;
 constexpr int64_t BATCH_VALUES = 4096;
 
 bool is_cut_to_micros(const parquet::ColumnDescriptor &column)

@@ -4,7 +4,6 @@
 
 enum {
     DEPTH_MAX = 64,
-    PRECISION_MAX = 38,
     FIXED_MAX_BYTES = 1 << 20,
 };
 
@@ -48,7 +47,7 @@ static enum status read_decimal(struct parser *parser, json_t **out, struct erro
     int64_t precision = 18; /* as in DuckDB */
     int64_t scale = 3;
     if (parser_accept(parser, "(")) {
-        TRY(parser_integer(parser, 1, PRECISION_MAX, &precision, err));
+        TRY(parser_integer(parser, 1, DECIMAL_DIGITS_MAX, &precision, err));
         scale = 0;
         if (parser_accept(parser, ","))
             TRY(parser_integer(parser, 0, precision, &scale, err));

@@ -42,8 +42,8 @@ static void set_entry(json_t *object, json_t *key, json_t *value)
     json_decref(key);
 }
 
-json_t *wire_scalar_to_json(struct wire_reader *reader, const struct wire_type *type,
-                            struct wire_value value)
+static json_t *scalar_to_json(struct wire_reader *reader, const struct wire_type *type,
+                              struct wire_value value)
 {
     struct field form = {.type = type->column, .precision = type->precision, .scale = type->scale};
     if (!wire_convert(reader, type, true, &value)) {
@@ -80,7 +80,7 @@ json_t *avro_to_json(struct wire_reader *reader, struct cursor *in, const struct
 {
     size_t branch;
     if (type->kind == WIRE_SCALAR)
-        return wire_scalar_to_json(reader, type, wire_read(in, &type->scalar));
+        return scalar_to_json(reader, type, wire_read(in, &type->scalar));
     if (!enter(reader) || type->kind == WIRE_NULL)
         return leave(reader, NULL);
     if (type->kind == WIRE_UNION)
@@ -103,8 +103,7 @@ static json_t *member_to_json(struct wire_reader *reader, const struct wire_fiel
         field->type->kind == WIRE_MAP)
         return proto_field_to_json(reader, field->type, item);
     wire_count(reader, field->implied.bytes.size / NAME_BYTES_PER_VALUE);
-    return field->has_implied ? wire_scalar_to_json(reader, field->type, field->implied)
-                              : json_null();
+    return field->has_implied ? scalar_to_json(reader, field->type, field->implied) : json_null();
 }
 
 /* A Struct or a ListValue is its one field, and a Value is whichever of its fields is set. */
@@ -150,7 +149,7 @@ json_t *proto_value_to_json(struct wire_reader *reader, const struct wire_type *
     struct wire_value converted = value;
     bool is_single = meaning != MEANS_NOTHING && meaning != MEANS_JSON &&
                      (type->kind == WIRE_SCALAR || wire_convert(reader, type, true, &converted));
-    return is_single ? wire_scalar_to_json(reader, type, value)
+    return is_single ? scalar_to_json(reader, type, value)
                      : message_to_json(reader, type, value.bytes);
 }
 

@@ -145,8 +145,6 @@ size_t proto_scan(struct wire_reader *reader, const struct wire_type *message, s
 struct wire_value proto_single(struct wire_reader *reader, size_t item);
 
 /* The slow way, for values that have no typed column. Each gives a new reference. */
-json_t *wire_scalar_to_json(struct wire_reader *reader, const struct wire_type *type,
-                            struct wire_value value);
 json_t *avro_to_json(struct wire_reader *reader, struct cursor *in, const struct wire_type *type);
 json_t *proto_value_to_json(struct wire_reader *reader, const struct wire_type *type,
                             struct wire_value value);

@@ -154,7 +154,6 @@ enum status blob_finish(struct blob_writer *writer, struct error *err)
     /* One commit may wait for many writers. */
     buf_free(&writer->chunk);
     plog_group_free(&writer->group);
-    writer->group = (struct plog_group){0};
     return outcome(writer, err);
 }
 

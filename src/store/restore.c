@@ -18,7 +18,8 @@ enum {
     NOTE_PREFIX_BYTES = 2,
 };
 
-struct key restore_key(void)
+/* Present while a restore is under way. */
+static struct key restore_key(void)
 {
     return key_of_bytes(KEY_BACKUP, view_text("r"));
 }

@@ -22,8 +22,6 @@ struct restore_mark {
     struct uuid image;
 };
 
-/* Present while a restore is under way. */
-struct key restore_key(void);
 MUST_USE enum status restore_look(struct meta *meta, struct restore_mark *out, struct error *err);
 /* For a server that is running as usual. ERR_EXISTS if it is not empty. */
 MUST_USE enum status restore_ask(struct meta *meta, struct uuid image, struct error *err);
