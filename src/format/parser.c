@@ -37,6 +37,16 @@ static size_t escape_string_size(struct view text)
     return at < text.size ? at + 1 : text.size;
 }
 
+/* A carriage return ends a line too. */
+static size_t line_comment_size(struct view text)
+{
+    size_t at = 2;
+    while (at < text.size && text.data[at] != '\n' && text.data[at] != '\r')
+        at++;
+    at += view_starts_with(view_from(text, at), view_text("\r\n"));
+    return MIN(at + 1, text.size);
+}
+
 /* Block comments nest. */
 static size_t comment_size(struct view text)
 {
@@ -56,7 +66,7 @@ size_t token_size(struct view text)
     if (first == '\'' || first == '"')
         return quoted_size(text);
     if (view_starts_with(text, view_text("--")))
-        return through(text, 2, view_text("\n"));
+        return line_comment_size(text);
     if (view_starts_with(text, view_text("/*")))
         return comment_size(text);
     if (text.size > 1 && tolower(first) == 'e' && text.data[1] == '\'')

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "format/parser.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -32,10 +33,50 @@ enum status confine_session(struct session *session, const json_t *folders, int6
     return duckdb_run(session->db, buf_text(&sql), NULL, err);
 }
 
-/* Were DuckDB to end a statement where we see a string, a second one could slip in. The only kind
- * that it would not then refuse by itself makes a secret, which may name another host. */
+/* DuckDB may take a dollar sign for part of the name before it, or of a parameter such as $1, and
+ * takes some characters beyond ASCII for spaces. */
+static bool is_doubtful_dollar(struct view token, uint8_t before)
+{
+    if (token.data[0] != '$')
+        return false;
+    struct view rest = view_from(token, 1);
+    struct view tag = view_split(&rest, '$');
+    bool is_doubtful = isalnum(before) || before == '_' || before == '$' || before > 127;
+    for (size_t i = 0; i < tag.size; i++)
+        is_doubtful |= tag.data[i] > 127 || isdigit(tag.data[0]);
+    return is_doubtful;
+}
+
+/* We cut a statement into pieces, and what is run joins them otherwise than what is checked. That
+ * is safe only where DuckDB starts and ends each string where we do. */
+static enum status check_quoting(struct view statement, struct error *err)
+{
+    bool has_escaped_quote = memmem(statement.data, statement.size, "\\'", 2) != NULL;
+    uint8_t before = ' ';
+    for (struct view rest = statement; rest.size > 0;) {
+        struct view token = view_of(rest.data, token_size(rest));
+        bool takes_escapes =
+            (token.data[0] == '\'' && tolower(before) == 'e') ||
+            (token.size > 1 && tolower(token.data[0]) == 'e' && token.data[1] == '\'');
+        if (takes_escapes && has_escaped_quote)
+            return error_set(err, ERR_UNSUPPORTED,
+                             "the console takes no statement with both an E'' string and \\'; "
+                             "write a quote as '' and a backslash as chr(92)");
+        if (is_doubtful_dollar(token, before))
+            return error_set(err, ERR_UNSUPPORTED,
+                             "in the console, a name with $ in it needs double quotes, and $$ or "
+                             "$tag$ needs a space before it");
+        before = token.data[token.size - 1];
+        rest = view_from(rest, token.size);
+    }
+    return OK;
+}
+
 enum status confine_check_text(struct view statement, struct error *err)
 {
+    TRY(check_quoting(statement, err));
+    /* Should a second statement slip in even so, the only kind that DuckDB would not refuse by
+     * itself makes a secret, which may name another host. */
     OWNED(mem_release) char *text = view_to_text(statement);
     const char *semicolon = strchr(text, ';');
     if (semicolon != NULL && strcasestr(semicolon, "secret") != NULL)

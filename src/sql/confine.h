@@ -3,7 +3,8 @@
  * 1. DuckDB opens no local file, and on S3 only the given folders. Its settings are locked.
  * 2. Our own statements open no file that the user names, and there is no COPY or SET.
  * 3. A query names no object, and calls only the table functions that compute rows from their
- * arguments.
+ *    arguments.
+ * 4. DuckDB and our parser agree on what in a statement is a string or a comment.
  */
 #pragma once
 

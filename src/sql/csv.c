@@ -281,8 +281,11 @@ struct uses {
     struct view text;
 };
 
+/* A confined session has none: what looks like one there would be run without being checked. */
 static bool next_use(struct job *job, struct uses *uses)
 {
+    if (job->session->is_confined)
+        return false;
     struct parser *parser = &uses->parser;
     for (bool wants_table = false; parser_peek(parser).size > 0;) {
         const uint8_t *start = parser_peek(parser).data;

@@ -122,6 +122,28 @@ def test_it_reaches_no_file_and_no_other_host(lake, tmp_path):
     assert rows(lake, f"select {settings}") == [["true", "false"]]
 
 
+def test_what_is_run_is_what_was_checked(lake):
+    """Neither a string that DuckDB ends elsewhere, nor the checks of CSV files, run other SQL."""
+    lake.s3().put_object(Bucket="warehouse", Key="loose.csv", Body=b"n\nprivate\n")
+    other = "select error('ran ' || count(*)) from duckdb_secrets()"
+    reader = "read_csv('s3://warehouse/loose.csv', columns = {n: 'int'}, header = true)"
+    refusals = {
+        f"insert into u (n --\r) {other} /*\n) default values */": "not allowed",
+        f"insert into u (a$b$) {other} /* $b$) default values */": "double quotes",
+        "select $1$ $1$": "double quotes",
+        r"select e'a''\' as b --'": "E'' string",
+        r"select 1e'\'": "E'' string",
+        f"insert into u select {reader}": "Binder Error",
+        f"update u set n = {reader}": "Binder Error",
+    }
+    messages = {sql: refusal(lake, sql) for sql in refusals}
+    assert {sql: text for sql, text in messages.items() if refusals[sql] not in text} == {}
+    assert "private" not in str(messages)
+    usual = r"""select '\' as "a$b", $$'$$, $q$$$q$; select e'\t'""" + " -- one\r; select 2"
+    results = lake.admin("POST", "sql", {"sql": usual})["results"]
+    assert [result["rows"] for result in results] == [[["\\", "'", "$"]], [["\t"]], [["2"]]]
+
+
 def test_a_table_outside_the_warehouse_can_be_read(lake):
     lake.s3().create_bucket(Bucket="elsewhere")
     schema = lake.admin("GET", "tables/default/t")["schema"]
