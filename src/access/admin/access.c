@@ -2,6 +2,7 @@
  * is made. */
 #include "access/admin/access.h"
 
+#include "access/admin/admin.h"
 #include "access/auth/token.h"
 #include "access/auth/users.h"
 #include "access/nbd/login.h"
@@ -211,11 +212,6 @@ static enum status list_routes(struct http_request *request, struct error *err)
     return http_reply_json(request, json_pack("{so}", "routes", routes));
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes access_routes(struct auth *auth)
 {
     static const struct http_route routes[] = {
@@ -228,5 +224,5 @@ struct http_routes access_routes(struct auth *auth)
         {"POST", "/admin/v1/acls", change_acls},
         {"GET", "/admin/v1/routes", list_routes},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), auth, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), auth, admin_explain};
 }

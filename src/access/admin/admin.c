@@ -37,7 +37,7 @@ static enum status no_route(struct http_request *request, struct error *err)
                      "admin API at /admin/v1");
 }
 
-static void explain(struct http_request *request, const struct error *err)
+void admin_explain(struct http_request *request, const struct error *err)
 {
     http_explain_as_json(request, "AdminError", err);
 }
@@ -71,5 +71,5 @@ struct http_routes admin_routes(struct admin_service *service)
         {"POST", "/admin/v1/tables/*/*/lock", admin_lock_table},
         {NULL, "**", no_route, NEEDS_LOGIN},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

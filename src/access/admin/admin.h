@@ -16,5 +16,7 @@ struct admin_service {
     void *context;
 };
 
+/* The reply to a failure, for every table of routes in this API. */
+void admin_explain(struct http_request *request, const struct error *err);
 /* Its last route matches everything. */
 struct http_routes admin_routes(struct admin_service *service);

@@ -1,5 +1,7 @@
 #include "access/admin/backup.h"
 
+#include "access/admin/admin.h"
+#include "access/http/large_body.h"
 #include "base/hex.h"
 #include "store/backup.h"
 #include "store/pins.h"
@@ -99,36 +101,10 @@ static enum status stopped_for(const struct http_request *request, struct uuid *
                : error_set(err, ERR_CONFLICT, "no restore is under way on this node");
 }
 
-struct upload {
-    struct http_receiver receiver;
-    struct buf body;
-};
-
-static struct buf *body_of(struct http_receiver *receiver)
-{
-    return &CONTAINER_OF(receiver, struct upload, receiver)->body;
-}
-
-static enum status gather(struct http_receiver *receiver, struct view bytes, struct error *err)
-{
-    struct buf *body = body_of(receiver);
-    if (body->size + bytes.size > UPLOAD_MAX_BYTES)
-        return error_set(err, ERR_TOO_LARGE, "an upload is limited to 1.5 GiB");
-    buf_put_view(body, bytes);
-    return OK;
-}
-
-static void forget(struct http_receiver *receiver)
-{
-    buf_free(body_of(receiver));
-}
-
 static enum status begin_load(struct http_request *request, struct error *err)
 {
     TRY(stopped_for(request, &(struct uuid){0}, err));
-    struct upload *upload = arena_alloc(&request->arena, sizeof *upload);
-    *upload = (struct upload){{gather, forget}};
-    request->receiver = &upload->receiver;
+    http_expect_large_body(request, UPLOAD_MAX_BYTES, "an upload is limited to 1.5 GiB");
     return OK;
 }
 
@@ -136,7 +112,7 @@ static enum status load(struct http_request *request, struct error *err)
 {
     struct uuid image;
     TRY(stopped_for(request, &image, err));
-    TRY(restore_load(service_of(request)->pool, image, buf_view(body_of(request->receiver)), err));
+    TRY(restore_load(service_of(request)->pool, image, buf_view(http_large_body(request)), err));
     return http_reply_json(request, json_object());
 }
 
@@ -189,11 +165,6 @@ static enum status refuse(struct http_request *request, struct error *err)
     return error_set(err, ERR_UNAVAILABLE, UNDER_WAY);
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes backup_routes(struct backup_service *service)
 {
     static const struct http_route routes[] = {
@@ -206,7 +177,7 @@ struct http_routes backup_routes(struct backup_service *service)
         {"POST", "/admin/v1/restore/*/finish", finish_restore},
         {"DELETE", "/admin/v1/restore", cancel_restore},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }
 
 struct http_routes restoring_routes(struct backup_service *service)
@@ -215,5 +186,5 @@ struct http_routes restoring_routes(struct backup_service *service)
         {"GET", "/admin/v1/status", report_restoring},
         {NULL, "/**", refuse, NEEDS_NOTHING},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

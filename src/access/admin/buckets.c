@@ -1,5 +1,6 @@
 #include "access/admin/buckets.h"
 
+#include "access/admin/admin.h"
 #include "access/auth/objects.h"
 #include "access/http/guard.h"
 #include "object/bucket_tree.h"
@@ -20,14 +21,14 @@ static json_t *describe(const struct bucket *bucket)
                      "object_lock", bucket->has_lock);
 }
 
-struct listing {
+struct bucket_listing {
     const struct caller *caller;
     json_t *buckets;
 };
 
 static void list_bucket(void *context, const struct bucket *bucket)
 {
-    struct listing *listing = context;
+    struct bucket_listing *listing = context;
     if (!bucket_is_visible(listing->caller, view_text(bucket->name)))
         return;
     json_t *described = describe(bucket);
@@ -39,8 +40,8 @@ static void list_bucket(void *context, const struct bucket *bucket)
 static enum status list_buckets(struct http_request *request, struct error *err)
 {
     json_auto_t *buckets = json_array();
-    TRY(buckets_scan(request->service, list_bucket, &(struct listing){request->caller, buckets},
-                     err));
+    TRY(buckets_scan(request->service, list_bucket,
+                     &(struct bucket_listing){request->caller, buckets}, err));
     return http_reply_json(request, json_pack("{sO}", "buckets", buckets));
 }
 
@@ -128,11 +129,6 @@ static enum status delete_bucket(struct http_request *request, struct error *err
     return http_reply_json(request, json_pack("{so}", "deleted", json_lossy_string(name)));
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes bucket_routes(struct meta *meta)
 {
     static const struct http_route routes[] = {
@@ -141,5 +137,5 @@ struct http_routes bucket_routes(struct meta *meta)
         {"POST", "/admin/v1/buckets/*/clone", make_clone, NEEDS_LOGIN},
         {"DELETE", "/admin/v1/buckets/*", delete_bucket, NEEDS_LOGIN},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), meta, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), meta, admin_explain};
 }

@@ -1,5 +1,6 @@
 #include "access/admin/erase.h"
 
+#include "access/admin/admin.h"
 #include "access/http/guard.h"
 #include "access/iceberg/rest.h"
 #include "base/log.h"
@@ -175,11 +176,6 @@ static enum status purge(struct http_request *request, struct error *err)
     return reply_with_clones(request, &call, unreached, err);
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes erase_routes(struct erase_service *service)
 {
     static const struct http_route routes[] = {
@@ -190,5 +186,5 @@ struct http_routes erase_routes(struct erase_service *service)
         {"POST", "/admin/v1/tables/*/*/erase/records", remove_records, NEEDS(DELETE, TABLE)},
         {"POST", "/admin/v1/tables/*/*/erase/purge", purge, NEEDS(DELETE, TABLE)},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

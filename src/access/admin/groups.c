@@ -1,5 +1,6 @@
 #include "access/admin/groups.h"
 
+#include "access/admin/topics.h"
 #include "access/http/guard.h"
 #include "format/consumer_protocol.h"
 #include "stream/coordinator.h"
@@ -187,9 +188,8 @@ static enum status add_chosen(struct report *report, struct view choice, struct 
 {
     struct view name = view_split(&choice, ':');
     TRY(http_require(report->request, RIGHT_READ, RESOURCE_TOPIC, name, err));
-    OWNED(topic_release) struct topic *topic = topic_find(report->streams, name);
-    if (topic == NULL)
-        return error_set(err, ERR_NOT_FOUND, "there is no topic %.*s", VIEW_ARGS(name));
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(admin_find_topic(report->streams, name, &topic, err));
     int64_t first = 0;
     int64_t end = topic_partitions(topic);
     if (choice.data != NULL && (!view_to_integer(choice, &first) || first < 0 || first >= end))

@@ -1,39 +1,20 @@
 /* The route through which `topic import` appends records that keep their offsets. */
 #include "access/admin/topics.h"
 #include "access/http/guard.h"
+#include "access/http/large_body.h"
 #include "stream/stream.h"
 #include "stream/topic_lock.h"
 
-#define IMPORT_BODY_MAX_BYTES ((size_t)MESSAGE_MAX_BYTES + MIB)
-
 /* One record may be larger than other routes' bodies. */
-struct import_body {
-    struct http_receiver receiver;
-    struct buf batches;
-};
-
-static enum status receive(struct http_receiver *receiver, struct view bytes, struct error *err)
-{
-    struct buf *batches = &CONTAINER_OF(receiver, struct import_body, receiver)->batches;
-    if (batches->size + bytes.size > IMPORT_BODY_MAX_BYTES)
-        return error_set(err, ERR_TOO_LARGE, "an import takes up to %zu MiB at a time",
-                         IMPORT_BODY_MAX_BYTES / MIB);
-    buf_put_view(batches, bytes);
-    return OK;
-}
-
-static void release(struct http_receiver *receiver)
-{
-    buf_free(&CONTAINER_OF(receiver, struct import_body, receiver)->batches);
-}
+#define IMPORT_BODY_MAX_BYTES ((size_t)MESSAGE_MAX_BYTES + MIB)
 
 enum status admin_begin_import(struct http_request *request, struct error *err)
 {
     /* An import may move a partition's start. */
     TRY(http_require(request, RIGHT_DELETE, RESOURCE_TOPIC, request->parts[0], err));
-    struct import_body *body = arena_alloc(&request->arena, sizeof *body);
-    body->receiver = (struct http_receiver){receive, release, &body->batches};
-    request->receiver = &body->receiver;
+    http_expect_large_body(request, IMPORT_BODY_MAX_BYTES,
+                           arena_printf(&request->arena, "an import takes up to %zu MiB at a time",
+                                        IMPORT_BODY_MAX_BYTES / MIB));
     return OK;
 }
 
@@ -64,9 +45,8 @@ enum status admin_import(struct http_request *request, struct error *err)
     TRY(read_offset(request, "from", true, &from, err));
     TRY(read_offset(request, "start", false, &start, err));
     TRY(read_offset(request, "end", false, &end, err));
-    struct buf *batches = &CONTAINER_OF(request->receiver, struct import_body, receiver)->batches;
     TRY(topic_lock_ask_start(stream, MIN(start, stream_bounds(stream).end), err));
-    TRY(stream_import(stream, from, batches, MAX(start, end), err));
+    TRY(stream_import(stream, from, http_large_body(request), MAX(start, end), err));
     /* A locked partition that was empty keeps its start, and begins with a gap. */
     if (start > stream_bounds(stream).start &&
         streams_delete_records(service->streams, &(struct deletion){stream, start}, 1, err) != OK &&

@@ -1,5 +1,6 @@
 #include "access/admin/lock.h"
 
+#include "access/admin/topics.h"
 #include "access/auth/audit.h"
 #include "access/auth/auth.h"
 #include "access/auth/caller.h"
@@ -57,10 +58,8 @@ enum status admin_lock_topic(struct http_request *request, struct error *err)
     const struct admin_service *service = request->service;
     struct locking locking;
     TRY(read_change(request, &locking, err));
-    OWNED(topic_release) struct topic *topic = topic_find(service->streams, request->parts[0]);
-    if (topic == NULL)
-        return error_set(err, ERR_NOT_FOUND, "there is no topic %.*s",
-                         VIEW_ARGS(request->parts[0]));
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(admin_find_topic(service->streams, request->parts[0], &topic, err));
     /* A table of its name that is there already must be covered at once. */
     converter_create_tables(service->converter);
     TRY(lock_topic(&locking, topic, err));

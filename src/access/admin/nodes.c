@@ -1,5 +1,6 @@
 #include "access/admin/nodes.h"
 
+#include "access/admin/admin.h"
 #include "stream/owners.h"
 
 static void count_partitions(struct streams *streams, const struct roster *roster, int64_t *counts)
@@ -46,16 +47,11 @@ static enum status get_health(struct http_request *request, struct error *err)
     return http_reply_json(request, json_pack("{ss}", "status", "serving"));
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes node_routes(struct streams *streams)
 {
     static const struct http_route routes[] = {
         {"GET", "/admin/v1/cluster", list_nodes, NEEDS(DESCRIBE, CLUSTER)},
         {"GET", "/health", get_health, NEEDS_NOTHING},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), streams, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), streams, admin_explain};
 }

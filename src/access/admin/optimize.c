@@ -1,5 +1,6 @@
 #include "access/admin/optimize.h"
 
+#include "access/admin/admin.h"
 #include "access/http/guard.h"
 #include "access/iceberg/rest.h"
 
@@ -80,11 +81,6 @@ static enum status run_round(struct http_request *request, struct error *err)
     return http_reply_json(request, json_pack("{sO}", "decisions", decisions));
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes brain_routes(struct brain_service *service)
 {
     static const struct http_route routes[] = {
@@ -92,5 +88,5 @@ struct http_routes brain_routes(struct brain_service *service)
         {"GET", "/admin/v1/tables/*/*/brain", explain_table, NEEDS(READ, TABLE)},
         {"POST", "/admin/v1/tables/*/*/brain/round", run_round, NEEDS(ALTER, TABLE)},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

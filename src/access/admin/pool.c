@@ -2,6 +2,7 @@
  * `answered` has reached it. */
 #include "access/admin/pool.h"
 
+#include "access/admin/admin.h"
 #include "disk/members.h"
 #include "store/status.h"
 
@@ -90,11 +91,6 @@ static enum status replace_disk(struct http_request *request, struct error *err)
     return ask(request, false);
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes pool_routes(struct pool_service *service)
 {
     static const struct http_route routes[] = {
@@ -105,5 +101,5 @@ struct http_routes pool_routes(struct pool_service *service)
         {"POST", "/admin/v1/pool/remove-disk", remove_disk},
         {"POST", "/admin/v1/pool/replace-disk", replace_disk},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

@@ -28,15 +28,10 @@ static enum status retype(struct http_request *request, struct error *err)
     return http_reply_json(request, json_incref(reply));
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes retype_routes(struct admin_service *service)
 {
     static const struct http_route routes[] = {
         {"POST", "/admin/v1/tables/*/*/retype", retype, NEEDS(ALTER, TABLE)},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

@@ -5,13 +5,17 @@
 #include "stream/stream.h"
 #include "stream/topic_lock.h"
 
+enum status admin_find_topic(struct streams *streams, struct view name, struct topic **out,
+                             struct error *err)
+{
+    *out = topic_find(streams, name);
+    return *out ? OK : error_set(err, ERR_NOT_FOUND, "there is no topic %.*s", VIEW_ARGS(name));
+}
+
 static enum status find_topic(struct http_request *request, struct topic **out, struct error *err)
 {
     const struct admin_service *service = request->service;
-    *out = topic_find(service->streams, request->parts[0]);
-    return *out ? OK
-                : error_set(err, ERR_NOT_FOUND, "there is no topic %.*s",
-                            VIEW_ARGS(request->parts[0]));
+    return admin_find_topic(service->streams, request->parts[0], out, err);
 }
 
 static json_t *summarise(const struct admin_service *service, struct topic *topic)

@@ -1,6 +1,7 @@
 /* A snapshot is addressed as VOLUME@NAME, and goes by its volume's rights. */
 #include "access/admin/volumes.h"
 
+#include "access/admin/admin.h"
 #include "access/http/guard.h"
 #include "format/timestamp.h"
 
@@ -121,11 +122,6 @@ static enum status delete_volume(struct http_request *request, struct error *err
     return http_reply_json(request, json_pack("{so}", "deleted", json_lossy_string(name)));
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes volume_routes(struct volumes *volumes)
 {
     static const struct http_route routes[] = {
@@ -136,5 +132,5 @@ struct http_routes volume_routes(struct volumes *volumes)
         {"DELETE", "/admin/v1/volumes/*", delete_volume, NEEDS_LOGIN},
         {"POST", "/admin/v1/volumes/*/snapshots", take_snapshot, NEEDS_LOGIN},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), volumes, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), volumes, admin_explain};
 }

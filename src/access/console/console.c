@@ -47,11 +47,6 @@ static enum status get_file(struct http_request *request, struct error *err)
     return send_file(request, request->parts[0], err);
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes console_routes(struct console_service *service)
 {
     static const struct http_route routes[] = {
@@ -62,5 +57,5 @@ struct http_routes console_routes(struct console_service *service)
         {"GET", "/admin/v1/sql", console_get_sql_limits, NEEDS_LOGIN},
         {"POST", "/admin/v1/sql", console_run_sql, NEEDS_LOGIN},
     };
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }

@@ -3,6 +3,7 @@
  * 1. A page leaves out no record between its `previous` and its `next`.
  * 2. Its size, and the work for it, are bounded whatever the records and the gaps between them.
  */
+#include "access/admin/topics.h"
 #include "access/console/handlers.h"
 #include "base/hex.h"
 #include "format/text.h"
@@ -228,10 +229,8 @@ enum status console_get_records(struct http_request *request, struct error *err)
     const struct console_service *service = request->service;
     struct asked asked;
     TRY(read_query(request, &asked, err));
-    OWNED(topic_release) struct topic *topic = topic_find(service->admin->streams, request->parts[0]);
-    if (topic == NULL)
-        return error_set(err, ERR_NOT_FOUND, "there is no topic %.*s",
-                         VIEW_ARGS(request->parts[0]));
+    OWNED(topic_release) struct topic *topic = NULL;
+    TRY(admin_find_topic(service->admin->streams, request->parts[0], &topic, err));
     int64_t partition;
     if (!view_to_integer(request->parts[1], &partition) || partition < 0 ||
         partition >= topic_partitions(topic))

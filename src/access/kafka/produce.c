@@ -1,5 +1,4 @@
-/* Produce. Every value of acks waits for the sync; with
- * acks=0 the answer is simply not sent. */
+/* Produce. Every value of acks waits for the sync; with acks=0 the answer is simply not sent. */
 #include "access/kafka/handlers_data.h"
 #include "access/kafka/quota.h"
 #include "access/kafka/rights.h"
