@@ -2,10 +2,9 @@
 
 #include "base/map.h"
 #include "format/text.h"
-#include "format/timestamp.h"
 #include "sql/cell.h"
+#include "sql/csv_values.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 /* The ways to read a value. Each pair is of rivals. */
@@ -24,8 +23,6 @@ enum way {
 enum {
     EXACT_DIGITS = 15, /* of an integer in a double */
     EXAMPLE_MAX_BYTES = 40,
-    YEAR_MIN = 1753, /* the first that SQL Server's datetime has */
-    YEAR_MAX = 2199,
 };
 
 struct csv_column {
@@ -51,136 +48,6 @@ struct csv_columns {
     struct csv_column *items;
     size_t count;
 };
-
-struct number {
-    bool has_fraction;
-    bool has_groups;
-};
-
-static struct view take_digits(struct view *rest)
-{
-    size_t count = 0;
-    while (count < rest->size && isdigit(rest->data[count]))
-        count++;
-    struct view digits = view_of(rest->data, count);
-    *rest = view_from(*rest, count);
-    return digits;
-}
-
-static bool take_one_of(struct view *rest, const char *characters)
-{
-    bool found = rest->size > 0 && rest->data[0] != 0 && strchr(characters, rest->data[0]) != NULL;
-    *rest = view_from(*rest, found);
-    return found;
-}
-
-static bool take_text(struct view *rest, const char *text)
-{
-    bool found = view_starts_with(*rest, view_text(text));
-    *rest = view_from(*rest, found ? strlen(text) : 0);
-    return found;
-}
-
-/* Spreadsheets of some countries put a space that does not break between thousands. */
-static bool take_group_mark(struct view *rest, enum way way)
-{
-    return take_one_of(rest, way == AS_POINT_NUMBER ? ",'" : ".") || take_text(rest, "\u00a0") ||
-           take_text(rest, "\u202f");
-}
-
-/* Appends it as JSON. 007, +49 and 12e3 are more likely to be codes than numbers. */
-static bool read_number(struct view rest, enum way way, struct number *number, struct buf *out)
-{
-    size_t start = out->size;
-    *number = (struct number){0};
-    buf_put_text(out, take_one_of(&rest, "-") || take_text(&rest, "\u2212") ? "-" : "");
-    struct view whole = take_digits(&rest);
-    bool has_zero = whole.size > 0 && whole.data[0] == '0';
-    buf_put_view(out, whole.size > 0 ? whole : view_text("0"));
-    while (take_group_mark(&rest, way)) {
-        struct view group = take_digits(&rest);
-        if (whole.size == 0 || whole.size > 3 || has_zero || group.size != 3)
-            return false;
-        buf_put_view(out, group);
-        number->has_groups = true;
-    }
-    if (take_one_of(&rest, way == AS_POINT_NUMBER ? "." : ",")) {
-        struct view fraction = take_digits(&rest);
-        if (fraction.size == 0)
-            return false;
-        buf_put_u8(out, '.');
-        buf_put_view(out, fraction);
-        number->has_fraction = true;
-    }
-    if ((whole.size == 0 && !number->has_fraction) || (has_zero && whole.size > 1))
-        return false;
-    struct view exponent = rest;
-    if (take_one_of(&rest, "eE")) {
-        bool has_sign = take_one_of(&rest, "+-");
-        size_t digits = take_digits(&rest).size;
-        if (!(has_sign || number->has_fraction) || digits == 0 || digits > 3)
-            return false;
-        buf_put_view(out, exponent);
-        number->has_fraction = true;
-    }
-    return rest.size == 0 && (number->has_fraction ||
-                              view_to_integer(view_from(buf_view(out), start), &(int64_t){0}));
-}
-
-static int small_number(struct view digits)
-{
-    int value = 0;
-    for (size_t i = 0; i < digits.size; i++)
-        value = value * 10 + (digits.data[i] - '0');
-    return value;
-}
-
-/* A version such as 6.1.7601 is no date. Databases write the last day of 9999 for "never". */
-static bool is_plausible(struct date date)
-{
-    return (date.year >= YEAR_MIN && date.year <= YEAR_MAX) ||
-           (date.year == 9999 && date.month == 12 && date.day == 31);
-}
-
-/* 31/12/2024 or 31.12.2024, perhaps with a time, which is kept. Appends it in ISO's order. */
-static bool read_date(struct view rest, enum way way, struct buf *out)
-{
-    struct view parts[3];
-    for (size_t i = 0; i < 3; i++) {
-        parts[i] = take_digits(&rest);
-        if (i < 2 ? parts[i].size == 0 || parts[i].size > 2 || !take_one_of(&rest, "/.-")
-                  : parts[i].size != 4)
-            return false;
-    }
-    if (parts[1].data[-1] != parts[2].data[-1])
-        return false;
-    struct date date = {small_number(parts[2]), small_number(parts[way == AS_DAY_FIRST]),
-                        small_number(parts[way != AS_DAY_FIRST])};
-    bool has_time = rest.size > 2 && (rest.data[0] == ' ' || rest.data[0] == 'T') &&
-                    isdigit(rest.data[1]) && memchr(rest.data, ':', MIN(rest.size, 4)) != NULL;
-    if ((rest.size > 0 && !has_time) || date.month < 1 || date.month > 12 || date.day < 1 ||
-        !is_plausible(date) || date_from_days(days_from_date(date)).day != date.day)
-        return false;
-    buf_printf(out, "%04d-%02d-%02d%.*s", date.year, date.month, date.day, VIEW_ARGS(rest));
-    return true;
-}
-
-/* Databases export a zone as +02 or +0200. Appends the time with it as RFC 3339 wants it. */
-static bool read_time(struct view value, struct buf *out)
-{
-    size_t digits = 0;
-    while (digits < value.size && isdigit(value.data[value.size - 1 - digits]))
-        digits++;
-    uint8_t sign = digits < value.size ? value.data[value.size - 1 - digits] : 0;
-    bool is_short = (sign == '+' || sign == '-') && (digits == 2 || digits == 4);
-    size_t minutes = is_short ? digits - 2 : 0;
-    size_t start = out->size;
-    buf_put(out, value.data, value.size - minutes);
-    if (is_short)
-        buf_printf(out, ":%.2s", minutes ? (const char *)value.data + value.size - minutes : "00");
-    return timestamp_parse(view_from(buf_view(out), start), &(int64_t){0}, &(struct time_style){0},
-                           &(bool){0});
-}
 
 static bool is_word(struct view text, const char *word)
 {
@@ -239,9 +106,9 @@ static bool reads_as(struct csv_column *column, enum way way, struct view value,
     if (way == AS_BOOLEAN)
         return is_word(value, "true") || is_word(value, "false");
     if (way >= AS_DAY_FIRST)
-        return read_date(value, way, out);
-    struct number number;
-    bool reads = read_number(value, way, &number, out);
+        return csv_read_date(value, way == AS_DAY_FIRST, out);
+    struct csv_number number;
+    bool reads = csv_read_number(value, way == AS_POINT_NUMBER, &number, out);
     column->has_fraction[way] |= number.has_fraction;
     column->has_groups[way] |= number.has_groups;
     return reads;
@@ -259,30 +126,19 @@ static const char *cite(struct csv_types *types, struct view value, const struct
 static void count_value(struct csv_types *types, struct csv_column *column, struct view value,
                         const struct csv_row *row)
 {
-    struct view rest = value;
-    take_one_of(&rest, "-");
-    while (take_digits(&rest).size > 0 && take_one_of(&rest, ".,"))
-        continue;
-    bool is_numeral = rest.size == 0 && isdigit(value.data[value.size - 1]);
+    bool is_numeral = csv_is_numeral(value);
     column->values++;
     column->numerals += is_numeral;
     if (!is_numeral && column->stray == NULL)
         column->stray = cite(types, value, row);
 }
 
-/* `date` reads as one. A version has only dots, and no zeros to pad its parts. */
 static void note_spelling(struct csv_types *types, struct csv_column *column, struct view date,
                           const struct csv_row *row)
 {
-    struct view rest = date;
-    bool has_short_part = false;
-    do {
-        struct view part = take_digits(&rest);
-        column->is_surely_date |= part.size > 0 && part.data[0] == '0';
-        has_short_part |= part.size == 1;
-    } while (take_one_of(&rest, "."));
-    column->is_surely_date |= rest.size > 0;
-    if (has_short_part && !column->is_surely_date && column->version == NULL)
+    enum csv_spelling spelling = csv_spelling_of(date);
+    column->is_surely_date |= spelling == SPELT_AS_DATE;
+    if (spelling == SPELT_AS_VERSION && column->version == NULL)
         column->version = cite(types, date, row);
 }
 
@@ -296,7 +152,7 @@ void csv_types_survey(struct csv_types *types, const struct csv_row *row)
             continue;
         count_value(types, column, value, row);
         types->readings[0].size = 0;
-        column->is_time = column->is_time && read_time(value, &types->readings[0]);
+        column->is_time = column->is_time && csv_read_time(value, &types->readings[0]);
         for (enum way way = 0; way < AS_TEXT && column->ways != 0; way++) {
             struct buf *read = &types->readings[way % 2];
             read->size = 0;
@@ -434,8 +290,8 @@ void csv_types_settle(struct csv_types *types, json_t *warnings)
 static bool put_number(const struct csv_column *column, struct view value, struct buf *out)
 {
     size_t start = out->size;
-    struct number number;
-    if (!read_number(value, column->way, &number, out))
+    struct csv_number number;
+    if (!csv_read_number(value, column->way == AS_POINT_NUMBER, &number, out))
         return false;
     if (column->has_fraction[column->way] && !number.has_fraction &&
         out->size - start <= EXACT_DIGITS)
@@ -452,7 +308,8 @@ static bool put_typed(const struct csv_column *column, struct view value, struct
         return is_word(value, "true") || is_word(value, "false");
     }
     OWNED(buf_free) struct buf date = {0};
-    if (column->is_time ? !read_time(value, &date) : !read_date(value, column->way, &date))
+    if (column->is_time ? !csv_read_time(value, &date)
+                        : !csv_read_date(value, column->way == AS_DAY_FIRST, &date))
         return false;
     put_json_string(buf_view(&date), out);
     return true;
