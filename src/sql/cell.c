@@ -128,12 +128,8 @@ static void put_float(float value, struct buf *out)
     put_double(strtod(text, NULL), out);
 }
 
-static void put_decimal(struct cell cell, struct buf *out)
+void put_unscaled(__int128 unscaled, long scale, struct buf *out)
 {
-    __int128 unscaled;
-    memcpy(&unscaled, (const uint8_t *)cell.array->buffers[1] + cell.index * sizeof unscaled,
-           sizeof unscaled);
-    long scale = strtol(cell.type->format + strcspn(cell.type->format, ",") + 1, NULL, 10);
     unsigned __int128 rest =
         unscaled < 0 ? -(unsigned __int128)unscaled : (unsigned __int128)unscaled;
     char text[48];
@@ -145,6 +141,15 @@ static void put_decimal(struct cell cell, struct buf *out)
     }
     buf_put_text(out, unscaled < 0 ? "-" : "");
     buf_put(out, at, (size_t)(text + sizeof text - at));
+}
+
+static void put_decimal(struct cell cell, struct buf *out)
+{
+    __int128 unscaled;
+    memcpy(&unscaled, (const uint8_t *)cell.array->buffers[1] + cell.index * sizeof unscaled,
+           sizeof unscaled);
+    long scale = strtol(cell.type->format + strcspn(cell.type->format, ",") + 1, NULL, 10);
+    put_unscaled(unscaled, scale, out);
 }
 
 /* The format is tdD for a date, ttU for a time of day, or tsU:ZONE, where U is the unit. */

@@ -48,3 +48,5 @@ void cell_put_plain(struct cell cell, struct buf *out);
 
 void put_json_string(struct view text, struct buf *out);
 void put_base64(struct view bytes, struct buf *out);
+/* A decimal, with every digit of its scale. */
+void put_unscaled(__int128 unscaled, long scale, struct buf *out);

@@ -7,7 +7,6 @@
 #include "sql/write.h"
 
 #define MERGE_ISOLATION "write.merge.isolation-level"
-#define PLACE PLACE_FILE ", " PLACE_ROW
 
 enum status change_open(struct job *job, const char *const *next, struct change *out,
                         struct error *err)

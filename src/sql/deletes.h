@@ -1,4 +1,4 @@
-/* The rows that other engines' position and equality delete files remove. */
+/* The rows that position and equality delete files remove. */
 #pragma once
 
 #include "sql/scan.h"

@@ -3,7 +3,6 @@
 #include "sql/deletes.h"
 #include "sql/scan_former.h"
 
-#define PLACE PLACE_FILE ", " PLACE_ROW
 #define HIDDEN "_streamlake_hidden"
 #define FORMS "_streamlake_forms"
 #define IN_FORMER "_streamlake_in_former"

@@ -75,9 +75,7 @@ static enum status put_rows(struct step *step, const json_t *plan, size_t first,
     OWNED(vec_free) file_indexes files = {0};
     for (size_t i = first; i < end; i++)
         vec_push(&files, i);
-    struct scan scan = {plan, &step->schema, true,
-                        json_object_get(json_object_get(feed->about, "properties"),
-                                        "schema.name-mapping.default") != NULL};
+    struct scan scan = {plan, &step->schema, true, scan_has_name_mapping(feed->about)};
     buf_put_text(out, "FROM (");
     TRY(scan_put(scan, &files, out, err));
     buf_printf(out, "%s) AS %s WHERE %s", step->pushes_filter ? "" : " OFFSET 0",
@@ -211,9 +209,8 @@ static enum status find_filter(struct step *step, struct error *err)
 {
     struct job *job = &step->job;
     struct table_ref table = step->feed->table;
-    const char *query = arena_printf(&job->arena, "FROM %s.%s WHERE %s",
-                                     job_name(job, lookup_dotted(&job->arena, table.space)),
-                                     job_name(job, table.name), step->condition);
+    const char *query =
+        arena_printf(&job->arena, "FROM %s WHERE %s", lookup_sql_name(job, table), step->condition);
     return session_inspect(job->session, view_text(query), take_filter, step, err);
 }
 

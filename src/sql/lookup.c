@@ -51,6 +51,13 @@ const char *lookup_full_name(struct arena *arena, struct table_ref table)
     return arena_printf(arena, "%s.%s", lookup_dotted(arena, table.space), table.name);
 }
 
+const char *lookup_sql_name(struct job *job, struct table_ref table)
+{
+    return arena_printf(&job->arena, "%s.%s",
+                        job_name(job, lookup_dotted(&job->arena, table.space)),
+                        job_name(job, table.name));
+}
+
 json_t *lookup_levels(const char *space)
 {
     json_t *levels = json_array();
@@ -181,4 +188,10 @@ enum status lookup_namespace(struct job *job, const char **space, bool *exists, 
     TRY(parser_path(&job->parser, &path, err));
     *space = space_of(job, &path, path.count);
     return lookup_respell(job, space, exists, err);
+}
+
+enum status lookup_missing_namespace(struct job *job, const char *space, struct error *err)
+{
+    return error_set(err, ERR_NOT_FOUND, "the namespace %s does not exist",
+                     lookup_dotted(&job->arena, space));
 }

@@ -21,6 +21,8 @@ bool lookup_same_space(const char *a, const char *b);
 const char *lookup_dotted(struct arena *arena, const char *space);
 /* NAMESPACE.TABLE */
 const char *lookup_full_name(struct arena *arena, struct table_ref table);
+/* The same, quoted for DuckDB. */
+const char *lookup_sql_name(struct job *job, struct table_ref table);
 /* The levels, as a JSON array. */
 json_t *lookup_levels(const char *space);
 
@@ -48,3 +50,4 @@ MUST_USE enum status lookup_respell(struct job *job, const char **space, bool *e
 /* Parses a namespace's name. */
 MUST_USE enum status lookup_namespace(struct job *job, const char **space, bool *exists,
                                       struct error *err);
+enum status lookup_missing_namespace(struct job *job, const char *space, struct error *err);

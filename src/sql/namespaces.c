@@ -4,12 +4,6 @@
 #include "sql/lookup.h"
 #include "sql/statements.h"
 
-static enum status missing(struct job *job, const char *space, struct error *err)
-{
-    return error_set(err, ERR_NOT_FOUND, "the namespace %s does not exist",
-                     lookup_dotted(&job->arena, space));
-}
-
 static enum status create(struct job *job, const char *space, bool may_exist, struct error *err)
 {
     json_t *body = job_keep(job, json_pack("{so}", "namespace", lookup_levels(space)));
@@ -25,7 +19,7 @@ enum status namespace_prepare(struct job *job, const char **space, struct error 
     bool exists;
     TRY(lookup_respell(job, space, &exists, err));
     if (!exists)
-        return missing(job, *space, err);
+        return lookup_missing_namespace(job, *space, err);
     return strcmp(*space, DEFAULT_NAMESPACE) == 0 ? create(job, *space, true, err) : OK;
 }
 
@@ -52,7 +46,7 @@ enum status sql_drop_namespace(struct job *job, struct error *err)
     bool exists;
     TRY(parse_last_name(job, &space, &exists, err));
     if (!exists)
-        return may_be_missing ? OK : missing(job, space, err);
+        return may_be_missing ? OK : lookup_missing_namespace(job, space, err);
     return job_send(
         job, &(struct api_request){"DELETE", API_PATH("namespaces", space), .to_catalog = true},
         NULL, err);
@@ -64,6 +58,6 @@ enum status sql_use(struct job *job, struct error *err)
     bool exists;
     TRY(parse_last_name(job, &space, &exists, err));
     if (!exists)
-        return missing(job, space, err);
+        return lookup_missing_namespace(job, space, err);
     return session_use(job->session, space, err);
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "sql/cell.h"
 
 enum {
     TERMS_MAX = 500 /* which keeps a filter shallow enough for the server to parse */
@@ -41,16 +42,9 @@ static bool read_wide(const json_t *value, unsigned __int128 *out)
 
 static json_t *decimal_text(unsigned __int128 bits, int64_t scale)
 {
-    bool negative = bits >> 127;
-    char text[48] = {0};
-    char *start = text + sizeof text - 1;
-    bits = negative ? -bits : bits;
-    for (int64_t digits = 0; bits > 0 || digits <= scale; digits++, bits /= 10) {
-        if (digits == scale && scale > 0)
-            *--start = '.';
-        *--start = (char)('0' + bits % 10);
-    }
-    return json_sprintf("%s%s", negative ? "-" : "", start);
+    OWNED(buf_free) struct buf text = {0};
+    put_unscaled((__int128)bits, scale, &text);
+    return json_string(buf_text(&text));
 }
 
 /* DuckDB flips the first bit, so that signed order is that of the bytes. */

@@ -49,8 +49,6 @@ enum status sql_copy(struct job *job, struct error *err)
     if (!parser_sees(parser, PHRASES("TO")))
         return sql_copy_from(job, &name, err);
     TRY(lookup_path(job, &name, true, &table, err));
-    query = arena_printf(&job->arena, "FROM %s.%s",
-                         job_name(job, lookup_dotted(&job->arena, table.space)),
-                         job_name(job, table.name));
+    query = arena_printf(&job->arena, "FROM %s", lookup_sql_name(job, table));
     return table.exists ? copy_to(job, query, err) : lookup_missing(job, table, err);
 }

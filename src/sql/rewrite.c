@@ -119,9 +119,7 @@ static enum status replacement(struct job *job, const struct reference *referenc
     TRY(lookup_path(job, &reference->path, true, &table, err));
     if (reference->travel.expression == NULL) {
         if (table.exists)
-            *out = arena_printf(&job->arena, "%s.%s",
-                                job_name(job, lookup_dotted(&job->arena, table.space)),
-                                job_name(job, table.name));
+            *out = lookup_sql_name(job, table);
         return OK;
     }
     if (!table.exists)

@@ -14,6 +14,12 @@
 /* Parquet's bounds leave out NaN, which SQL sorts above everything. */
 #define READ_OPTIONS "hive_partitioning = false, can_have_nan = true"
 
+bool scan_has_name_mapping(const json_t *about)
+{
+    return json_object_get(json_object_get(about, "properties"), "schema.name-mapping.default") !=
+           NULL;
+}
+
 static const struct field *child_with_id(const struct field *parent, int32_t id)
 {
     if (parent != NULL)

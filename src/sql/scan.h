@@ -7,6 +7,7 @@
 /* A row's place: its file's index in the plan, and its position there. */
 #define PLACE_FILE "_streamlake_file"
 #define PLACE_ROW "_streamlake_position"
+#define PLACE PLACE_FILE ", " PLACE_ROW
 
 typedef VEC(size_t) file_indexes;
 
@@ -18,11 +19,14 @@ struct scan {
     bool with_former;            /* for erasure: see scan_former.h */
 };
 
+/* `about` is the admin API's description of the table. */
+bool scan_has_name_mapping(const json_t *about);
+
 /* Appends a query over these data files. */
 MUST_USE enum status scan_put(struct scan scan, const file_indexes *files, struct buf *out,
                               struct error *err);
 
-/* For deletes.c: the same over the plan's "files" or "delete-files", with no row left out. */
+/* The same over the plan's "files" or "delete-files", with no row left out. */
 MUST_USE enum status scan_put_stored(struct scan scan, const char *kind, const file_indexes *files,
                                      struct buf *out, struct error *err);
 /* These append the lists of the files' paths and of their indexes. */

@@ -10,8 +10,7 @@ static enum status parse_scope(struct job *job, const char **space, struct error
     if (parser_accept_any(&job->parser, PHRASES("FROM", "IN")))
         TRY(lookup_namespace(job, space, &exists, err));
     if (!exists)
-        return error_set(err, ERR_NOT_FOUND, "the namespace %s does not exist",
-                         lookup_dotted(&job->arena, *space));
+        return lookup_missing_namespace(job, *space, err);
     return parser_expect_end(&job->parser, err);
 }
 

@@ -149,16 +149,11 @@ enum status sources_declare(struct job *job, const char *query, const json_t **t
     return OK;
 }
 
-static bool has_name_mapping(const struct source *source)
-{
-    return json_object_get(json_object_get(source->about, "properties"),
-                           "schema.name-mapping.default") != NULL;
-}
-
 enum status sources_put_scan(const struct source *source, const file_indexes *files,
                              struct buf *out, struct error *err)
 {
-    struct scan scan = {source->plan, &source->schema, source->is_target, has_name_mapping(source)};
+    struct scan scan = {source->plan, &source->schema, source->is_target,
+                        scan_has_name_mapping(source->about)};
     return scan_put(scan, files, out, err);
 }
 
@@ -179,8 +174,9 @@ static void sort_files(struct source *source)
 
 static enum status replace_with_view(struct job *job, struct source *source, struct error *err)
 {
-    json_t *body = job_keep(job, json_pack("{sO* sb}", "filter", source->pushdown.filter, "ids",
-                                           source->is_target || has_name_mapping(source)));
+    json_t *body =
+        job_keep(job, json_pack("{sO* sb}", "filter", source->pushdown.filter, "ids",
+                                source->is_target || scan_has_name_mapping(source->about)));
     json_object_update(body, source->when);
     TRY(lookup_plan(job, source->table, body, &source->plan, err));
     sort_files(source);

@@ -1,7 +1,7 @@
 /* Writes rows as a table's data files, and commits them.
  *
  * 1. Rows are sorted by partition, so one file is open at a time. It is built in the scratch
- * folder, and uploaded whole.
+ *    folder, and uploaded whole.
  * 2. The files are deleted after a failure, unless the commit may have been applied.
  */
 #pragma once
@@ -13,10 +13,10 @@
 
 struct write {
     struct table_ref table;
-    const json_t
-        *about;       /* its location, schema, spec and properties, as the admin API gives them */
-    const char *rows; /* a query with the schema's columns in order, or NULL */
-    json_t *commit;   /* the request, but for the new files */
+    /* Its location, schema, spec and properties, as the admin API gives them. */
+    const json_t *about;
+    const char *rows;     /* a query with the schema's columns in order, or NULL */
+    json_t *commit;       /* the request, but for the new files */
     int64_t changed_rows; /* to report; -1 for as many as are written */
     /* May be NULL. Called once the files are written, and may add to the request. */
     enum status (*check)(const void *context, json_t *commit, struct error *err);
