@@ -1,7 +1,6 @@
 #include "cli/access.h"
 
 #include "base/settings_file.h"
-#include "cli/commands.h"
 #include "format/table_name.h"
 
 #include <errno.h>

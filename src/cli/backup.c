@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/backup_mend.h"
+#include "cli/time_flag.h"
 #include "format/timestamp.h"
 
 #include <errno.h>
@@ -69,20 +70,17 @@ static void warn_of_holes(const struct backup_folder *folder)
 void copying_report(struct copying *copying)
 {
     const struct backup_folder *folder = &copying->folder;
-    uint8_t time[TIMESTAMP_MAX_BYTES];
     int64_t time_ms = json_get_integer(folder->head, "time_ms");
-    uint8_t *end = timestamp_print(time, MIN(MAX(time_ms, 0), TIMESTAMP_MAX_MICROS / 1000) * 1000,
-                                   (struct time_style){ZONE_Z, .digits = 3});
-    json_auto_t *summary = json_pack("{ss%}", "as_of", (const char *)time, (size_t)(end - time));
+    json_auto_t *summary = json_object();
+    json_set_time(summary, "as_of", MIN(MAX(time_ms, 0), TIMESTAMP_MAX_MICROS / 1000));
     json_set_text(summary, "cluster_id", json_get_text(folder->head, "cluster_id"));
     json_set_integer(summary, "keys", json_get_integer(folder->end, "keys"));
     json_set_integer(summary, "bytes", json_get_integer(folder->end, "bytes"));
     json_set_integer(summary, "copied_bytes", copying->progress.bytes);
     progress_stop(&copying->progress);
     warn_of_holes(folder);
-    print_members(
-        copying->call->format, summary,
-        (const char *const[]){"as_of", "cluster_id", "keys", "bytes", "copied_bytes", NULL});
+    print_members(copying->call->format, summary,
+                  NAMES("as_of", "cluster_id", "keys", "bytes", "copied_bytes"));
 }
 
 static enum status download(struct copying *copying, struct api_request request, const char *name,

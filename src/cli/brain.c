@@ -1,9 +1,8 @@
 #include "cli/brain.h"
 
 #include "base/text_file.h"
-#include "cli/commands.h"
-#include "cli/progress.h"
 #include "cli/table.h"
+#include "cli/time_flag.h"
 #include "sql/workload.h"
 
 #include <stdio.h>
@@ -61,18 +60,11 @@ static enum status add_workload(struct invocation *call, struct table_ref table,
 enum status run_brain_optimize(struct invocation *call, struct error *err)
 {
     OWNED(found_free) struct found found = {0};
-    OWNED(progress_stop) struct progress progress = {.activity = "optimizing"};
     json_auto_t *body = json_pack("{sb}", "dry_run", flag_value(call, "dry-run") != NULL);
     json_auto_t *reply = NULL;
     TRY(find_named_table(call, false, &found, err));
     TRY(add_workload(call, found.table, body, err));
-    progress_start(&progress);
-    TRY(api_send(&call->api,
-                 &(struct api_request){
-                     "POST", API_PATH("tables", found.table.space, found.table.name, "optimize"),
-                     .body = body, .is_slow = true},
-                 &reply, err));
-    progress_stop(&progress);
+    TRY(work_on_table(call, found.table, "optimize", "optimizing", body, &reply, err));
     print_members(
         call->format, reply,
         NAMES("files_removed", "files_added", "bytes_removed", "bytes_added", "warnings"));

@@ -1,9 +1,7 @@
-/* What each command does. The table in main.c describes them. */
+/* The commands that have no header of their own. The table in main.c describes them. */
 #pragma once
 
 #include "cli/command.h"
-
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 MUST_USE enum status run_serve(struct invocation *call, struct error *err);
 MUST_USE enum status run_reference(struct invocation *call, struct error *err);
@@ -19,6 +17,7 @@ MUST_USE enum status run_topic_import(struct invocation *call, struct error *err
 MUST_USE enum status run_table_list(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_describe(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_history(struct invocation *call, struct error *err);
+MUST_USE enum status run_table_clone(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_retype(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_undrop(struct invocation *call, struct error *err);
 MUST_USE enum status run_table_publish(struct invocation *call, struct error *err);

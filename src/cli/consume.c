@@ -1,3 +1,4 @@
+/* `consume`: prints a topic's records. It joins no group, and commits nothing. */
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/progress.h"

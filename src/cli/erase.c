@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "cli/progress.h"
 #include "cli/table.h"
+#include "cli/time_flag.h"
 #include "sql/erase.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define COUNTS                                                                          \
     "table", "time", "dry_run", "topics", "table_rows", "snapshot_rows", "stream_rows", \
         "log_records", "files"

@@ -1,6 +1,5 @@
 #include "cli/group.h"
 
-#include "cli/commands.h"
 #include "cli/time_flag.h"
 
 #include <stdio.h>

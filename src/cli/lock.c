@@ -2,7 +2,6 @@
 #include "cli/lock.h"
 
 #include "base/clock.h"
-#include "cli/commands.h"
 #include "cli/table.h"
 #include "cli/time_flag.h"
 

@@ -1,7 +1,5 @@
 #include "cli/nodes.h"
 
-#include "cli/commands.h"
-
 enum status run_nodes(struct invocation *call, struct error *err)
 {
     json_auto_t *reply = NULL;

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define POLL_US 200000
 
 static void print_status(const struct invocation *call, const json_t *status)

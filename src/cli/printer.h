@@ -36,6 +36,8 @@ void printer_header(struct printer *printer, const struct view *names, size_t co
 void printer_row(struct printer *printer, const struct view *cells);
 void printer_finish(struct printer *printer);
 
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* `columns` is ended by NULL. JSON shows the whole objects. */
 void printer_object_header(struct printer *printer, const char *const *columns);
 void printer_object(struct printer *printer, const json_t *object, const char *const *columns);

@@ -1,3 +1,4 @@
+/* `restore`: sends a backup's keys, and then those of its packs that the server lacks. */
 #include "cli/backup.h"
 
 #include <inttypes.h>

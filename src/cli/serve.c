@@ -1,4 +1,4 @@
-/* The commands that need no server to talk to. */
+/* `serve`, and `reference`, which prints the tables that the server runs on. */
 #include "access/kafka/server.h"
 #include "base/metrics.h"
 #include "cli/commands.h"

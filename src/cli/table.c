@@ -4,7 +4,6 @@
 #include "cli/progress.h"
 #include "cli/time_flag.h"
 #include "format/table_name.h"
-#include "format/timestamp.h"
 #include "sql/partition.h"
 
 void found_free(struct found *found)
@@ -38,13 +37,15 @@ enum status find_named_table(struct invocation *call, bool dropped, struct found
     return OK;
 }
 
-void json_set_time(json_t *object, const char *key, int64_t ms)
+enum status work_on_table(struct invocation *call, struct table_ref table, const char *action,
+                          const char *activity, const json_t *body, json_t **reply,
+                          struct error *err)
 {
-    uint8_t text[TIMESTAMP_MAX_BYTES];
-    if (ms < TIMESTAMP_MIN_MICROS / 1000 || ms > TIMESTAMP_MAX_MICROS / 1000)
-        return;
-    uint8_t *end = timestamp_print(text, ms * 1000, (struct time_style){ZONE_Z, .digits = 3});
-    json_object_set_new(object, key, json_lossy_string(view_of(text, (size_t)(end - text))));
+    OWNED(progress_stop) struct progress progress = {.activity = activity};
+    progress_start(&progress);
+    struct api_request request = {"POST", API_PATH("tables", table.space, table.name, action),
+                                  .body = body, .is_slow = true};
+    return api_send(&call->api, &request, reply, err);
 }
 
 enum status run_table_list(struct invocation *call, struct error *err)
@@ -194,18 +195,11 @@ static json_t *identifier_of(const char *text)
 enum status run_table_clone(struct invocation *call, struct error *err)
 {
     OWNED(found_free) struct found found = {0};
-    OWNED(progress_stop) struct progress progress = {.activity = "cloning"};
     json_auto_t *body = json_pack("{so so*}", "to", identifier_of(call->arguments.items[1]),
                                   "snapshot", snapshot_choice(flag_value(call, "snapshot")));
     json_auto_t *reply = NULL;
     TRY(find_named_table(call, false, &found, err));
-    progress_start(&progress);
-    TRY(api_send(&call->api,
-                 &(struct api_request){
-                     "POST", API_PATH("tables", found.table.space, found.table.name, "clone"),
-                     .body = body, .is_slow = true},
-                 &reply, err));
-    progress_stop(&progress);
+    TRY(work_on_table(call, found.table, "clone", "cloning", body, &reply, err));
     struct table_ref clone = {json_get_text(reply, "namespace"), json_get_text(reply, "name")};
     json_auto_t *result = json_object();
     json_set_text(result, "table", lookup_full_name(&found.arena, clone));

@@ -15,6 +15,7 @@ struct found {
 MUST_USE enum status find_named_table(struct invocation *call, bool dropped, struct found *found,
                                       struct error *err);
 void found_free(struct found *found);
-MUST_USE enum status run_table_clone(struct invocation *call, struct error *err);
-/* Sets a member to a time, as RFC 3339 text. */
-void json_set_time(json_t *object, const char *key, int64_t ms);
+/* Posts to one of its routes, and shows progress for as long as that takes. */
+MUST_USE enum status work_on_table(struct invocation *call, struct table_ref table,
+                                   const char *action, const char *activity, const json_t *body,
+                                   json_t **reply, struct error *err);

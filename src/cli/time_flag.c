@@ -30,3 +30,12 @@ json_t *snapshot_choice(const char *text)
     return json_pack("{so}", "ref",
                      json_lossy_string(view_text(strcmp(text, "now") == 0 ? "main" : text)));
 }
+
+void json_set_time(json_t *object, const char *key, int64_t ms)
+{
+    uint8_t text[TIMESTAMP_MAX_BYTES];
+    if (ms < TIMESTAMP_MIN_MICROS / 1000 || ms > TIMESTAMP_MAX_MICROS / 1000)
+        return;
+    uint8_t *end = timestamp_print(text, ms * 1000, (struct time_style){ZONE_Z, .digits = 3});
+    json_object_set_new(object, key, json_lossy_string(view_of(text, (size_t)(end - text))));
+}

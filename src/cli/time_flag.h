@@ -1,4 +1,4 @@
-/* Times as people type them on the command line. */
+/* Times as people type and read them on the command line. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,3 +9,5 @@ MUST_USE bool parse_time(const char *text, int64_t *time_ms);
 /* A snapshot as the admin API takes it, of an id, a time, "now", or a branch or tag. NULL gives
  * NULL. */
 json_t *snapshot_choice(const char *text);
+/* Sets a member to a time, as RFC 3339 text. */
+void json_set_time(json_t *object, const char *key, int64_t ms);

@@ -1,7 +1,5 @@
 #include "cli/volume.h"
 
-#include "cli/commands.h"
-
 #include <ctype.h>
 
 /* As for qemu-img, each unit is 1,024 of the last, however it is spelt. */
