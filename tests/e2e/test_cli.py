@@ -79,7 +79,6 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
     server.create_topic("t")
     (tmp_path / "rows.csv").write_text("a,b\n1,2,3\n")
     (tmp_path / "good.log").write_text("a line\n")
-    later = "supported in this version"
     for words, cause in {
         "consume missing": "no topic missing",
         "topic describe missing": "no topic missing",
@@ -93,10 +92,10 @@ def test_failures_exit_with_1_and_change_nothing(server, tmp_path):
         f"produce a {tmp_path}/rows.csv": "line 2 has 3 fields",
         "produce a --input parquet": "not a Parquet file",
         "topic alter t --partitions 0": "can only grow",
-        "topic create a --set remote.storage.enable=true": later,
+        "topic create a --set remote.storage.enable=true": "supported in this version",
         "topic delete t --drop-table": "no table to drop",
         "status --ca-file ca.pem": "ca.pem: No such file",
-        "mount somewhere --full": later,
+        f"mount somewhere {tmp_path}/good.log": "is not a folder",
         "table undrop t": "no dropped table t",
         "table describe t": "no table t",
     }.items():
