@@ -201,8 +201,8 @@ static const struct command commands[] = {
     {"man", "", 0, 0, "Print the man page, in roff.", NULL, run_man, .is_server = true},
     {"console sql", "", 0, 0, "Run a request of the console's SQL box. Only the server uses it.",
      NULL, run_console_sql, .is_server = true},
-    {"reference", "", 0, 0, "Print every setting and Kafka call, in Markdown.", NULL, run_reference,
-     .is_server = true},
+    {"reference", "", 0, 0, "Print every setting, Kafka call and metric, in Markdown.", NULL,
+     run_reference, .is_server = true},
 };
 
 int main(int argc, char **argv)
