@@ -195,7 +195,7 @@ static void a_failed_read_never_hides_a_topic_from_an_erasure(void **state)
 
 static bool note_first_file(void *blob, const struct hold *hold)
 {
-    *(struct uuid *)blob = hold->blob;
+    *(struct uuid *)blob = hold->files[0];
     return false;
 }
 
