@@ -5,6 +5,7 @@
  */
 #include "access/admin/metrics.h"
 
+#include "access/admin/admin.h"
 #include "access/http/guard.h"
 #include "base/process.h"
 #include "store/status.h"
@@ -278,16 +279,11 @@ static enum status get_metrics(struct http_request *request, struct error *err)
     return OK;
 }
 
-static void explain(struct http_request *request, const struct error *err)
-{
-    http_explain_as_json(request, "AdminError", err);
-}
-
 struct http_routes metrics_routes(struct metrics_service *service)
 {
     static const struct http_route routes[] = {
         {"GET", "/metrics", get_metrics, NEEDS(DESCRIBE, CLUSTER)},
     };
     pthread_mutex_init(&service->lock, NULL);
-    return (struct http_routes){routes, COUNT_OF(routes), service, explain};
+    return (struct http_routes){routes, COUNT_OF(routes), service, admin_explain};
 }
