@@ -119,26 +119,16 @@ static enum status query(struct demo *demo, struct error *err)
     return OK;
 }
 
-static enum status get_log_bytes(struct demo *demo, int64_t *out, struct error *err)
-{
-    OWNED(buf_free) struct buf text = {0};
-    TRY(stage_run(&demo->stage, WORDS("topic", "describe", "sessions", "--format=json"), "output",
-                  err));
-    TRY(stage_read("output", &text, err));
-    json_auto_t *reply = json_from_view(buf_view(&text));
-    *out = json_get_integer(reply, "log_bytes");
-    return OK;
-}
-
+/* The log has the records uncompressed, so it is gone once the disks hold less than they take. */
 static enum status settle(struct demo *demo, struct error *err)
 {
     puts("Keep one copy. The records are in Parquet now, so the log is freed.");
     int64_t before = stage_folder_bytes("disks");
     int64_t deadline_ms = steady_ms() + SETTLE_MS;
-    for (int64_t log_bytes = 1; log_bytes > 0;) {
+    while (stage_folder_bytes("disks") >= (int64_t)demo->logs.size) {
         if (steady_ms() > deadline_ms)
             return error_set(err, ERR_UNAVAILABLE, "the log was not freed");
-        TRY(get_log_bytes(demo, &log_bytes, err));
+        TRY(stage_run(&demo->stage, WORDS("pool", "repair"), "output", err));
     }
     TRY(perform(demo, WORDS("pool", "repair"), NULL, err));
     demo->stored_bytes = stage_folder_bytes("disks");

@@ -7,6 +7,8 @@
 #include "cluster/feed.h"
 #include "stream/owners.h"
 
+#include "base/trust.h"
+
 #include <curl/curl.h>
 #include <microhttpd.h>
 
@@ -193,8 +195,8 @@ static void prepare(struct relaying *relaying)
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    if (options->tls_ca_file != NULL)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, options->tls_ca_file);
+    curl_easy_setopt(curl, CURLOPT_CAINFO,
+                     options->tls_ca_file ? options->tls_ca_file : system_ca_file());
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
