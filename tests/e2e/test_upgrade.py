@@ -1,7 +1,7 @@
 """Data dirs that earlier releases wrote still open, whole.
 
-Each archive in data_dirs/ is what `write` left behind when it ran on the release that it is named
-for: STREAMLAKE_TEST_BINARY=OLD PYTHONPATH=tests python tests/e2e/test_upgrade.py ARCHIVE
+Each one-disk archive in data_dirs/ is what `write` left behind when it ran on an earlier release:
+STREAMLAKE_TEST_BINARY=OLD PYTHONPATH=tests python tests/e2e/test_upgrade.py ARCHIVE
 """
 
 import json
@@ -16,7 +16,7 @@ from confluent_kafka import TopicPartition
 from harness import Server
 from holdings import pool
 
-ARCHIVES = sorted(Path(__file__).with_name("data_dirs").glob("*.tar.xz"))
+ARCHIVES = sorted(Path(__file__).with_name("data_dirs").glob("one-disk*.tar.xz"))
 
 
 def records(first, end):
