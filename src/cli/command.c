@@ -44,7 +44,7 @@ static void print_commands(FILE *out, struct commands commands, const char *grou
 {
     fputs("Usage: streamlake COMMAND [ARGUMENT]... [--FLAG]...\n\n", out);
     vec_each(command, &commands)
-        if (command->run != NULL && (group == NULL || is_in_group(command, group)))
+        if (group == NULL || is_in_group(command, group))
             fprintf(out, "  %-16s%s\n", command->name, command->help);
     fputs(
         "\n'streamlake COMMAND --help' says more. Exit status: 0 done, 1 failed, 2 wrong usage.\n",
@@ -125,8 +125,6 @@ static enum status parse(struct invocation *call, struct commands commands, char
 {
     for (bool flags_ended = false; *words != NULL; words++) {
         const char *word = *words;
-        if (call->command != NULL && call->command->run == NULL)
-            return OK;
         if (!flags_ended && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
                              (call->command == NULL && strcmp(word, "help") == 0)))
             *wants_help = true;
@@ -163,9 +161,6 @@ static enum status connect_client(struct invocation *call, struct error *err)
 static enum status run(struct invocation *call, struct error *err)
 {
     const struct command *command = call->command;
-    if (command->run == NULL)
-        return error_set(err, ERR_UNSUPPORTED, "'%s' is not supported in this version",
-                         command->name);
     if (call->arguments.count < command->min_arguments ||
         (command->min_arguments > 0 && call->arguments.items[0][0] == 0))
         return usage_error(call, err, "'%s' needs %s", command->name, command->arguments);
@@ -211,7 +206,7 @@ int command_main(const struct command *commands, size_t count, int argc, char **
     enum status status = parse(&call, call.commands, argv + 1, &wants_help, &err);
     if (call.command == NULL && (status == OK || call.arguments.count > 0))
         return explain_commands(&call, call.commands, wants_help);
-    if (status == OK && wants_help && call.command->run != NULL)
+    if (status == OK && wants_help)
         print_help(call.command);
     else if (status == OK)
         status = run(&call, &err);

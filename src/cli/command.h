@@ -20,9 +20,8 @@ struct command {
     size_t max_arguments;
     const char *help;
     const struct flag *flags; /* ended by an empty one; may be NULL */
-    /* NULL for a command that this version does not have. */
     enum status (*run)(struct invocation *call, struct error *err);
-    bool is_server; /* the others connect to one first */
+    bool is_server; /* or needs none; the others connect to one first */
 };
 
 struct commands {

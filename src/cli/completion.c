@@ -99,7 +99,7 @@ static const char *second_word(const struct command *command)
 static bool is_first_of_group(struct commands commands, const struct command *command)
 {
     vec_each(other, &commands)
-        if (other->run != NULL && view_equal(first_word(other), first_word(command)))
+        if (view_equal(first_word(other), first_word(command)))
             return other == command;
     return false;
 }
@@ -117,7 +117,7 @@ static void put_group(const struct shell_syntax *shell, struct commands commands
 {
     start_case(shell, group);
     vec_each(command, &commands)
-        if (command->run && second_word(command) && view_equal(first_word(command), group))
+        if (second_word(command) && view_equal(first_word(command), group))
             put_choice(shell, "", view_text(second_word(command)), command->help);
     fputs(shell->case_end, stdout);
 }
@@ -133,8 +133,6 @@ static void put_script(const struct shell_syntax *shell, struct commands command
     fputs(shell->opening, stdout);
     put_first_words(shell, commands);
     vec_each(command, &commands) {
-        if (command->run == NULL)
-            continue;
         if (second_word(command) != NULL && is_first_of_group(commands, command))
             put_group(shell, commands, first_word(command));
         start_case(shell, view_text(command->name));

@@ -52,8 +52,6 @@ enum status run_man(struct invocation *call, struct error *err)
     (void)err;
     fputs(opening, stdout);
     vec_each(command, &call->commands) {
-        if (command->run == NULL)
-            continue;
         put_entry("", command->name, command->arguments, command->help);
         puts(".RS");
         put_flags(command->flags);
