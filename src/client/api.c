@@ -1,6 +1,7 @@
 #include "client/api.h"
 
 #include "base/memory.h"
+#include "base/trust.h"
 #include "client/api_internal.h"
 
 #define REPLY_MAX_BYTES (KIB * MIB)
@@ -85,8 +86,8 @@ void api_prepare(const struct api *api, CURL *curl, const char *method, const ch
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*"); /* the Kafka port cannot be proxied either */
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    if (api->login.ca_file != NULL)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, api->login.ca_file);
+    curl_easy_setopt(curl, CURLOPT_CAINFO,
+                     api->login.ca_file ? api->login.ca_file : system_ca_file());
     if (api->login.is_own_server) {
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
