@@ -31,8 +31,8 @@ static const struct setting settings[] = {
      .help =
          "What clients are told to connect to, one for each listener; by default the listener."},
     {"http.listen", .initial = "127.0.0.1:8181",
-     .help =
-         "The Iceberg catalog at `/v1`, the admin API at `/admin/v1`, `/metrics` and `/health`."},
+     .help = "The console, the Iceberg catalog at `/v1`, the schema registry at `/registry`, the "
+             "admin API at `/admin/v1`, `/metrics` and `/health`."},
     {"http.advertise", .help = "As for Kafka."},
     {"s3.listen", .initial = "127.0.0.1:9000",
      .help = "S3, path style. Tables live in the bucket `warehouse`."},

@@ -7,6 +7,7 @@ import time
 
 import pytest
 import requests
+from confluent_kafka.admin import ConfigResource
 
 import wire
 from backup_tools import back_up, restore
@@ -119,6 +120,10 @@ def test_any_node_serves_any_request(cluster):
         holdings.add(node)
     for node in cluster.nodes:
         holdings.check(node)
+    admin = cluster.nodes[0].admin_client()
+    for number in map(str, admin.list_topics(timeout=60).brokers):
+        (configs,) = admin.describe_configs([ConfigResource("broker", number)]).values()
+        assert configs.result()["node.id"].value == number
     turns = itertools.cycle(cluster.nodes)
     for statement in (
         "create table t (n int)",

@@ -35,8 +35,8 @@ enum {
 
 /* Kafka's tools and web UIs decide what to offer by these. */
 static const struct setting broker_facts[] = {
-    {"broker.id", SETTING_INTEGER, "0"},
-    {"node.id", SETTING_INTEGER, "0"},
+    {"broker.id", SETTING_INTEGER}, /* those with no value have the node's id */
+    {"node.id", SETTING_INTEGER},
     {"default.replication.factor", SETTING_INTEGER, "1"},
     {"delete.topic.enable", SETTING_BOOLEAN, "true"},
     {"group.coordinator.rebalance.protocols", SETTING_TEXT, "classic"},
@@ -102,6 +102,11 @@ static void describe_workers(struct request *request, struct kafka_described_con
     config->source = SOURCE_DYNAMIC_BROKER;
 }
 
+static struct view own_id(struct request *request)
+{
+    return view_text(arena_printf(&request->arena, "%d", broker_own_id(request)));
+}
+
 static struct kafka_described_config_array configs_of_broker(struct request *request)
 {
     const struct kafka_options *options = request->options;
@@ -118,8 +123,11 @@ static struct kafka_described_config_array configs_of_broker(struct request *req
         out->value = out->sensitive ? (struct view){0} : out->value;
         out++;
     }
-    for (size_t i = 0; i < COUNT_OF(broker_facts); i++)
-        *out++ = describe(request, &broker_facts[i], NULL, SOURCE_STATIC_BROKER);
+    for (size_t i = 0; i < COUNT_OF(broker_facts); i++, out++) {
+        *out = describe(request, &broker_facts[i], NULL, SOURCE_STATIC_BROKER);
+        if (broker_facts[i].initial == NULL)
+            out->value = own_id(request);
+    }
     for (size_t i = 0; i < COUNT_OF(broker_defaults); i++) {
         *out = describe(request, setting_named(&topic_settings, broker_defaults[i].of_topic),
                         topic_defaults(options->streams), SOURCE_STATIC_BROKER);
@@ -389,5 +397,5 @@ void handle_list_config_resources(struct request *request)
         out->items[out->count++] =
             (struct kafka_listed_resource){view_text(topic_name(*topic)), OF_TOPIC};
     if (lists_type(request, OF_BROKER))
-        out->items[out->count++] = (struct kafka_listed_resource){view_text("0"), OF_BROKER};
+        out->items[out->count++] = (struct kafka_listed_resource){own_id(request), OF_BROKER};
 }
