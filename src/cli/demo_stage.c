@@ -76,7 +76,8 @@ enum status stage_pause(struct error *err)
 
 static bool redirect(int descriptor, const char *path, int flags)
 {
-    return dup2(open(path, flags | O_CLOEXEC, 0600), descriptor) == descriptor;
+    int file = open(path, flags | O_CLOEXEC, 0600);
+    return file >= 0 && dup2(file, descriptor) == descriptor;
 }
 
 static enum status spawn(const char *const *words, const char *output, const char *log, pid_t *out,
