@@ -29,7 +29,7 @@ static bool take_one_of(struct view *rest, const char *characters)
 
 static bool take_text(struct view *rest, const char *text)
 {
-    bool found = view_starts_with(*rest, view_text(text));
+    bool found = rest->data != NULL && view_starts_with(*rest, view_text(text));
     *rest = view_from(*rest, found ? strlen(text) : 0);
     return found;
 }

@@ -203,6 +203,8 @@ static void a_failed_read_never_parts_a_retyped_file_from_its_hold(void **state)
 {
     (void)state;
     OWNED(rig_free) struct rig *rig = rig_with_faulty_reads();
+    struct conversion_options options = rig->lake.conversion;
+    options.streams = rig->lake.streams;
     for (int nth = 1, left = 0; left == 0; nth++) {
         struct table table = table_of(rig);
         struct uuid before;
@@ -210,8 +212,8 @@ static void a_failed_read_never_parts_a_retyped_file_from_its_hold(void **state)
         json_auto_t *report = json_object();
         assert_ok(stream_scan_holds(rig_stream(rig, "t", 0), note_first_file, &before, &err));
         reads_left = nth;
-        enum status status = retype_as_asked(&rig->lake.conversion, &table, NULL, "v", "double",
-                                             report, &(struct error){0});
+        enum status status =
+            retype_as_asked(&options, &table, NULL, "v", "double", report, &(struct error){0});
         left = reads_left;
         reads_left = 0;
         assert_true(status == OK || left == 0);
