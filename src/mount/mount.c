@@ -6,6 +6,7 @@
 #include "mount/operations.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -101,6 +102,8 @@ static enum status run_session(const struct mount_options *options, struct mount
     TRY(open_scratch_folder(options->scratch_folder, !options->is_read_only, &scratch, err));
     raise_descriptor_limit();
     mounted->session = new_session(options, mounted);
+    /* A script's background jobs start with it ignored, and libfuse would leave it so. */
+    signal(SIGINT, SIG_DFL);
     fuse_set_signal_handlers(mounted->session);
     tree_init(&mounted->tree, remote, scratch);
     enum status status = serve(options, mounted, err);
