@@ -253,10 +253,12 @@ def test_stopping_does_not_wait_for_parked_requests(start_server, connect):
     server = start_server({"group.initial.rebalance.delay.ms": 300000})
     server.create_topic("t")
     clients = [connect(server) for _ in range(40)]
+    fetches, joins = [], []
     for n, client in enumerate(clients):
         if n % 2:
-            client.send("fetch", 12, **fetch_fields("t", 0, min_bytes=1, max_wait_ms=300000))
-        client.send("join_group", 3, **join_fields("g"))
+            fields = fetch_fields("t", 0, min_bytes=1, max_wait_ms=300000)
+            fetches.append(client.send("fetch", 12, **fields))
+        joins.append(client.send("join_group", 3, **join_fields("g")))
         client.send("metadata", 12)
         client.socket.sendall(b"\0\0\1\0half a request")
     for client in clients[:10]:
@@ -264,4 +266,7 @@ def test_stopping_does_not_wait_for_parked_requests(start_server, connect):
     watcher = connect(server)
     wait_until(lambda: len(watcher.describe_group("g").members) == 20, "the joins")
     server.stop()
-    assert [client.read_frame() for client in clients[10:]] == [None] * 30
+    assert [answer().topics[0].partitions[0].error for answer in fetches[5:]] == [0] * 15
+    assert [answer().error for answer in joins[10::2]] == [15] * 15  # COORDINATOR_NOT_AVAILABLE
+    for client in clients[10:]:
+        assert None in [client.read_frame() for _ in range(3)]
