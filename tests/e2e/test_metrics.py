@@ -173,12 +173,9 @@ def test_names_show_only_to_who_may_describe_them(server, connect, grows):
     rights = ["topic open", "group open", "table default.open", "volume open", "cluster"]
     page = Scrape(server.add_user("ann", *(f"describe {right}" for right in rights)))
     assert "hidden" not in page.text
-    assert {key for it in page.samples for key, value in it.labels.items() if "open" in value} == {
-        "topic",
-        "group",
-        "table",
-        "volume",
-    }
+    labels = [label for sample in page.samples for label in sample.labels.items()]
+    named = {key for key, value in labels if value in ("open", "default.open")}
+    assert named == {"topic", "group", "table", "volume"}
     assert page("topics") == Scrape(server)("topics")
     assert server.add_user("bob").http("GET", "/metrics").status_code == 403
     assert server.as_user(("bob", "wrong")).http("GET", "/metrics").status_code == 401
