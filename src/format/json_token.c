@@ -154,7 +154,9 @@ void json_escape(struct view text, unsigned style, struct buf *out)
 {
     const uint8_t *at = text.data;
     const uint8_t *end = at + text.size;
-    if (style == 0 && at < end && (at = escape_usual(at, end, out)) == end)
+    if (style == 0 && at < end)
+        at = escape_usual(at, end, out);
+    if (at == end)
         return;
     for (const uint8_t *special; (special = find_escape(at, end, style)) < end;) {
         buf_put(out, at, (size_t)(special - at));

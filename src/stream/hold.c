@@ -166,6 +166,7 @@ static int compare_files(const void *a, const void *b)
 static bool replace_files(struct hold *hold, const struct map *from, const struct uuid *to,
                           size_t to_count)
 {
+    INVARIANT(to != NULL || to_count == 0);
     size_t kept = 0;
     for (size_t i = 0; i < hold->file_count; i++) {
         const struct uuid *value = map_get(from, MAP_KEY(hold->files[i]));

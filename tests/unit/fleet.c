@@ -39,7 +39,8 @@ static enum status commit(struct meta *meta, const struct meta_batch *batch, str
 {
     struct link *link = link_of(meta);
     TRY(check_link(link, err));
-    if (is_pulse(batch) || link->commits_left == 0 || --link->commits_left > 0)
+    bool counts = !is_pulse(batch) && link->commits_left != 0;
+    if (!counts || --link->commits_left > 0)
         return link->real->ops->commit(link->real, batch, err);
     link->cut = true;
     if (link->lands)

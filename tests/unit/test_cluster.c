@@ -107,7 +107,7 @@ static void a_group_whose_reply_is_lost_is_stored_once(void **state)
     for (int64_t round = 0; round < 8; round++) {
         int64_t offset;
         struct error failure;
-        fleet_fail_commit(fleet, leader, 1 + round % 2, round / 2 % 2);
+        fleet_fail_commit(fleet, leader, 1 + (int)(round % 2), round / 2 % 2);
         assert_int_not_equal(send_marked(stream, round * 5, &offset, &failure), OK);
         fleet_heal(fleet, leader);
         if (send_marked(stream, round * 5, &offset, &failure) != OK)

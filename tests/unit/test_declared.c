@@ -146,7 +146,8 @@ static enum status convert_and_retype(struct rig *rig, struct error *err)
     TRY(rig_convert(rig, "t", err));
     struct conversion_options options = rig->lake.conversion;
     options.streams = rig->lake.streams;
-    options.stopping = &(_Atomic bool){false};
+    _Atomic bool stopping = false;
+    options.stopping = &stopping;
     struct table_name name = table_name_for_topic("t");
     struct table table;
     TRY(table_find(rig->lake.meta, &name, &table, err));

@@ -156,7 +156,9 @@ static _Thread_local int reads_left; /* until one fails */
 static enum status get_or_fail(struct meta *meta, struct view key, struct buf *value,
                                struct error *err)
 {
-    if (reads_left > 0 && --reads_left == 0)
+    bool fails = reads_left == 1;
+    reads_left -= reads_left > 0;
+    if (fails)
         return error_set(err, ERR_UNAVAILABLE, "the metadata store is away");
     return store.real->get(meta, key, value, err);
 }

@@ -56,7 +56,7 @@ static void admit(struct relay *relay, int client)
         return;
     }
     int server = socket(AF_INET, SOCK_STREAM, 0);
-    ASSERT(relay->used + 2 < COUNT_OF(relay->sockets));
+    ASSERT(server >= 0 && relay->used + 2 < COUNT_OF(relay->sockets));
     ASSERT(connect(server, &relay->server, sizeof relay->server) == 0);
     relay->sockets[relay->used++].fd = client;
     relay->sockets[relay->used++].fd = server;
@@ -89,7 +89,9 @@ static void pass_on(struct relay *relay, size_t index)
         hang_up(from);
         return;
     }
-    send(to->fd, bytes, (size_t)size - (fault == HOLD_LAST_BYTES ? SYNC_BYTES : 0), MSG_NOSIGNAL);
+    if (to->fd >= 0)
+        send(to->fd, bytes, (size_t)size - (fault == HOLD_LAST_BYTES ? SYNC_BYTES : 0),
+             MSG_NOSIGNAL);
 }
 
 static void *run_relay(void *argument)
