@@ -97,15 +97,27 @@ int remote_may_write(struct remote *remote, const char *key)
     return failure == EBADMSG ? 0 : failure;
 }
 
+/* After a lost answer, the repeat finds its own link in the way. */
+static int adopt_link(struct remote *remote, const char *key, struct facts *facts)
+{
+    OWNED(facts_free) struct facts found = {0};
+    PASS(remote_head(remote, key, S_IFREG, &found));
+    facts->etag = found.etag;
+    return S_ISLNK(found.mode) && time_equal(found.modified, facts->modified) ? 0 : EEXIST;
+}
+
 int remote_put(struct remote *remote, const char *key, struct view bytes, struct facts *facts)
 {
-    OWNED(exchange_free) struct exchange exchange = {remote};
+    OWNED(exchange_free) struct exchange exchange = {remote, .expected_refusal = 412};
+    if (S_ISLNK(facts->mode))
+        exchange_header(&exchange, "If-None-Match: *");
     facts_put_headers(facts, &exchange.arena, &exchange.headers);
     exchange_header(&exchange, "Content-Type: application/octet-stream");
-    PASS(exchange_run(&exchange, (struct port_request){"PUT", key, .bytes = bytes}));
-    facts->etag = exchange_etag(&exchange);
+    int failure = exchange_run(&exchange, (struct port_request){"PUT", key, .bytes = bytes});
     facts->size = bytes.size;
-    return 0;
+    if (failure == 0)
+        facts->etag = exchange_etag(&exchange);
+    return failure == ESTALE ? adopt_link(remote, key, facts) : failure;
 }
 
 int remote_describe(struct remote *remote, const char *key, const struct facts *facts)

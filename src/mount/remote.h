@@ -63,7 +63,8 @@ MUST_USE int remote_read(struct remote *remote, const char *key, const struct et
                          uint64_t start, size_t size, struct buf *out);
 /* Whether the server would take a write. It changes nothing. */
 MUST_USE int remote_may_write(struct remote *remote, const char *key);
-/* Stores a small object, whatever was there, and gives `facts` its ETag and size. */
+/* Stores a folder's marker or a link, and gives `facts` its ETag and size. A link replaces nothing:
+ * it gives EEXIST. */
 MUST_USE int remote_put(struct remote *remote, const char *key, struct view bytes,
                         struct facts *facts);
 /* Stores new metadata for the version that `facts` names. */

@@ -1,5 +1,6 @@
 """The mount against a local folder as its model, and under refusals and faults."""
 
+import contextlib
 import errno
 import os
 import random
@@ -188,6 +189,28 @@ def test_a_file_goes_on_after_a_save_that_was_made_but_not_answered(relayed, tmp
             os.write(file, b"3")
             os.close(file)
     assert objects_of(s3, "files") == {"old": b"0123", "new": b"13"}
+
+
+def test_a_link_is_made_once_by_two_mounts_and_through_lost_replies(relayed, tmp_path):
+    server, relay = relayed
+
+    def make(mount, target, name):
+        with contextlib.suppress(FileExistsError):
+            os.symlink(target, mount / name)
+            return target.encode()
+
+    with (
+        mounted(server, "files", tmp_path / "a") as a,
+        mounted(server, "files", tmp_path / "b") as b,
+        ThreadPoolExecutor() as threads,
+    ):
+        relay.lose_replies(0.05)
+        names = [str(number) for number in range(20)]
+        made = {
+            name: list(filter(None, threads.map(make, (a, b), "ab", [name] * 2))) for name in names
+        }
+        relay.heal()
+    assert made == {name: [body] for name, body in objects_of(server.s3(), "files").items()}
 
 
 def test_the_last_saves_wait_for_the_server(relayed, tmp_path):
