@@ -266,15 +266,16 @@ def sample_fields(client, call, name):
 
 class Connection:
     def __init__(self, server):
+        """Anything with a `kafka` address will do, such as a peer, which has no TLS or login."""
         host, port = server.kafka.split(":")
         self.socket = socket.create_connection((host, int(port)), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if server.ca_file:
+        if getattr(server, "ca_file", None):
             context = ssl.create_default_context(cafile=server.ca_file)
             self.socket = context.wrap_socket(self.socket, server_hostname=host)
         self.input = self.socket.makefile("rb")
         self.sent = 0
-        if server.login:
+        if getattr(server, "login", None):
             assert self.log_in(*server.login) == 0
 
     def __enter__(self):
