@@ -121,6 +121,7 @@ void script_drop_catalog(struct script_table table, struct view query, struct ar
             struct parser ahead = parser;
             struct path path = {0};
             if (!parser_sees_name(&ahead) || parser_path(&ahead, &path, &(struct error){0}) != OK) {
+                path.count = 0;
                 ahead = parser;
                 parser_next(&ahead);
             } else if (names_table(table, &path)) {

@@ -35,7 +35,8 @@ static void seed_scripts(struct seeds *seeds)
 {
     seed_texts(seeds, "USE a.b;\nselect f(`x`) from c.default.t where x < 1 group by 1\nGO\n\\q",
                "insert into u with w as (from t) select 1\nunion select 2\nselect (3))`",
-               "delete from t where s = ';' -- ;\n; (select 1) /* open");
+               "delete from t where s = ';' -- ;\n; (select 1) /* open",
+               "select 1 from c.default.& join c.default.t");
 }
 
 static void run_filters(struct view input)
