@@ -5,6 +5,8 @@
 /* Whatever is read can be stored, and then reads the same. */
 static void run_facts(struct view input)
 {
+    if (input.size > 0 && memchr(input.data, 0, input.size) != NULL)
+        return; /* curl refuses a header with a NUL */
     OWNED(facts_free) struct facts facts = facts_parse(input, S_IFREG);
     ASSERT(S_ISREG(facts.mode) || S_ISLNK(facts.mode));
     OWNED(arena_free) struct arena arena = {0};
