@@ -26,6 +26,7 @@ find_file(DUCKDB_HTTPFS httpfs.duckdb_extension HINTS ${HTTPFS_FOLDERS} REQUIRED
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow=local -Wno-missing-field-initializers -Wno-format-truncation)
+add_compile_options(-fPIC -fno-semantic-interposition)
 add_link_options(-Wl,--as-needed)
 if(STREAMLAKE_SANITIZE)
     add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -46,10 +47,22 @@ set_source_files_properties(src/brain/activity.c src/brain/agent.c src/brain/net
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c src/*.cc)
 list(FILTER SOURCES EXCLUDE REGEX "src/cli/main.c$")
+file(GLOB ADAPTERS CONFIGURE_DEPENDS src/format/parquet_*.cc src/format/proto_schema.cc
+    src/format/table_writer.cc)
+list(REMOVE_ITEM SOURCES ${ADAPTERS})
 add_library(lake STATIC ${SOURCES})
 target_include_directories(lake PUBLIC src)
-target_link_libraries(lake PUBLIC PkgConfig::LIBS Parquet::parquet_shared Arrow::arrow_shared
-    Snappy::snappy ${PROTOBUF_LINK_LIBRARIES} ${ICONV} ${LMDB} ${UNISTRING} Threads::Threads m)
+target_link_libraries(lake PUBLIC PkgConfig::LIBS Snappy::snappy ${ICONV} ${LMDB} ${UNISTRING}
+    Threads::Threads m)
+
+# See src/format/adapters.h. The library has its own copy of what it calls in `lake`.
+add_library(adapters MODULE ${ADAPTERS})
+set_target_properties(adapters PROPERTIES OUTPUT_NAME streamlake-adapters)
+target_link_libraries(adapters lake Parquet::parquet_shared Arrow::arrow_shared
+    ${PROTOBUF_LINK_LIBRARIES})
+target_link_options(adapters PRIVATE -Wl,--exclude-libs,ALL)
+set_source_files_properties(src/format/adapters.c PROPERTIES COMPILE_DEFINITIONS
+    "ADAPTERS_LIBRARY=\"${PROJECT_BINARY_DIR}/libstreamlake-adapters.so\"")
 set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
     "DUCKDB_LIBRARY=\"${DUCKDB}\";DUCKDB_HTTPFS=\"${DUCKDB_HTTPFS}\"")
 include(src/access/console/embed.cmake)

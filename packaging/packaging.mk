@@ -3,16 +3,17 @@
 PREFIX ?= /usr/local
 PACKAGE := streamlake-$(shell cut -s -d '"' -f 2 src/base/version.h)-linux-x86_64
 TREE := build/package/$(PACKAGE)
+BUILT := build/streamlake build/libstreamlake-adapters.so build/relocate
 export PREFIX DESTDIR # so that no character in them needs quoting
 
 .PHONY: package install uninstall
 
-build/package/.ready: build/streamlake build/relocate $(wildcard packaging/* docs/*) README.md
+build/package/.ready: $(BUILT) $(wildcard packaging/* docs/*) README.md
 	@rm -rf $(@D)
 	packaging/stage.sh build $(TREE)
 	@touch $@
 
-build/streamlake build/relocate: all ;
+$(BUILT): all ;
 
 package: build/package/.ready
 	tar -c -C build/package --sort=name --owner=0 --group=0 --numeric-owner \

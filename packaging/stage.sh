@@ -12,13 +12,14 @@ env=$(sed -n 's/^CMAKE_PREFIX_PATH:[A-Z]*=//p' "$build/CMakeCache.txt")
 strip=$(sed -n 's/^CMAKE_STRIP:FILEPATH=//p' "$build/CMakeCache.txt")
 duckdb=$(sed -n 's/^DUCKDB:FILEPATH=//p' "$build/CMakeCache.txt")
 httpfs=$(sed -n 's/^DUCKDB_HTTPFS:FILEPATH=//p' "$build/CMakeCache.txt")
+adapters=libstreamlake-adapters.so
 lib=$tree/lib/streamlake
 doc=$tree/share/doc/streamlake
 
 # All that the program loads from the environment. The C library is the system's.
 libraries() {
     echo "$duckdb"
-    ldd "$build/streamlake" "$duckdb" "$httpfs" |
+    ldd "$build/streamlake" "$build/$adapters" "$duckdb" "$httpfs" |
         awk -v env="$env/" 'index($3, env) == 1 { print env "lib/" $1 }' | sort -u
 }
 
@@ -36,12 +37,15 @@ relocate_library() {
         "$env" /etc/streamlake
 }
 
-# The search path of these two is in the linker's strings, where nothing can grow.
+# The search path of these is in the linker's strings, where nothing can grow.
 stage_program() {
-    "$strip" -o "$lib/streamlake" "$build/streamlake"
-    "$build/relocate" "$lib/streamlake" "$env/lib/" /none/ "$env/lib" '$ORIGIN' "$env" /none
+    local file path
+    for file in streamlake "$adapters"; do
+        "$strip" -o "$lib/$file" "$build/$file"
+        "$build/relocate" "$lib/$file" "$env/lib/" /none/ "$env/lib" '$ORIGIN' "$env" /none \
+            "$build/$adapters" "/none/$adapters"
+    done
     cp "$httpfs" "$lib" # not stripped, as DuckDB looks for a footer
-    local path
     path=$(grep -aoEm1 "$env/lib:[[:print:]]*" "$httpfs")
     "$build/relocate" "$lib/${httpfs##*/}" "$path" '$ORIGIN' "$env" /none
     ln -s ../lib/streamlake/streamlake "$tree/bin/streamlake"

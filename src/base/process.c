@@ -1,12 +1,15 @@
 #include "base/process.h"
 
+#include "base/memory.h"
 #include "base/version.h"
 
 #include <dirent.h>
+#include <libgen.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 static void measure_status(struct scrape *scrape)
 {
@@ -50,4 +53,13 @@ void process_measure(struct scrape *scrape)
     scrape_put(scrape, METRIC_HEAP, NO_LABELS, (double)(heap.uordblks + heap.hblkhd));
     measure_status(scrape);
     measure_files(scrape);
+}
+
+const char *process_find_file(const char *built_with, struct buf *path)
+{
+    OWNED(mem_release) char *program = realpath("/proc/self/exe", NULL);
+    if (program == NULL)
+        return built_with;
+    buf_printf(path, "%s%s", dirname(program), strrchr(built_with, '/'));
+    return access(buf_text(path), F_OK) == 0 ? buf_text(path) : built_with;
 }

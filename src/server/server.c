@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "format/adapters.h"
 #include "server/services.h"
 
 #include <malloc.h>
@@ -92,6 +93,7 @@ enum status server_run(const char *data_dir, const struct config *config, struct
     metric_set(METRIC_START_TIME, NO_LABELS, (double)clock_now_ms(&system_clock) / SECOND_MS);
     OWNED(site_close) struct site site = {.data_dir_lock = -1};
     OWNED(services_stop) struct server *server = NULL;
+    TRY(adapters_load(err));
     TRY(site_open(&site, data_dir, config, err));
     TRY(services_start(&site, &server, err));
     TRY(welcome(server, err));

@@ -1,11 +1,10 @@
 #include "sql/duckdb.h"
 
 #include "base/memory.h"
+#include "base/process.h"
 
 #include <arrow-adbc/adbc.h>
-#include <libgen.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 struct duckdb {
     struct AdbcDatabase database;
@@ -67,24 +66,13 @@ static enum status check(AdbcStatusCode code, struct AdbcError *failure, struct 
     return status;
 }
 
-/* An installed program has the file beside it. One in a checkout has it where the build found it.
- */
-static const char *locate(const char *name, const char *built_with, struct buf *path)
-{
-    OWNED(mem_release) char *program = realpath("/proc/self/exe", NULL);
-    if (program == NULL)
-        return built_with;
-    buf_printf(path, "%s/%s", dirname(program), name);
-    return access(buf_text(path), F_OK) == 0 ? buf_text(path) : built_with;
-}
-
 enum status duckdb_start(struct duckdb **out, struct error *err)
 {
     OWNED(buf_free) struct buf library = {0};
     OWNED(buf_free) struct buf httpfs = {0};
     /* This build of httpfs is unsigned, and nothing else is ever loaded or fetched. */
     const char *const options[][2] = {
-        {"driver", locate("libduckdb.so", DUCKDB_LIBRARY, &library)},
+        {"driver", process_find_file(DUCKDB_LIBRARY, &library)},
         {"entrypoint", "duckdb_adbc_init"},
         {"allow_unsigned_extensions", "true"},
         {"autoinstall_known_extensions", "false"},
@@ -101,7 +89,7 @@ enum status duckdb_start(struct duckdb **out, struct error *err)
     TRY(check(AdbcConnectionInit(&db->connection, &db->database, &failure), &failure, err));
     OWNED(buf_free) struct buf load = {0};
     buf_put_text(&load, "LOAD ");
-    sql_put_string(&load, view_text(locate("httpfs.duckdb_extension", DUCKDB_HTTPFS, &httpfs)));
+    sql_put_string(&load, view_text(process_find_file(DUCKDB_HTTPFS, &httpfs)));
     return duckdb_run(db, buf_text(&load), NULL, err);
 }
 

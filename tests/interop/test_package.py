@@ -115,6 +115,16 @@ def test_the_archive_does_the_main_job_with_tls(unpacked, watched, tmp_path):
     assert f"{unpacked}/lib/streamlake/httpfs.duckdb_extension" in watched.paths()
 
 
+def test_only_a_command_that_writes_parquet_loads_arrow(server, unpacked, watched):
+    watched.use(unpacked / "bin/streamlake")
+    server.sql("create table numbers (n bigint)")
+    assert server.sql("from numbers") == []
+    assert not [path for path in watched.paths() if re.search("libarrow|libprotobuf", path)]
+    server.sql("insert into numbers values (1)")
+    assert server.sql("from numbers") == [{"n": 1}]
+    assert f"{unpacked}/lib/streamlake/libstreamlake-adapters.so" in watched.paths()
+
+
 def test_a_node_reaches_postgresql_and_trusts_the_systems_certificates(
     unpacked, start_server, tmp_path, monkeypatch
 ):
