@@ -64,7 +64,7 @@ static void print_help(const struct command *command)
     printf("Usage: streamlake %s %s%s[--FLAG]...\n\n%s\n\n", command->name, command->arguments,
            command->arguments[0] ? " " : "", command->help);
     print_flags(command->flags);
-    print_flags(command->is_server ? NULL : client_flags);
+    print_flags(command->stands_alone ? NULL : client_flags);
 }
 
 static const struct flag *find_flag(const struct flag *flags, struct view name)
@@ -82,7 +82,7 @@ static enum status parse_flag(struct invocation *call, char ***words, struct err
     struct view name = view_split(&value, '=');
     const struct command *command = call->command;
     const struct flag *flag = command ? find_flag(command->flags, name) : NULL;
-    if (flag == NULL && (command == NULL || !command->is_server))
+    if (flag == NULL && (command == NULL || !command->stands_alone))
         flag = find_flag(client_flags, name);
     if (flag == NULL)
         return usage_error(call, err, "unknown flag --%.*s", VIEW_ARGS(name));
@@ -167,7 +167,7 @@ static enum status run(struct invocation *call, struct error *err)
     if (call->arguments.count > command->max_arguments)
         return usage_error(call, err, "unexpected argument '%s'",
                            call->arguments.items[command->max_arguments]);
-    if (!command->is_server)
+    if (!command->stands_alone)
         TRY(connect_client(call, err));
     TRY(command->run(call, err));
     return output_flush(err);

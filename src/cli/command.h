@@ -21,7 +21,7 @@ struct command {
     const char *help;
     const struct flag *flags; /* ended by an empty one; may be NULL */
     enum status (*run)(struct invocation *call, struct error *err);
-    bool is_server; /* or needs none; the others connect to one first */
+    bool stands_alone; /* the others connect to a server first */
 };
 
 struct commands {

@@ -137,7 +137,7 @@ static void put_script(const struct shell_syntax *shell, struct commands command
             put_group(shell, commands, first_word(command));
         start_case(shell, view_text(command->name));
         put_flags(shell, command->flags);
-        put_flags(shell, command->is_server ? NULL : client_flags);
+        put_flags(shell, command->stands_alone ? NULL : client_flags);
         put_choice(shell, "--", view_text("help"), "explain this command");
         fputs(shell->case_end, stdout);
     }

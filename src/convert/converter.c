@@ -235,8 +235,8 @@ void converter_stop(struct converter *converter)
     free(converter);
 }
 
-enum status converter_find_topic(struct converter *converter, const struct table *table,
-                                 struct topic **out, struct error *err)
+static enum status find_topic(struct converter *converter, const struct table *table,
+                              struct topic **out, struct error *err)
 {
     OWNED(topics_release) struct topics topics = {0};
     *out = NULL;
@@ -250,13 +250,13 @@ enum status converter_find_topic(struct converter *converter, const struct table
 struct topic *converter_topic_of(struct converter *converter, const struct table *table)
 {
     struct topic *topic;
-    return converter_find_topic(converter, table, &topic, &(struct error){0}) == OK ? topic : NULL;
+    return find_topic(converter, table, &topic, &(struct error){0}) == OK ? topic : NULL;
 }
 
 enum status converter_review(void *converter, struct table_edit *edit, struct error *err)
 {
     OWNED(topic_release) struct topic *topic = NULL;
-    TRY(converter_find_topic(converter, &edit->table, &topic, err));
+    TRY(find_topic(converter, &edit->table, &topic, err));
     return topic ? binding_review(edit, err) : OK;
 }
 
@@ -344,7 +344,7 @@ enum status converter_load_table(struct converter *converter, const struct table
         return err->code;
     TRY(table_find(meta, name, out, err));
     OWNED(topic_release) struct topic *topic = NULL;
-    TRY(converter_find_topic(converter, out, &topic, err));
+    TRY(find_topic(converter, out, &topic, err));
     enum sync_on_read sync = topic ? topic_options(topic).table_sync_on_read : SYNC_OFF;
     if (sync == SYNC_OFF)
         return OK;
@@ -404,7 +404,7 @@ enum status converter_warnings(struct converter *converter, const struct table *
 {
     struct meta *meta = converter->options.meta;
     OWNED(topic_release) struct topic *topic = NULL;
-    TRY(converter_find_topic(converter, table, &topic, err));
+    TRY(find_topic(converter, table, &topic, err));
     bool was_inferred;
     TRY(meta_has_prefix(meta, key_of_uuid(KEY_SOURCES, table->id), &was_inferred, err));
     if (topic == NULL && !was_inferred)
@@ -427,6 +427,6 @@ enum status converter_retype(struct converter *converter, const struct table *ta
                              struct error *err)
 {
     OWNED(topic_release) struct topic *topic = NULL;
-    TRY(converter_find_topic(converter, table, &topic, err));
+    TRY(find_topic(converter, table, &topic, err));
     return retype_as_asked(&converter->options, table, topic, column, type, report, err);
 }

@@ -28,10 +28,7 @@ MUST_USE enum status converter_table_of(struct converter *converter, struct topi
                                         struct table *out, struct error *err);
 /* The name that the topic's table has now, or will get. */
 struct dotted_name converter_table_name(struct converter *converter, struct topic *topic);
-/* The topic that is converted into the table, to be released; or NULL. */
-MUST_USE enum status converter_find_topic(struct converter *converter, const struct table *table,
-                                          struct topic **out, struct error *err);
-/* The same, for display only: it is NULL after an error too. */
+/* The topic that is converted into the table, to be released; or NULL, after an error too. */
 struct topic *converter_topic_of(struct converter *converter, const struct table *table);
 /* A transaction's review: a topic's table must stay fit for conversion. */
 MUST_USE enum status converter_review(void *converter, struct table_edit *edit, struct error *err);

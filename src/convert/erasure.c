@@ -6,6 +6,7 @@
 #include "object/names.h"
 #include "stream/erase.h"
 #include "stream/hold.h"
+#include "stream/topic_tables.h"
 #include "table/deletes.h"
 #include "table/history.h"
 
@@ -57,7 +58,7 @@ static bool note_holder(void *context, const struct hold *hold)
 
 static enum status find_holders(struct removal *removal, struct error *err)
 {
-    TRY(erasure_list_topics(removal->eraser, removal->table.id, &removal->topics, err));
+    TRY(topics_bound_to(removal->eraser->streams, removal->table.id, &removal->topics, err));
     vec_each(topic, &removal->topics) {
         removal->scanning = *topic;
         for (int32_t i = 0; i < topic_partitions(*topic); i++)

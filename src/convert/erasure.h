@@ -26,20 +26,20 @@ struct eraser {
 
 /* In erasure_search.c. */
 
-/* Those that are or were converted into it, whether or not that is on now. */
-MUST_USE enum status erasure_list_topics(const struct eraser *eraser, struct uuid table,
-                                         struct topics *out, struct error *err);
 /* Every data file of every snapshot, and every file that the topics hold, as a plan. */
 MUST_USE enum status erasure_list_files(const struct eraser *eraser, struct uuid table,
                                         json_t **out, struct error *err);
+/* Takes back the names that the listing gave. */
+MUST_USE enum status erasure_unlist(const struct eraser *eraser, const struct table *table,
+                                    struct error *err);
+
+/* In erasure_log.c. */
+
 /* Writes the log's records from `*offset` on as a Parquet file, some MiB at a time, and moves
  * `*offset`. `*schema` gets the file's, or stays NULL if they had no record. */
 MUST_USE enum status erasure_read_log(const struct eraser *eraser, const struct table *table,
                                       struct topic *topic, int32_t partition, int64_t *offset,
                                       struct buf *out, json_t **schema, struct error *err);
-/* Takes back the names that the listing gave. */
-MUST_USE enum status erasure_unlist(const struct eraser *eraser, const struct table *table,
-                                    struct error *err);
 
 /* In erasure.c. */
 

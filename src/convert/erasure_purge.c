@@ -6,6 +6,7 @@
 #include "meta/embedded.h"
 #include "object/bucket_tree.h"
 #include "stream/erase.h"
+#include "stream/topic_tables.h"
 #include "table/file_keys.h"
 #include "table/history.h"
 #include "table/memo.h"
@@ -181,7 +182,7 @@ enum status erasure_purge(const struct eraser *eraser, struct uuid table, int64_
     TRY(status);
     TRY(buckets_list_keepers(options->meta, table, unreached, err));
     OWNED(topics_release) struct topics topics = {0};
-    TRY(erasure_list_topics(eraser, table, &topics, err));
+    TRY(topics_bound_to(eraser->streams, table, &topics, err));
     for (size_t i = 0; i < MAX(topics.count, 1); i++)
         note(unreached, "freed parts of the log",
              streams_purge(eraser->streams, topics.count ? topics.items[i] : NULL,

@@ -83,7 +83,6 @@ void members_in_parallel(struct members *members, size_t count,
                          void (*run)(void *context, size_t index), void *context);
 
 /* placement.c */
-bool member_list_has(const struct member_list *list, const struct member *member);
 size_t member_list_count_sound(const struct member_list *list);
 bool members_has_room(struct members *members, struct member *member, uint64_t bytes,
                       enum claim claim);

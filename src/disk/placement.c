@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-bool member_list_has(const struct member_list *list, const struct member *member)
+static bool member_list_has(const struct member_list *list, const struct member *member)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i] == member)

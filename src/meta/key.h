@@ -6,7 +6,7 @@
 
 enum key_space {
     KEY_COUNTER = '#',        /* name */
-    KEY_CLUSTER = '@',        /* (nothing) */
+    KEY_CLUSTER = '@',        /* (nothing), or a pool */
     KEY_SCRUB = '%',          /* (nothing) */
     KEY_PLOG = 'p',           /* PLog */
     KEY_BLOB = 'b',           /* blob */
@@ -27,8 +27,8 @@ enum key_space {
     KEY_TABLE_NAME = 'T',     /* namespace, name */
     KEY_TABLE = 'U',          /* table */
     KEY_SCHEMA = 'C',         /* table, schema id */
-    KEY_SNAPSHOT = 'S',       /* table, sequence number */
-    KEY_FILE = 'F',           /* table, spec id, partition, sequence number, ordinal */
+    KEY_SNAPSHOT = 'S',       /* table, version */
+    KEY_FILE = 'F',           /* table, and more; read only by table/upgrade.c */
     KEY_PUBLISHED = 'P',      /* table */
     KEY_BINDING = 'B',        /* topic id */
     KEY_SOURCES = 'K',        /* table */

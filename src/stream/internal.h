@@ -282,7 +282,15 @@ void markers_stage(struct streams *streams, struct meta_batch *batch);
 MUST_USE enum status markers_load(struct streams *streams, struct error *err);
 void markers_free(void *debts);
 
-/* dispatcher.c. A null value removes the topic. */
+/* Streams with consecutive ids. A topic gains a run each time that partitions are added. */
+struct stream_run {
+    uint64_t first_stream;
+    uint64_t count;
+};
+
+/* dispatcher.c. A new topic has no streams, and nobody can find it. */
+struct topic *topic_new(struct streams *streams, struct view name, struct uuid id);
+/* A null value removes the topic. */
 MUST_USE enum status dispatcher_apply(struct streams *streams, struct view name, struct view value,
                                       struct error *err);
 MUST_USE enum status dispatcher_load(struct streams *streams, struct error *err);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "brain/decisions.h"
 #include "stream/stream.h"
+#include "stream/topic_tables.h"
 #include "table/cloning.h"
 #include "table/names.h"
 #include "table/table_lock.h"
@@ -36,7 +37,7 @@ static enum status call_open(struct http_request *request, enum right right, str
     TRY(rest_table_name(request, &name, err));
     TRY(http_require_table(request, right, &name, err));
     TRY(table_find(call->eraser->options->meta, &name, &call->table, err));
-    TRY(erasure_list_topics(call->eraser, call->table.id, &call->topics, err));
+    TRY(topics_bound_to(call->eraser->streams, call->table.id, &call->topics, err));
     vec_each(topic, &call->topics)
         TRY(http_require(request, right, RESOURCE_TOPIC, view_text(topic_name(*topic)), err));
     return http_json_body(request, &call->body, err);
