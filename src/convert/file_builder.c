@@ -5,14 +5,14 @@ enum {
     ROW_COST_BYTES = 64,
 };
 
-static enum status flush_block(struct file_builder *builder, struct error *err)
+static enum status flush_block(struct file_builder *builder, bool is_last, struct error *err)
 {
     struct shredder *shredder = &builder->shredder;
     if (!builder->stale && shredder->rows > 0) {
-        if (builder->writer == NULL)
-            TRY(parquet_writer_open(&shredder->inference->schema, &shredder->columns, builder->sink,
-                                    &builder->writer, err));
-        TRY(parquet_write(builder->writer, &shredder->columns, err));
+        if (builder->writer.parquet == NULL)
+            TRY(block_writer_open(&builder->writer, &shredder->inference->schema,
+                                  &shredder->columns, builder->sink, err));
+        TRY(block_writer_add(&builder->writer, &shredder->columns, is_last, err));
         builder->block.rows = (int64_t)shredder->rows;
         builder->block.checksum = shredder->checksum;
         vec_push(&builder->blocks, builder->block);
@@ -29,7 +29,7 @@ enum status file_builder_add(struct file_builder *builder, int32_t partition,
     size_t rows = builder->sink.page_rows ? builder->sink.page_rows : PARQUET_PAGE_ROWS;
     if (builder->records++ == 0 || shredder->rows == rows ||
         shredder->cost_bytes >= BLOCK_MAX_BYTES / PARQUET_PAGE_ROWS * rows)
-        TRY(flush_block(builder, err));
+        TRY(flush_block(builder, false, err));
     size_t cost_before = shredder->cost_bytes;
     enum shred_outcome outcome = shredder_add(shredder, partition, record, arrival_ms);
     if (shredder->wire.failure.code != OK) {
@@ -69,11 +69,11 @@ void stats_keep_useful(const struct schema *schema, struct arena *arena,
 enum status file_builder_finish(struct file_builder *builder, struct arena *arena,
                                 struct data_file *file, struct error *err)
 {
-    ASSERT(builder->records > 0 && !builder->stale);
-    TRY(flush_block(builder, err));
+    ASSERT(builder->records > 0 && !builder->stale && builder->shredder.rows > 0);
+    TRY(flush_block(builder, true, err));
     OWNED(buf_free) struct buf index = {0};
     block_index_write(&builder->blocks, &index);
-    TRY(parquet_writer_finish(builder->writer, BLOCK_INDEX_KEY, buf_view(&index), arena,
+    TRY(parquet_writer_finish(builder->writer.parquet, BLOCK_INDEX_KEY, buf_view(&index), arena,
                               &file->stats, err));
     stats_keep_useful(&builder->shredder.inference->schema, arena, &file->stats);
     file->rows = builder->records;
@@ -82,7 +82,7 @@ enum status file_builder_finish(struct file_builder *builder, struct arena *aren
 
 void file_builder_free(struct file_builder *builder)
 {
-    parquet_writer_free(&builder->writer);
+    block_writer_free(&builder->writer);
     shredder_free(&builder->shredder);
     vec_free(&builder->blocks);
 }

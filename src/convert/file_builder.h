@@ -6,8 +6,8 @@
 #pragma once
 
 #include "convert/block_index.h"
+#include "convert/block_writer.h"
 #include "convert/shredder.h"
-#include "format/parquet.h"
 
 /* Start one zeroed but for its sink and the shredder's settings. */
 struct file_builder {
@@ -18,7 +18,7 @@ struct file_builder {
     size_t cost_bytes; /* of all the records so far */
     int64_t records;
 
-    struct parquet_writer *writer;
+    struct block_writer writer;
     struct block_index blocks;
     struct block block;
 };

@@ -354,6 +354,31 @@ static void a_registry_that_is_away_makes_no_record_raw(void **state)
     assert_status(file_builder_add(&builder, 0, &record, 1000, &err), ERR_UNAVAILABLE);
 }
 
+static enum status write_until_full(void *context, struct view bytes, struct error *err)
+{
+    (void)context;
+    return bytes.size < KIB ? OK : error_set(err, ERR_FULL, "the disk is full");
+}
+
+/* A full row group goes to the sink from the thread that encodes. */
+static void a_failure_behind_the_builder_reaches_its_caller(void **state)
+{
+    (void)state;
+    OWNED(inference_free) struct inference inference = {0};
+    start_inference(&inference, 10);
+    OWNED(file_builder_free) struct file_builder builder = {{write_until_full}, {&inference, TABLE_FORMAT_RAW}};
+    OWNED(buf_free) struct buf noise = {0};
+    put_noise(&noise, 2 * MIB, 1);
+    enum status status = OK;
+    for (int64_t i = 0; i < 128 && status == OK; i++) {
+        struct record record = {
+            .offset = i, .value = view_of(noise.data + i, MIB), .headers = view_of("", 1)};
+        status = file_builder_add(&builder, 0, &record, 1000, &err);
+    }
+    assert_status(status, ERR_FULL);
+    assert_string_equal(err.message, "the disk is full");
+}
+
 static void a_patch_is_about_as_large_as_the_edits(void **state)
 {
     (void)state;
@@ -386,6 +411,7 @@ int main(void)
         cmocka_unit_test(avro_and_protobuf_come_back),
         cmocka_unit_test(usual_avro_needs_no_residue),
         cmocka_unit_test(a_registry_that_is_away_makes_no_record_raw),
+        cmocka_unit_test(a_failure_behind_the_builder_reaches_its_caller),
         cmocka_unit_test(a_patch_is_about_as_large_as_the_edits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
