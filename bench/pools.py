@@ -22,6 +22,7 @@ from measures import TOPIC, Plan, expect
 MEASURES = ["degraded", "rebuild", "space"]
 PACED_RECORDS_A_SECOND = 2000
 PACED_SECONDS = 6
+SETTLE_SECONDS = 3  # a PLog of the log is sealed at one checkpoint, and freed at a later one
 
 
 def disks_in(folder: Path, count: int) -> list[Path]:
@@ -175,8 +176,11 @@ def bytes_on_disk(plan: Plan, logs: Path, redundancy: str, codec: str, table: bo
         expect("the records stored", server.describe(TOPIC)["records"], records)
         if table:
             server.await_only_parquet(TOPIC)
-            taken()  # the log is freed once it has been sealed
-        return taken() - empty
+        sizes = [taken()]
+        while len(sizes) < 2 or sizes[-1] < sizes[-2]:
+            time.sleep(SETTLE_SECONDS)
+            sizes.append(taken())
+        return sizes[-1] - empty
 
 
 def measure_space(plan: Plan, logs: Path, bar: float | None) -> None:
