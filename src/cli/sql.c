@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "cli/shell.h"
+#include "format/adapters.h"
 #include "sql/session.h"
 #include "sql/statement.h"
 
@@ -167,6 +168,7 @@ static enum status run_input(struct invocation *call, struct session *session, s
         &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = is_shell ? 0 : SA_RESETHAND},
         NULL);
     if (is_shell) {
+        TRY(adapters_load(err));
         run_shell(session, call->format);
         return OK;
     }

@@ -1,7 +1,5 @@
 #include "convert/block_writer.h"
 
-#include "base/thread.h"
-
 enum status block_writer_open(struct block_writer *writer, const struct schema *schema,
                               const struct columns *sample, struct parquet_sink sink,
                               struct error *err)
@@ -45,9 +43,8 @@ enum status block_writer_add(struct block_writer *writer, struct columns *block,
         block->items[i] = writer->block.items[i];
         writer->block.items[i] = full;
     }
-    writer->is_busy = true;
-    writer->thread = thread_start("encode", encode, writer);
-    return OK;
+    writer->is_busy = pthread_create(&writer->thread, NULL, encode, writer) == 0;
+    return writer->is_busy ? OK : parquet_write(writer->parquet, &writer->block, err);
 }
 
 void block_writer_free(struct block_writer *writer)

@@ -4,5 +4,5 @@
 
 #include "base/error.h"
 
-/* Loads them now. A server does, as an upgrade may replace its files while it runs. */
+/* Loads them now. A server and a shell do, as an upgrade may replace the files while they run. */
 MUST_USE enum status adapters_load(struct error *err);

@@ -125,6 +125,19 @@ def test_only_a_command_that_writes_parquet_loads_arrow(server, unpacked, watche
     assert f"{unpacked}/lib/streamlake/libstreamlake-adapters.so" in watched.paths()
 
 
+def test_a_server_does_not_start_with_a_part_missing(unpacked, tmp_path):
+    missing = shutil.ignore_patterns("libparquet.*")
+    copy = shutil.copytree(
+        unpacked / "lib", tmp_path / "lib", ignore=missing, copy_function=os.link
+    )
+    ports = [f"--set={name}={value}" for name, value in harness.FREE_PORTS.items()]
+    command = [copy / "streamlake/streamlake", "serve", "--data-dir", tmp_path / "data", *ports]
+    refused = subprocess.run(command, capture_output=True, timeout=60, check=False)
+    assert refused.returncode == 1
+    assert b"cannot load a part of StreamLake: libparquet" in refused.stderr
+    assert not (tmp_path / "data").exists()
+
+
 def test_a_node_reaches_postgresql_and_trusts_the_systems_certificates(
     unpacked, start_server, tmp_path, monkeypatch
 ):

@@ -369,14 +369,15 @@ static void a_failure_behind_the_builder_reaches_its_caller(void **state)
     OWNED(file_builder_free) struct file_builder builder = {{write_until_full}, {&inference, TABLE_FORMAT_RAW}};
     OWNED(buf_free) struct buf noise = {0};
     put_noise(&noise, 2 * MIB, 1);
+    struct error failure = {0};
     enum status status = OK;
     for (int64_t i = 0; i < 128 && status == OK; i++) {
         struct record record = {
             .offset = i, .value = view_of(noise.data + i, MIB), .headers = view_of("", 1)};
-        status = file_builder_add(&builder, 0, &record, 1000, &err);
+        status = file_builder_add(&builder, 0, &record, 1000, &failure);
     }
-    assert_status(status, ERR_FULL);
-    assert_string_equal(err.message, "the disk is full");
+    assert_int_equal(status, ERR_FULL);
+    assert_string_equal(failure.message, "the disk is full");
 }
 
 static void a_patch_is_about_as_large_as_the_edits(void **state)
