@@ -65,7 +65,9 @@ static enum status save_open_files(struct tree *tree, struct error *err)
     enum status status = OK;
     for (struct map_walk walk = {0}; map_next(&tree->all, &walk);) {
         CLAIMED(claim, tree, walk.value);
-        int failure = claim.inode->writers > 0 ? contents_save(&claim) : 0;
+        /* A closed file may still count as open, as the kernel releases it later. */
+        bool is_owed = claim.inode->writers > 0 && !claim.inode->is_loss_known;
+        int failure = is_owed ? contents_save(&claim) : 0;
         if (failure != 0)
             status =
                 error_from_errno(err, failure, "the last writes to %s are not stored", claim.key);

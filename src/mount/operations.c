@@ -269,7 +269,9 @@ static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fu
 {
     (void)only_data, (void)file;
     CLAIMED(claim, tree_of(request), inode_of(request, id));
-    fuse_reply_err(request, contents_save(&claim));
+    int failure = contents_save(&claim);
+    claim.inode->is_loss_known = failure != 0 && claim.inode->standing == INODE_STALE;
+    fuse_reply_err(request, failure);
 }
 
 static void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)

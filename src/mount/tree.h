@@ -40,7 +40,8 @@ struct inode {
     uint64_t kept_bytes; /* so many at the draft's start are still only in the object */
     bool is_dirty;
     struct doubt doubt;
-    int refusal; /* the errno that made it stale */
+    int refusal;        /* the errno that made it stale */
+    bool is_loss_known; /* an fsync or a close has said that it is stale */
 };
 
 struct tree {

@@ -310,6 +310,20 @@ def test_a_signal_saves_open_files_and_unmounts(bucket, mount, how):
     assert bucket.objects() == {"open": b"unsaved"}
 
 
+@pytest.mark.parametrize(("is_told", "status"), [(True, 0), (False, 1)])
+def test_a_signal_fails_only_for_a_loss_that_the_writer_has_not_heard_of(
+    bucket, mount, is_told, status
+):
+    file = os.open(mount / "open", os.O_WRONLY | os.O_CREAT)
+    os.write(file, b"mine")
+    bucket.put("open", b"theirs")
+    if is_told:
+        assert refusal(os.fsync, file) == "ESTALE"
+    assert mount.stop() == status
+    assert refusal(os.close, file) == "ENOTCONN"
+    assert bucket.objects() == {"open": b"theirs"}
+
+
 def test_what_cannot_be_mounted(server, bucket, tmp_path):
     def problem(*words, status=1):
         return problem_of(server.cli("mount", *words, check=False), status)
