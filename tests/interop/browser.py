@@ -84,6 +84,7 @@ class Browser:
     def screenshot(self, name):
         if folder := os.environ.get("CONSOLE_SCREENSHOTS"):
             image = self.call("/screenshot", method="GET")
+            Path(folder).mkdir(parents=True, exist_ok=True)
             (Path(folder) / f"{name}.png").write_bytes(base64.b64decode(image))
 
 
