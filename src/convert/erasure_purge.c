@@ -5,6 +5,7 @@
 #include "convert/replay.h"
 #include "meta/embedded.h"
 #include "object/bucket_tree.h"
+#include "store/inspect.h"
 #include "stream/erase.h"
 #include "stream/topic_tables.h"
 #include "table/file_keys.h"
@@ -134,6 +135,9 @@ static enum status count_leftovers(struct pool *pool, uint64_t *newest, size_t *
     if (*newest == 0 && plogs.count > 0)
         *newest = vec_last(&plogs)->id;
     *count = 0;
+    /* A disk that has come back still has what was freed while it was away. */
+    if (!pool_is_shared(pool))
+        TRY(audit_count_orphans(pool, count, err));
     vec_each(info, &plogs) {
         /* A node removes a copy of the log that it could not finish, once it can. */
         bool is_used =

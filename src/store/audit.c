@@ -120,3 +120,26 @@ enum status audit_pool(struct pool *pool, uint64_t *found, struct error *err)
             TRY(disk_remove(&file->member->disk, piece_name(file->plog, file->tag).text, err));
     return OK;
 }
+
+static bool want_files(void *context, const struct plog_record *record)
+{
+    struct audit *audit = context;
+    for (; audit->next_file < audit->files.count; audit->next_file++) {
+        struct found_file *file = &audit->files.items[audit->next_file];
+        if (file->plog > record->info.id)
+            break;
+        file->wanted = file->plog == record->info.id;
+    }
+    return true;
+}
+
+enum status audit_count_orphans(struct pool *pool, size_t *count, struct error *err)
+{
+    OWNED(audit_free) struct audit audit = {pool};
+    TRY(list_files(&audit, err));
+    TRY(plog_records_scan(pool->meta, 0, want_files, &audit, err));
+    *count = 0;
+    vec_each(file, &audit.files)
+        *count += !file->wanted;
+    return OK;
+}
