@@ -19,12 +19,14 @@ static enum status scan(struct meta *meta, struct view prefix, struct view from,
                         void *context, struct error *err)
 {
     struct meta *real = owner_of(meta)->real;
+    TRY(lease_check_reach(owner_of(meta), err));
     return real->ops->scan(real, prefix, from, visit, context, err);
 }
 
 static enum status get(struct meta *meta, struct view key, struct buf *value, struct error *err)
 {
     struct meta *real = owner_of(meta)->real;
+    TRY(lease_check_reach(owner_of(meta), err));
     return real->ops->get(real, key, value, err);
 }
 
@@ -38,6 +40,7 @@ static enum status commit(struct meta *meta, const struct meta_batch *batch, str
 {
     struct cluster *cluster = owner_of(meta);
     TRY(cluster_check(cluster, err));
+    TRY(lease_check_reach(cluster, err));
     OWNED(map_free) struct map conditions = {0};
     add_all(&conditions, &batch->conditions);
     add_all(&conditions, &cluster->lease.conditions);

@@ -144,6 +144,7 @@ static enum status end_unless_passing(struct cluster *cluster, enum status statu
 static enum status catch_up(struct cluster *cluster, struct error *err)
 {
     TRY(cluster_check(cluster, err));
+    TRY(lease_check_reach(cluster, err));
     return end_unless_passing(
         cluster, feed_read(cluster->real, cluster->feed.applied, apply, cluster, err), err);
 }

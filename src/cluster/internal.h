@@ -30,9 +30,10 @@ struct cluster {
     atomic_bool unfit;
     atomic_bool over;
 
-    pthread_mutex_t lock; /* guards these two, and is taken last */
+    pthread_mutex_t lock; /* guards these three, and is taken last */
     struct roster *roster;
     struct error ending;
+    struct error last_renewal;
 
     struct feed feed;
     struct held_lock locks[CLUSTER_LOCKS];
@@ -51,6 +52,9 @@ MUST_USE enum status feed_stage_first(struct meta_batch *batch, struct view rost
 MUST_USE enum status lease_take(struct cluster *cluster, struct error *err);
 MUST_USE enum status lease_end(struct cluster *cluster, uint64_t life, struct error *err);
 MUST_USE enum status lease_set_serving(struct cluster *cluster, bool serving, struct error *err);
+/* Fails once the lease has lapsed because it cannot be renewed. Callers then give up at once: if
+ * each waited out a silent store in turn, clients would not learn to go to another node. */
+MUST_USE enum status lease_check_reach(struct cluster *cluster, struct error *err);
 /* Two jobs that repeat: the first renews this node's lease, and the second ends others'. */
 void lease_renew(void *context);
 void lease_watch(void *context);

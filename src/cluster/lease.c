@@ -144,13 +144,28 @@ enum status lease_set_serving(struct cluster *cluster, bool serving, struct erro
     return status;
 }
 
+enum status lease_check_reach(struct cluster *cluster, struct error *err)
+{
+    if (steady_ms() < cluster->valid_until_ms)
+        return OK;
+    LOCKED(&cluster->lock);
+    if (cluster->last_renewal.code == OK)
+        return OK;
+    return error_set(err, ERR_UNAVAILABLE, "%s", cluster->last_renewal.message);
+}
+
 void lease_renew(void *context)
 {
     struct cluster *cluster = context;
-    OWNED(batch_free) struct meta_batch batch = {.meta = &cluster->fenced};
-    struct error err;
+    if (cluster->over)
+        return;
+    /* Not through the fence, which shuts while renewals fail. */
+    OWNED(batch_free) struct meta_batch batch = {
+        .meta = cluster->real};
+    struct error err = {0};
     int64_t began_ms = steady_ms();
     cluster->pulses++;
+    batch_require(&batch, key_of_u64(KEY_LEASE, cluster->self.life), view_text(""));
     batch_put(&batch, key_of_u64(KEY_PULSE, cluster->self.life), MAP_KEY(cluster->pulses));
     enum status status = batch_commit(&batch, &err);
     if (status == OK)
@@ -159,6 +174,9 @@ void lease_renew(void *context)
     if (status == ERR_CONFLICT && meta_get(cluster->real, key_of_u64(KEY_LEASE, cluster->self.life),
                                            &value, &err) == ERR_NOT_FOUND)
         cluster_end(cluster, "its lease has ended", &err);
+    LOCKED(&cluster->lock);
+    cluster->last_renewal = err;
+    cluster->last_renewal.code = status;
 }
 
 struct sighting {

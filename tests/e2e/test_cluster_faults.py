@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import select
 import time
 
 import pytest
@@ -112,6 +113,22 @@ def test_no_fault_loses_or_repeats_a_record(cluster, names):
     faults = Faults(cluster)
     chosen = [then_recover(getattr(faults, name)) for name in names.split()]
     run_history(cluster, chosen * ROUNDS, COMMITS)
+
+
+def test_a_node_whose_postgres_is_silent_turns_a_crowd_away(cluster, connect):
+    """Were each request to wait out its own call, the last would wait for minutes."""
+    node = cluster.nodes[0]
+    crowd = [connect(node) for _ in range(400)]
+    node.to_postgres.stall()
+    waiting = select.poll()
+    for client in crowd:
+        client.send("metadata", 1, topics=[])
+        waiting.register(client.socket, select.POLLIN)
+    wait_until(lambda: len(waiting.poll(0)) == len(crowd), "the node to hang up")
+    assert all(client.read_frame() is None for client in crowd)
+    node.heal()
+    cluster.await_serving()
+    assert len(cluster.metadata(node).brokers) == 3
 
 
 def test_any_node_serves_any_request(cluster):

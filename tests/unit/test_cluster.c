@@ -1,4 +1,5 @@
 /* The cluster's core: ownership, fencing, lost replies, and transactions across nodes. */
+#include "cluster/internal.h"
 #include "fleet.h"
 #include "stream/internal.h"
 
@@ -95,6 +96,27 @@ static void a_node_whose_lease_has_ended_commits_nothing(void **state)
     assert_status(cluster_check(zombie->cluster, &err), ERR_UNAVAILABLE);
     assert_int_equal(stream_bounds(led_stream(fleet, 0)).end, 10);
     assert_ok(check_samples(led_stream(fleet, 0), SERIES, &err));
+}
+
+static void a_node_that_cannot_renew_its_lease_stops_asking_the_store(void **state)
+{
+    struct fleet *fleet = *state;
+    struct lake *lake = &fleet->nodes[0]->lake;
+    OWNED(buf_free) struct buf value = {0};
+    fleet->links[0].cut = true;
+    lease_renew(lake->cluster);
+    fleet_heal(fleet, 0);
+    assert_ok(meta_get(lake->meta, key_of(KEY_ROSTER), &value, &err));
+
+    lake->cluster->valid_until_ms = 0;
+    assert_status(meta_get(lake->meta, key_of(KEY_ROSTER), &value, &err), ERR_UNAVAILABLE);
+    assert_status(feed_sync(lake->cluster, &err), ERR_UNAVAILABLE);
+
+    lease_renew(lake->cluster);
+    assert_ok(meta_get(lake->meta, key_of(KEY_ROSTER), &value, &err));
+    create(fleet, NULL);
+    append_to_all(fleet, 10);
+    assert_all_have(fleet, 10);
 }
 
 /* The second commit of a group is the one that counts. */
@@ -352,6 +374,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FLEET_TEST(each_node_takes_only_its_streams_and_reads_them_all),
         FLEET_TEST(a_node_whose_lease_has_ended_commits_nothing),
+        FLEET_TEST(a_node_that_cannot_renew_its_lease_stops_asking_the_store),
         FLEET_TEST(a_group_whose_reply_is_lost_is_stored_once),
         FLEET_TEST(the_steward_may_die_at_any_commit_of_its_maintenance),
         FLEET_TEST(a_decision_outlives_the_node_that_owes_its_marker),
