@@ -74,6 +74,22 @@ def test_only_committed_records_are_read_from_the_log_the_table_and_parquet(serv
     assert server.cli("consume", "t").stdout == b"kept\nlater\n"
 
 
+@pytest.mark.parametrize("isolation", ["read_committed", "read_uncommitted"])
+def test_many_replies_without_a_record_are_no_error(server, isolation):
+    """librdkafka would report a record that is too large from the eleventh on."""
+    server.create_table_topic("t")
+    producer = begun(server)
+    for _ in range(14):
+        send(producer, b"dropped")
+        producer.abort_transaction()
+        server.admin("GET", "tables/default/t")
+        producer.begin_transaction()
+    send(producer, b"kept")
+    producer.commit_transaction()
+    server.await_only_parquet("t")
+    assert values(server, isolation_level=isolation) == [(28, b"kept")]
+
+
 def test_an_older_producer_and_an_overdue_one_are_fenced(server):
     server.create_topic("t")
     old = begun(server)

@@ -16,6 +16,7 @@
 enum {
     STORAGE_ERROR_FROM = 6,
     ZSTD_FROM = 10,
+    LIBRDKAFKA_COMPLAINS_FROM_BYTES = 1 << 30,
 };
 
 struct wanted_partition {
@@ -47,6 +48,27 @@ static bool holds_zstd(struct view batches)
         if (batch_codec(&header) == CODEC_ZSTD)
             return true;
     return false;
+}
+
+static bool is_only_gaps(struct view batches)
+{
+    struct view rest = batches;
+    for (struct batch_header header; batch_parse_header(rest, &header) && header.count == 0;)
+        rest = view_from(rest, header.size);
+    return batches.size > 0 && rest.size == 0;
+}
+
+/* librdkafka takes a reply with no record for one that was cut short. It doubles its limit each
+ * time, and from 1 GiB on gives the program an error, unless the reply has a control batch. Others
+ * do not get one, as aiokafka refuses a control batch that is empty. */
+static void calm_librdkafka(const struct kafka_fetch_partition *asked, int32_t epoch,
+                            struct buf *records, struct fetched *fetched)
+{
+    if (asked->max_bytes < LIBRDKAFKA_COMPLAINS_FROM_BYTES || !is_only_gaps(fetched->batches))
+        return;
+    records->size = 0;
+    batch_put_control_gap(records, asked->offset, fetched->next_offset - 1, epoch);
+    fetched->batches = buf_view(records);
 }
 
 static bool reads_committed(const struct request *request)
@@ -106,6 +128,7 @@ static bool fetch_partition(struct request *request, struct wanted_partition *wa
         return false;
     /* Taken after the read, so that the watermark is never below a record that we send. */
     struct stream_bounds bounds = stream_bounds(wanted->stream);
+    calm_librdkafka(wanted->asked, bounds.epoch, records, &fetched);
     result->high_watermark = bounds.end;
     result->last_stable_offset = MAX(bounds.stable, bounds.start);
     result->log_start_offset = bounds.start;
