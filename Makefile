@@ -54,8 +54,9 @@ test: unit e2e
 unit: sanitized .env/test/.ready
 	$(TOOLS) ctest --test-dir build/sanitized --output-on-failure --parallel 2
 
+# A file's tests may share a server, so they run together, and the same way each time.
 e2e: all .env/test/.ready
-	$(PYTEST) --numprocesses 3 tests/e2e $(ARGS)
+	$(PYTEST) --numprocesses 3 --dist loadfile --no-loadscope-reorder tests/e2e $(ARGS)
 
 interop: all .env/test/.ready .env/jvm/.ready $(INTEROP_JARS) $(OTHER_CLIENTS)
 	$(JVM) $(PYTEST) --numprocesses 2 --dist loadfile tests/interop $(ARGS)

@@ -44,6 +44,7 @@ def commit(client, group, topic, *offsets):
 
 def test_the_page_is_well_formed(server):
     server.cli("produce", "first", input=b'{"a": 1}\n')
+    server.admin("GET", "tables/default/first")  # or it would be converted during a later test
     page = Scrape(server)
     assert all(family.type != "unknown" and family.documentation for family in page.families)
     assert max(Counter((it.name, str(it.labels)) for it in page.samples).values()) == 1
@@ -89,7 +90,6 @@ def test_records_from_producer_to_table_and_back(server, connect, grows):
     grows("topic_fetched_bytes_total", size, topic="t")
 
     server.await_only_parquet("t")
-    server.admin("GET", "tables/default/first")
     grows("topic_unconverted_records", 0, topic="t")
     grows("table_rows", 21, table="default.t")
     grows("table_files", 1, table="default.t")
