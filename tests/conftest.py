@@ -6,6 +6,9 @@ from cluster import Services
 from harness import Server
 from wire import Connection
 
+# So that a failure in the checker shows its values.
+pytest.register_assert_rewrite("history")
+
 
 @pytest.fixture
 def start_server(tmp_path):

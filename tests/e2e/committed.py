@@ -7,9 +7,11 @@ from harness import wait_until
 COMPACT_AT_ONCE = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
 
 
-def read_to_end(server, topic, **options):
-    """Every message that librdkafka gives before it reports each partition's end."""
-    partitions = len(server.describe(topic)["offsets"])
+def read_to_end(server, topic, settled=False, **options):
+    """Every message that librdkafka gives before it reports each partition's end. With `settled`,
+    it waits for open transactions: in a cluster, markers land after the commit is answered."""
+    ends = [part["end"] if settled else 0 for part in server.describe(topic)["offsets"]]
+    partitions = len(ends)
     consumer = server.consumer(
         enable_auto_commit=False, enable_partition_eof=True, fetch_wait_max_ms=20, **options
     )
@@ -19,8 +21,9 @@ def read_to_end(server, topic, **options):
     def reached_the_ends():
         for message in consumer.consume(100000, 0.05):
             if message.error():
-                assert message.error().code() == KafkaError._PARTITION_EOF
-                ended.add(message.partition())
+                assert message.error().code() == KafkaError._PARTITION_EOF, message.error()
+                if message.offset() >= ends[message.partition()]:
+                    ended.add(message.partition())
             else:
                 messages.append(message)
         return len(ended) == partitions

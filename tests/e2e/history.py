@@ -148,25 +148,37 @@ class Workload:
         while not done.is_set():
             consumer = self.consumer(group_id="copier", **EAGER)
             consumer.assign([TopicPartition("lake", 0)])
-            commits = True
-            while commits and not done.is_set():
-                messages = [each for each in consumer.consume(100, 0.05) if not each.error()]
-                if not messages:
-                    continue
-                producer.begin_transaction()
-                for message in messages:
-                    producer.produce("copy", message.value())
-                place = [TopicPartition("lake", 0, messages[-1].offset() + 1)]
-                group = consumer.consumer_group_metadata()
-                retried(lambda s, p=place, g=group: producer.send_offsets_to_transaction(p, g, s))
-                producer.flush(60)
-                commits = chance.random() < 0.8
-                retried(producer.commit_transaction if commits else producer.abort_transaction)
+            while not done.is_set():
+                messages = consumer.consume(100, 0.05)
+                # Told NOT_COORDINATOR, librdkafka gives an error and never asks for the offset again.
+                if any(each.error() for each in messages):
+                    break
+                if messages and not copy_once(consumer, producer, messages, chance.random() < 0.8):
+                    break
             consumer.close()
 
 
+def copy_once(consumer, producer, messages, commits):
+    """Returns whether the transaction was committed."""
+    producer.begin_transaction()
+    for message in messages:
+        producer.produce("copy", message.value())
+    place = [TopicPartition("lake", 0, messages[-1].offset() + 1)]
+    group = consumer.consumer_group_metadata()
+    try:
+        retried(lambda seconds: producer.send_offsets_to_transaction(place, group, seconds))
+    except KafkaException as failure:
+        # librdkafka asks for an abort if the group's coordinator leaves the cluster meanwhile.
+        if failure.args[0].name() != "_DESTROY_BROKER" or not failure.args[0].txn_requires_abort():
+            raise
+        commits = False
+    producer.flush(60)
+    retried(producer.commit_transaction if commits else producer.abort_transaction)
+    return commits
+
+
 def final_read(server):
-    return by_place(each for topic in TOPICS for each in read_to_end(server, topic))
+    return by_place(each for topic in TOPICS for each in read_to_end(server, topic, settled=True))
 
 
 def check_rows(server, final):
@@ -195,8 +207,9 @@ def run_history(server, faults, commits_between=20):
         work.clients.append(pool.submit(work.follow))
 
         def copy_is_whole():
-            copies = [value_of(each.value()) for each in read_to_end(server, "copy")]
-            return (len(copies) >= len(originals) or copier.done()) and [copies]
+            if copier.done():
+                copier.result()
+            return len(read_to_end(server, "copy")) >= len(originals)
 
         try:
             for fault in faults:
@@ -209,12 +222,14 @@ def run_history(server, faults, commits_between=20):
                 client.result()
             final = final_read(server)
             originals = [value for _, value in final["lake", 0]]
-            assert wait_until(copy_is_whole, "the copier") == [originals]
+            wait_until(copy_is_whole, "the copier")
         finally:
             work.stop.set()
             copied.set()
         copier.result()
 
+    copies = read_to_end(server, "copy", settled=True)
+    assert [value_of(each.value()) for each in copies] == originals
     assert {each.outcome for each in work.transactions} == {"committed", "aborted"}
     assert work.polled
     check(work.transactions, work.acknowledged, final, [by_place(work.polled)])
