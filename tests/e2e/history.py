@@ -150,7 +150,7 @@ class Workload:
             consumer.assign([TopicPartition("lake", 0)])
             while not done.is_set():
                 messages = consumer.consume(100, 0.05)
-                # Told NOT_COORDINATOR, librdkafka gives an error and never asks for the offset again.
+                # After NOT_COORDINATOR, librdkafka gives an error and does not ask again.
                 if any(each.error() for each in messages):
                     break
                 if messages and not copy_once(consumer, producer, messages, chance.random() < 0.8):
