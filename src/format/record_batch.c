@@ -340,27 +340,23 @@ void batch_writer_flush(struct batch_writer *writer)
     header->count = 0;
 }
 
-static void put_gap(struct buf *out, int64_t first_offset, int64_t last_offset,
-                    int32_t leader_epoch, uint16_t attributes)
+void batch_put_flagged_gap(struct buf *out, int64_t first_offset, int64_t last_offset,
+                           int32_t leader_epoch, uint16_t attributes)
 {
     /* A reader that asks for an earlier offset is given this batch all the same. */
     struct batch_header header =
         header_without_producer(MAX(first_offset, last_offset - INT32_MAX), NO_TIMESTAMP);
     header.last_offset = last_offset;
     header.attributes = attributes;
+    if (attributes & BATCH_TRANSACTIONAL)
+        header.producer_id = header.producer_epoch = 0;
     buf_extend(out, BATCH_HEADER_BYTES);
     seal(out, out->size - BATCH_HEADER_BYTES, &header, leader_epoch);
 }
 
 void batch_put_gap(struct buf *out, int64_t first_offset, int64_t last_offset, int32_t leader_epoch)
 {
-    put_gap(out, first_offset, last_offset, leader_epoch, 0);
-}
-
-void batch_put_control_gap(struct buf *out, int64_t first_offset, int64_t last_offset,
-                           int32_t leader_epoch)
-{
-    put_gap(out, first_offset, last_offset, leader_epoch, BATCH_CONTROL);
+    batch_put_flagged_gap(out, first_offset, last_offset, leader_epoch, 0);
 }
 
 void batch_put_marker(struct buf *out, const struct batch_marker *marker)

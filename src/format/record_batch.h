@@ -110,9 +110,9 @@ void batch_writer_flush(struct batch_writer *writer);
 /* Appends a batch with no records, which takes a reader past these offsets. */
 void batch_put_gap(struct buf *out, int64_t first_offset, int64_t last_offset,
                    int32_t leader_epoch);
-/* The same, flagged as a control batch. */
-void batch_put_control_gap(struct buf *out, int64_t first_offset, int64_t last_offset,
-                           int32_t leader_epoch);
+/* The same with attributes. One that is transactional is producer 0's. */
+void batch_put_flagged_gap(struct buf *out, int64_t first_offset, int64_t last_offset,
+                           int32_t leader_epoch, uint16_t attributes);
 
 /* The end of a producer's transaction in one stream. */
 struct batch_marker {

@@ -28,8 +28,10 @@ def values(server, **options):
     return [(message.offset(), message.value()) for message in read_to_end(server, "t", **options)]
 
 
-def values_by_kafka_python(server):
-    consumer = kafka.KafkaConsumer(bootstrap_servers=server.kafka, isolation_level="read_committed")
+def values_by_kafka_python(server, isolation_level="read_committed", **options):
+    consumer = kafka.KafkaConsumer(
+        bootstrap_servers=server.kafka, isolation_level=isolation_level, **options
+    )
     place = kafka.TopicPartition("t", 0)
     consumer.assign([place])
     consumer.seek_to_beginning()
@@ -88,6 +90,8 @@ def test_many_replies_without_a_record_are_no_error(server, isolation):
     producer.commit_transaction()
     server.await_only_parquet("t")
     assert values(server, isolation_level=isolation) == [(28, b"kept")]
+    unlimited = {"max_partition_fetch_bytes": 2**31 - 1}
+    assert values_by_kafka_python(server, isolation, **unlimited) == [(28, b"kept")]
 
 
 def test_an_older_producer_and_an_overdue_one_are_fenced(server):

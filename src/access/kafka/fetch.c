@@ -58,19 +58,6 @@ static bool is_only_gaps(struct view batches)
     return batches.size > 0 && rest.size == 0;
 }
 
-/* librdkafka takes a reply with no record for one that was cut short. It doubles its limit each
- * time, and from 1 GiB on gives the program an error, unless the reply has a control batch. Others
- * do not get one, as aiokafka refuses a control batch that is empty. */
-static void calm_librdkafka(const struct kafka_fetch_partition *asked, int32_t epoch,
-                            struct buf *records, struct fetched *fetched)
-{
-    if (asked->max_bytes < LIBRDKAFKA_COMPLAINS_FROM_BYTES || !is_only_gaps(fetched->batches))
-        return;
-    records->size = 0;
-    batch_put_control_gap(records, asked->offset, fetched->next_offset - 1, epoch);
-    fetched->batches = buf_view(records);
-}
-
 static bool reads_committed(const struct request *request)
 {
     const struct kafka_fetch_request *body = request->body;
@@ -88,6 +75,24 @@ static void list_aborted(struct request *request, const struct aborted_list *abo
             aborted->items[i].producer_id, aborted->items[i].first_offset};
     wanted->result->aborted =
         (struct kafka_aborted_transaction_array){wanted->aborted.items, aborted->count};
+}
+
+/* librdkafka takes a reply with no record for one that was cut short. It doubles its limit each
+ * time, and from 1 GiB on gives the program an error, unless the reply has an aborted or a control
+ * batch. The first needs read_committed, in which aiokafka refuses an empty one of the second. */
+static void calm_librdkafka(struct request *request, struct wanted_partition *wanted, int32_t epoch,
+                            struct buf *records, struct fetched *fetched)
+{
+    const struct kafka_fetch_partition *asked = wanted->asked;
+    if (asked->max_bytes < LIBRDKAFKA_COMPLAINS_FROM_BYTES || !is_only_gaps(fetched->batches))
+        return;
+    bool committed = reads_committed(request);
+    records->size = 0;
+    batch_put_flagged_gap(records, asked->offset, fetched->next_offset - 1, epoch,
+                          committed ? BATCH_TRANSACTIONAL : BATCH_CONTROL);
+    fetched->batches = buf_view(records);
+    struct aborted gap = {.producer_id = 0, .first_offset = asked->offset};
+    list_aborted(request, &(struct aborted_list){&gap, committed ? 1 : 0}, wanted);
 }
 
 static int16_t read_records(struct request *request, struct wanted_partition *wanted,
@@ -128,7 +133,7 @@ static bool fetch_partition(struct request *request, struct wanted_partition *wa
         return false;
     /* Taken after the read, so that the watermark is never below a record that we send. */
     struct stream_bounds bounds = stream_bounds(wanted->stream);
-    calm_librdkafka(wanted->asked, bounds.epoch, records, &fetched);
+    calm_librdkafka(request, wanted, bounds.epoch, records, &fetched);
     result->high_watermark = bounds.end;
     result->last_stable_offset = MAX(bounds.stable, bounds.start);
     result->log_start_offset = bounds.start;
