@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, KafkaException, TopicPartition
 
+from cluster import Cluster
 from committed import COMPACT_AT_ONCE, read_to_end
 from harness import wait_until
 
@@ -178,7 +179,8 @@ def copy_once(consumer, producer, messages, commits):
 
 
 def final_read(server):
-    return by_place(each for topic in TOPICS for each in read_to_end(server, topic, settled=True))
+    settled = isinstance(server, Cluster)  # one machine answers a commit only once it is visible
+    return by_place(each for topic in TOPICS for each in read_to_end(server, topic, settled))
 
 
 def check_rows(server, final):
@@ -228,7 +230,7 @@ def run_history(server, faults, commits_between=20):
             copied.set()
         copier.result()
 
-    copies = read_to_end(server, "copy", settled=True)
+    copies = read_to_end(server, "copy", settled=isinstance(server, Cluster))
     assert [value_of(each.value()) for each in copies] == originals
     assert {each.outcome for each in work.transactions} == {"committed", "aborted"}
     assert work.polled
