@@ -66,7 +66,8 @@ def test_cut_bounds_still_hold_their_strings(server):
             assert len(bounds.get(field_id, b"").decode()) <= 16
 
 
-def test_every_snapshot_of_a_long_history_can_be_read_after_a_restart(server):
+def test_every_snapshot_of_a_long_history_can_be_read_after_a_restart(start_server):
+    server = start_server({"brain.enable": "false"})  # or its compaction may add a snapshot
     commits = 35
     fill(server, "t", *[[{"id": i} | ({"late": i} if i > 20 else {})] for i in range(commits)])
     before = load(server, "t").metadata

@@ -31,7 +31,8 @@ def event(i):
 
 @pytest.fixture(scope="module")
 def lake(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("sql")).start()
+    """LakeBrain would merge the files that tests count."""
+    server = Server(tmp_path_factory.mktemp("sql"), {"brain.enable": "false"}).start()
     try:
         fill(server, "t", *[list(map(event, range(at, at + 10))) for at in range(0, 40, 10)])
         fill(server, "users", *[[{"id": i, "city": f"city{i % 2}"}] for i in range(4)])

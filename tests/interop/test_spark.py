@@ -9,13 +9,21 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from harness import GENERATOR, wait_until
+from harness import GENERATOR, Server, wait_until
 from jvm import JavaError
 from spark_session import column, start_spark
 
 OWN_COLUMNS = {"_kafka_partition", "_kafka_offset", "_kafka_timestamp", "_ingested", "_kafka_key"}
 OWN_COLUMNS |= {"_kafka_headers", "_text", "_raw", "_error", "_extra"}
 START = datetime(2026, 3, 31, tzinfo=UTC)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """LakeBrain would change the files and snapshots that tests count."""
+    server = Server(tmp_path_factory.mktemp("server"), {"brain.enable": "false"}).start()
+    yield server
+    server.stop()
 
 
 @pytest.fixture(scope="module")
